@@ -1,0 +1,64 @@
+"""Element types."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from miopen_ir.errors import ArgumentError
+
+
+class DType(StrEnum):
+    F32 = "f32"
+    F16 = "f16"
+    BF16 = "bf16"
+    FP8 = "fp8"  # float8_e4m3fnuz
+    BF8 = "bf8"  # float8_e5m2fnuz
+    I8 = "i8"
+    I32 = "i32"
+
+    @classmethod
+    def parse(cls, name: str) -> DType:
+        """The type with this name, in the IR's, MIOpen's or NumPy's spelling."""
+        found = _SPELLINGS.get(name.lower())
+        if found is None:
+            raise ArgumentError(f"unknown element type '{name}'; the types are {', '.join(cls)}")
+        return found
+
+    @property
+    def itemsize(self) -> int:
+        return {DType.F32: 4, DType.I32: 4, DType.F16: 2, DType.BF16: 2}.get(self, 1)
+
+    @property
+    def is_integer(self) -> bool:
+        return self in (DType.I8, DType.I32)
+
+    @property
+    def accumulator(self) -> DType:
+        """The type in which products of this type are summed."""
+        return DType.I32 if self.is_integer else DType.F32
+
+    @property
+    def result(self) -> DType:
+        """The type in which such a sum is stored."""
+        return DType.I32 if self.is_integer else self
+
+    @property
+    def numpy_name(self) -> str:
+        """The name that `numpy.dtype` knows, once `ml_dtypes` is imported."""
+        return _NUMPY_NAMES[self]
+
+
+_NUMPY_NAMES = {
+    DType.F32: "float32",
+    DType.F16: "float16",
+    DType.BF16: "bfloat16",
+    DType.FP8: "float8_e4m3fnuz",
+    DType.BF8: "float8_e5m2fnuz",
+    DType.I8: "int8",
+    DType.I32: "int32",
+}
+_SPELLINGS = (
+    {str(dtype): dtype for dtype in DType}
+    | {name: dtype for dtype, name in _NUMPY_NAMES.items()}
+    | {"fp32": DType.F32, "fp16": DType.F16, "bfp16": DType.BF16, "bfp8": DType.BF8}
+)
