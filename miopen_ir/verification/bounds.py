@@ -1,0 +1,107 @@
+"""How far each element of a correct result may lie from the reference.
+
+Each addition rounds a partial sum, and those errors add up like a random walk. So a sum of K terms is off
+by about `sqrt(K) * u * (size of a partial sum)`, and a partial sum is about as large as the 2-norm of the
+terms plus the total. The textbook `K * u * (1-norm)` holds for any data, but passes an all-zero result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from miopen_ir import reference
+from miopen_ir.dtypes import DType
+from miopen_ir.problem import ConvProblem, Problem
+from miopen_ir.reference import Array, Index
+
+UNIT_ROUNDOFF = 2.0**-24  # of f32, in which every floating-point type is summed
+SUM_FACTOR = 4  # about 25 standard deviations of the error of a plain loop
+EPILOGUE_FACTOR = 16  # OpenCL allows sqrt, division, exp and tanh up to 5 ulp, of 2 u each
+WINOGRAD_FACTOR = 32  # its transforms amplify the error of the sum
+WINOGRAD_TRANSFORM_STEPS = 16  # and round by themselves, however few the channels
+WINOGRAD_REACH = 3  # pixels, from one edge of a 4x4 tile to the other
+_FLUSHED = 2.0**-126  # a device may flush f32 subnormals to zero
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """A block of the result before it is rounded to its type, and how far the device's f32 may be from it."""
+
+    index: Index
+    values: Array
+    slack: Array
+
+
+def expectations(
+    problem: Problem, views: Mapping[str, Array], scalars: Mapping[str, float], winograd: bool, exact: bool
+) -> Iterator[Expectation]:
+    """With `exact`, only Winograd, batch norm, sigmoid and tanh may round."""
+    epilogue = problem.epilogue
+    integer = problem.dtype.is_integer
+    exact_sums = integer or (exact and not winograd)
+    squares = reference.sum_blocks(problem, views, _tap_squares if winograd else _squares)
+    for index, sums in reference.sum_blocks(problem, views):
+        slack = np.zeros(()) if exact_sums else _sum_slack(problem, sums, next(squares)[1], winograd)
+        gain, terms = reference.epilogue_terms(problem, views, scalars, index, sums)
+        values = sum(terms[1:], terms[0])
+        if epilogue:
+            slack = slack * np.abs(gain)
+            if epilogue.batch_norm or not exact_sums:
+                slack = slack + EPILOGUE_FACTOR * UNIT_ROUNDOFF * sum(map(np.abs, terms))
+        slack = np.where(np.isfinite(slack), slack, 0)
+        if epilogue.activation:
+            values, slack = _activate(epilogue.activation, values, slack)
+        yield Expectation(index, values, slack)
+
+
+def half_spacing(magnitudes: Array, dtype: DType) -> Array:
+    """The most that rounding to nearest moves a number of this size."""
+    info = reference.float_info(dtype)
+    _, exponents = np.frexp(np.clip(magnitudes, float(info.smallest_normal), float(info.max)))
+    spacing: Array = np.ldexp(1.0, exponents - (info.nmant + 2))
+    return spacing
+
+
+def _squares(name: str, values: Array) -> Array:
+    return np.square(values, out=values)
+
+
+def _tap_squares(name: str, values: Array) -> Array:
+    """Winograd mixes a filter's taps, so the rounding of each reaches outputs where it lies on padding."""
+    squares = _squares(name, values)
+    if name == "filter":
+        squares[...] = squares.mean(axis=tuple(range(3, squares.ndim)), keepdims=True)
+    return squares
+
+
+def _sum_slack(problem: Problem, sums: Array, squares: Array, winograd: bool) -> Array:
+    size: Array = np.sqrt(squares) + np.abs(sums)
+    steps = sqrt(reference.reduction_length(problem))
+    if winograd and isinstance(problem, ConvProblem):
+        size = _largest_nearby(np.where(np.isfinite(size), size, 0))
+        return size * (WINOGRAD_FACTOR * UNIT_ROUNDOFF * (steps + WINOGRAD_TRANSFORM_STEPS)) + _FLUSHED
+    return size * (SUM_FACTOR * UNIT_ROUNDOFF * steps) + _FLUSHED
+
+
+def _largest_nearby(size: Array) -> Array:
+    for axis in range(3, size.ndim):
+        line = np.moveaxis(size, axis, 0)
+        own = line.copy(order="K")
+        for shift in range(1, WINOGRAD_REACH + 1):
+            np.maximum(line[shift:], own[:-shift], out=line[shift:])
+            np.maximum(line[:-shift], own[shift:], out=line[:-shift])
+    return size
+
+
+def _activate(name: str, values: Array, slack: Array) -> tuple[Array, Array]:
+    """Every activation is monotonic, so the ends of the interval bound it."""
+    function = reference.ACTIVATIONS[name]
+    result = function(values)
+    slack = np.fmax(np.fmax(function(values + slack) - result, result - function(values - slack)), 0)
+    if name != "relu":
+        slack += EPILOGUE_FACTOR * UNIT_ROUNDOFF * np.abs(result) + _FLUSHED
+    return result, slack

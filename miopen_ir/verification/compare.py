@@ -1,0 +1,122 @@
+"""Compares a result with the reference, element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import inf, prod
+
+import numpy as np
+
+from miopen_ir import reference
+from miopen_ir.dtypes import DType
+from miopen_ir.errors import ArgumentError
+from miopen_ir.layout import Tensor
+from miopen_ir.problem import Problem
+from miopen_ir.reference import Array
+from miopen_ir.verification.arrays import bits, logical_view
+from miopen_ir.verification.bounds import Expectation, expectations, half_spacing
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`error` and `limit` are those of the element that comes closest to its limit, or is furthest past it.
+
+    After a failure, `message` has the first wrong index and both values.
+    """
+
+    ok: bool
+    error: float
+    limit: float
+    message: str = ""
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        if self.ok:
+            return f"OK ({self.error:.3g} <= {self.limit:.3g})"
+        return f"FAILED: {self.message}"
+
+
+@np.errstate(all="ignore")
+def verify(
+    problem: Problem,
+    before: Mapping[str, Array],
+    after: Array,
+    scalars: Mapping[str, float] | None = None,
+    perf_config: str | None = None,
+    exact: bool = False,
+) -> Verdict:
+    """Checks `after`, the flat result buffer, given all flat buffers as they were `before` the run.
+
+    `exact` is for data from `make_arrays(integers=True)`: the sums may then have no error at all.
+    """
+    result, written = problem.result, reference.written_pixels(problem)
+    views = {name: logical_view(tensor, before[name]) for name, tensor in problem.tensors.items()}
+    actual = logical_view(result, after)
+    keeps_some = written is not None or after.size > prod(result.shape)
+    if (keeps_some or problem.epilogue.beta) and np.may_share_memory(before[result.name], after):
+        raise ArgumentError(f"verifying needs the {result.name} as it was before the run: pass a copy")
+    if keeps_some and (trespass := _trespass(result, written, before[result.name], after)) is not None:
+        return trespass
+
+    winograd = (perf_config or "").startswith("winograd")
+    worst, wrong_count, first_wrong = (-1.0, 0.0, 0.0), 0, ""
+    for expected in expectations(problem, views, scalars or {}, winograd, exact):
+        got = actual[expected.index].astype(np.float64)
+        error, limit = _measure(got, expected, result.dtype)
+        if written is not None:
+            error = np.where(written, error, 0)
+        ratio = error / np.maximum(limit, np.finfo(np.float64).tiny)
+        at = np.unravel_index(ratio.argmax(), ratio.shape)
+        worst = max(worst, (float(ratio[at]), float(error[at]), float(limit[at])))
+        wrong = error > limit
+        if not first_wrong and wrong.any():
+            at = np.unravel_index(wrong.argmax(), wrong.shape)
+            starts = [part.start for part in expected.index] + [0] * len(at)
+            place = ", ".join(f"{dim}={start + i}" for dim, start, i in zip(result.dims, starts, at))
+            first_wrong = (
+                f"{result.name}[{place}] is {got[at]:.10g}, but the reference has "
+                f"{expected.values[at]:.10g} (limit {limit[at]:.3g})"
+            )
+        wrong_count += int(np.count_nonzero(wrong))
+    if wrong_count:
+        return Verdict(False, *worst[1:], f"{first_wrong}; {wrong_count} of {actual.size} elements are wrong")
+    return Verdict(True, *worst[1:])
+
+
+def _measure(got: Array, expected: Expectation, dtype: DType) -> tuple[Array, Array]:
+    """Each element's error and limit. Neither is ever NaN, which would pass a comparison."""
+    if dtype.is_integer:
+        return np.abs(got - expected.values), np.zeros(got.shape)
+    values = reference.saturate(expected.values, dtype)
+    error = np.abs(got - values)
+    limit = expected.slack + half_spacing(np.abs(values) + expected.slack, dtype)
+    # Where the device has no freedom, only the correctly rounded value will do.
+    strict = (expected.slack == 0) | ~np.isfinite(error)
+    if strict.any():
+        got, values = got[strict], values[strict]
+        slack = np.broadcast_to(expected.slack, strict.shape)[strict]
+        low, high = (
+            reference.round_to(end, dtype).astype(np.float64) for end in (values - slack, values + slack)
+        )
+        same = (got == low) | (got == high) | (np.isnan(got) & np.isnan(values))
+        error[strict] = np.where(same, 0, np.nan_to_num(np.abs(got - low), nan=inf, posinf=inf))
+        limit[strict] = 0
+    return error, limit
+
+
+def _trespass(result: Tensor, written: Array | None, before: Array, after: Array) -> Verdict | None:
+    """A failure if any bit changed in the gaps of the buffer, or in the pixels of another phase."""
+    changed = bits(before) != bits(after)
+    own = logical_view(result, changed)
+    own &= False if written is None else ~written
+    if not changed.any():
+        return None
+    at = int(changed.argmax())
+    message = (
+        f"element {at} of the {result.name} buffer is no part of the result, "
+        f"but changed from {float(before[at]):.10g} to {float(after[at]):.10g}"
+    )
+    return Verdict(False, inf, 0, message)

@@ -1,0 +1,135 @@
+"""Seeded random problems, small in size and wide in features."""
+
+import random
+from dataclasses import replace
+from math import prod
+
+from miopen_ir.dtypes import DType
+from miopen_ir.errors import ArgumentError
+from miopen_ir.layout import Layout, least_offset
+from miopen_ir.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue, GemmProblem
+from miopen_ir.reference import phase_counts
+
+DTYPES = [DType.F32] * 4 + [DType.F16, DType.BF16, DType.I8, DType.F16, DType.BF16, DType.FP8, DType.BF8]
+CASTS = [DType.F16, DType.BF16, DType.FP8, DType.BF8]
+DIRECTIONS = [Direction.FORWARD, Direction.BACKWARD_DATA, Direction.BACKWARD_WEIGHT] * 4
+DIRECTIONS += [Direction.BACKWARD_BIAS]
+
+
+def random_problem(seed):
+    rng = random.Random(seed)
+    dtype = rng.choice(DTYPES)
+    problem = _gemm(rng, dtype) if rng.random() < 0.12 else _convolution(rng, dtype)
+    if rng.random() < 0.45:
+        problem = replace(problem, epilogue=_epilogue(rng, problem))
+    style = rng.choice(["default", "channels last", "any order", "any strides"])
+    tensors = [tensor for tensor in problem.tensors.values() if len(tensor.dims) > 1]
+    return replace(problem, **{f"{tensor.name}_layout": _layout(rng, tensor, style) for tensor in tensors})
+
+
+def random_scalars(problem, seed):
+    """Values whose products with small integers are exact."""
+    rng = random.Random(seed)
+    return {name: rng.choice([-1.5, 0.5, 2.0]) for name in problem.epilogue.scalars}
+
+
+def _gemm(rng, dtype):
+    m, n, k = (rng.choice([1, rng.randint(2, 20), rng.randint(21, 150), 64]) for _ in range(3))
+    k = rng.choice([k, k, rng.randint(300, 1500)])
+    return GemmProblem(m=m, n=n, k=k, batch=rng.choice([1, 1, 2, 5]), dtype=dtype)
+
+
+def _convolution(rng, dtype):
+    direction = rng.choice(DIRECTIONS)
+    while True:
+        try:
+            problem = ConvProblem(dtype=dtype, direction=direction, **_geometry(rng))
+        except ArgumentError:  # the filter is larger than the padded input
+            continue
+        if problem.flops < 3e7 and prod(problem.output_shape) < 3e5:
+            break
+    if not dtype.is_integer and rng.random() < 0.2:
+        casts = {f"{name}_cast": rng.choice([*CASTS, None]) for name in problem.operand_names}
+        problem = replace(problem, **casts)
+    if problem.result_name == ("output" if problem.transposed else "input") and rng.random() < 0.15:
+        phase = 0
+        for count, taps in zip(phase_counts(problem), problem.filter_size):
+            phase = phase * count + rng.randrange(min(count, taps))
+        problem = replace(problem, gemm_id=phase)
+    return problem
+
+
+def _geometry(rng):
+    rank = rng.choice([1, 2, 2, 2, 3])
+    kind = rng.choice(["any"] * 5 + ["depthwise", "depthwise", "3x3", "3x3", "pointwise"])
+    rank = 2 if kind == "3x3" else rank
+
+    def each_axis(*choices):
+        return tuple(rng.choice(choices) for _ in range(rank))
+
+    groups = rng.choice([1, 1, 1, 2, 3])
+    c, k = (rng.choice([1, rng.randint(2, 9), rng.randint(10, 70), 16, 32]) for _ in range(2))
+    filter_size, stride, dilation = (
+        each_axis(1, 2, 3, 3, 4, 5),
+        each_axis(1, 1, 2, 2, 3),
+        each_axis(1, 1, 1, 2, 3),
+    )
+    padding = tuple(zip(each_axis(0, 0, 1, 1, 2, 5), each_axis(0, 0, 1, 1, 2, 5)))
+    if kind == "depthwise":
+        groups, c, k = rng.choice([2, 8, 19, 32]), 1, rng.choice([1, 1, 2, 3])
+    elif kind == "3x3":
+        filter_size, stride, dilation = (3, 3), (1, 1), (1, 1)
+        c, k = max(c, rng.choice([1, 32])), max(k, rng.choice([1, 32]))
+    elif kind == "pointwise":
+        filter_size, stride, padding = (1,) * rank, (rng.choice([1, 1, 2]),) * rank, ()
+        c = rng.choice([c, rng.randint(250, 600)])
+    transposed = rng.random() < 0.2
+    return {
+        "batch": rng.choice([1, 1, 2, 3, 7]),
+        "in_channels": groups * c,
+        "out_channels": groups * k,
+        "groups": groups,
+        "input_size": each_axis(*range(1, {1: 100, 2: 24, 3: 9}[rank])),
+        "filter_size": filter_size,
+        "stride": stride,
+        "dilation": dilation,
+        "padding": padding,
+        "flip": rng.random() < 0.2,
+        "transposed": transposed,
+        "output_padding": tuple(rng.randrange(max(pair)) for pair in zip(stride, dilation))
+        if transposed
+        else (),
+    }
+
+
+def _epilogue(rng, problem):
+    per_channel = problem.result.name not in ("filter", "bias")
+    bias = per_channel and rng.random() < 0.6
+    if problem.dtype.is_integer:
+        return Epilogue(bias=bias, activation=rng.choice([None, "relu"]))
+    return Epilogue(
+        alpha=rng.random() < 0.4,
+        beta=rng.random() < 0.4,
+        bias=bias,
+        batch_norm=per_channel and rng.random() < 0.25,
+        activation=rng.choice([None, None, "relu", *ACTIVATIONS]),
+    )
+
+
+def _layout(rng, tensor, style):
+    dims = tensor.dims
+    if style == "default":
+        return Layout(dims)
+    if style == "channels last":
+        first = 2 if dims[0] == "g" else 1
+        return Layout(dims[:first] + dims[3:] + dims[first:3] if len(dims) > 3 else "g" + dims[:0:-1])
+    order = "".join(rng.sample(dims, len(dims))) if style == "any order" or rng.random() < 0.5 else dims
+    if style == "any order":
+        return Layout(order)
+    shape = [tensor.shape[dims.index(dim)] for dim in order]
+    strides, step = [], rng.choice([1, 1, 1, 2])
+    for size in reversed(shape):
+        broadcast = not tensor.written and rng.random() < 0.08
+        strides.insert(0, 0 if broadcast else step * rng.choice([1, 1, 1, 1, -1]))
+        step = step * size + rng.choice([0, 0, 1, 3])
+    return Layout(order, tuple(strides), least_offset(shape, strides) + rng.choice([0, 0, 5]))
