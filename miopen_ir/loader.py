@@ -1,0 +1,81 @@
+"""From a problem to something that runs, through the caches in memory and on disk."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from miopen_ir import __version__, runtime
+from miopen_ir.options import Options
+from miopen_ir.plan import Plan, Program
+from miopen_ir.problem import Problem
+from miopen_ir.problem_text import problem_to_text
+from miopen_ir.runtime.cache import read_entry, write_entry
+from miopen_ir.target import choose_target
+
+if TYPE_CHECKING:
+    from miopen_ir.runtime import Device, DeviceSpec, Executable
+
+# Code that has no say in what a kernel looks like.
+_NOT_THE_COMPILER = {"api", "runtime", "tools", "tuning", "verification", "workloads", "__pycache__"}
+_NOT_THE_COMPILER |= {"__init__.py", "files.py", "loader.py", "reference.py", "torch.py"}
+_DEFAULT_OPTIONS = Options()
+
+
+def load_problem(
+    problem: Problem, options: Options = _DEFAULT_OPTIONS, device: DeviceSpec = None
+) -> Executable:
+    """The problem, compiled and built for a device. One that cannot fit is refused first."""
+    opened = runtime.open_device(device)
+    opened.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
+    return _load(problem, *_settle(problem, replace(options, device=opened.target)), opened)
+
+
+def load_program(problem: Problem, options: Options = _DEFAULT_OPTIONS) -> Program:
+    """`compile_problem` through the cache on disk. A hit runs no pass and imports no xDSL."""
+    return _program(problem, *_settle(problem, options))
+
+
+def _settle(problem: Problem, options: Options) -> tuple[Options, str | None]:
+    """Options that are a plain value, and the tuned parameters: a new record is a new cache key."""
+    tuned = None
+    if options.lookup is not None and options.perf_config is None:
+        target = choose_target(options.arch, options.num_cu, options.device)
+        tuned = options.lookup(problem_to_text(problem), target)
+    return replace(options, lookup=None), tuned
+
+
+@lru_cache(maxsize=1024)
+def _load(problem: Problem, options: Options, tuned: str | None, device: Device) -> Executable:
+    return device.load(_program(problem, options, tuned))
+
+
+def _program(problem: Problem, options: Options, tuned: str | None) -> Program:
+    key = "\n".join(["program", compiler_fingerprint(), problem_to_text(problem), repr(options), repr(tuned)])
+    if (stored := read_entry(key)) is not None:
+        source, plan = json.loads(stored)
+        return Program(source, Plan.from_json(plan))
+    from miopen_ir.compiler import compile_problem
+
+    program = compile_problem(problem, replace(options, lookup=(lambda *_: tuned) if tuned else None))
+    write_entry(key, json.dumps([program.source, program.plan.to_json()]).encode())
+    return program
+
+
+@cache
+def compiler_fingerprint() -> str:
+    """Changes with any source file of the compiler, so that an upgrade or an edit gets new kernels."""
+    root = Path(__file__).parent
+    digest = hashlib.sha256(__version__.encode())
+    for folder, folders, files in os.walk(root, followlinks=True):
+        skipped = _NOT_THE_COMPILER if Path(folder) == root else {"__pycache__"}
+        folders[:] = sorted(set(folders) - skipped)
+        for name in sorted(set(files) - skipped):
+            if name.endswith(".py"):
+                digest.update(name.encode() + b"\0" + Path(folder, name).read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,89 @@
+"""Entries on disk. The cache only saves time: whatever goes wrong with it counts as a miss."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from miopen_ir.errors import ArgumentError
+
+DEFAULT_LIMIT_MB = 256
+_ENTRY, _PARTIAL = ".entry", ".partial"
+_ABANDONED_AFTER = 3600  # seconds; a younger partial file may still have its writer
+_DIGEST_SIZE = 64
+
+
+def user_cache_root() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+
+
+def cache_dir() -> Path:
+    """The folder of the kernel cache and the tuning database. It need not exist."""
+    chosen = os.environ.get("MIOPEN_IR_CACHE_DIR")
+    return Path(os.path.expanduser(chosen)) if chosen else user_cache_root() / "miopen-ir"
+
+
+def read_entry(key: str) -> bytes | None:
+    path = _path(key)
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    checksum, payload = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE + 1 :]
+    if checksum != _checksum(key, payload):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # eviction takes the least recently used
+    return payload
+
+
+def write_entry(key: str, payload: bytes) -> None:
+    """Readers see the old entry or the new one. The checksum covers a crash before the data is on disk."""
+    path, limit = _path(key), _limit()
+    partial = path.with_name(uuid.uuid4().hex + _PARTIAL)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(_checksum(key, payload) + b"\n" + payload)
+        partial.replace(path)
+        _evict(path.parent, limit)
+    except OSError:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _path(key: str) -> Path:
+    return cache_dir() / "kernels" / (hashlib.sha256(key.encode()).hexdigest()[:40] + _ENTRY)
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + b"\0" + payload).hexdigest().encode()
+
+
+def _limit() -> float:
+    text = os.environ.get("MIOPEN_IR_CACHE_LIMIT_MB") or str(DEFAULT_LIMIT_MB)
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 2**20
+    raise ArgumentError(f"MIOPEN_IR_CACHE_LIMIT_MB must be a number of megabytes, but is '{text}'")
+
+
+def _evict(folder: Path, limit: float) -> None:
+    entries = []
+    for file in list(os.scandir(folder)):
+        with suppress(OSError):  # another process may be evicting too
+            status = file.stat()
+            if file.name.endswith(_ENTRY):
+                entries.append((status.st_mtime_ns, status.st_size, file.path))
+            elif file.name.endswith(_PARTIAL) and time.time() - status.st_mtime > _ABANDONED_AFTER:
+                os.unlink(file.path)
+    total = sum(size for _, size, _ in entries)
+    for _, size, path in sorted(entries):
+        if total <= limit:
+            break
+        with suppress(OSError):
+            os.unlink(path)
+        total -= size

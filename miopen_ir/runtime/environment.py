@@ -1,0 +1,102 @@
+"""What PyOpenCL and PoCL must find in the process when they start, and the guard against a fork."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from miopen_ir.errors import DeviceError
+from miopen_ir.runtime.cache import user_cache_root
+
+_ROOM_FOR_A_BUILD = 16 * 2**20
+
+_started = False
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = _started
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def note_started() -> None:
+    global _started
+    _started = True
+
+
+def refuse_after_fork() -> None:
+    """Call this before taking any lock: the child may have inherited it locked."""
+    if _forked:
+        raise DeviceError(
+            "this process was forked after OpenCL had started, and the driver's threads do not survive a "
+            "fork; start workers with multiprocessing.get_context('spawn')"
+        )
+
+
+@contextmanager
+def driver_environment() -> Iterator[None]:
+    """Sets variables that are read at start-up, and takes them back so that no child process gets them."""
+    before = {name: os.environ.get(name) for name in _settings()}
+    os.environ.update(_settings())
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@cache
+def _settings() -> dict[str, str]:
+    settings = {}
+    if hasattr(os, "sched_getaffinity") and "POCL_MAX_PTHREAD_COUNT" not in os.environ:
+        allowed = len(os.sched_getaffinity(0))
+        if allowed != os.cpu_count():  # PoCL counts the machine's cores, whatever the mask
+            settings["POCL_MAX_PTHREAD_COUNT"] = str(allowed)
+    # PyOpenCL keeps its generated launch code through pytools, and fails if it cannot.
+    if not _has_room(user_cache_root() / "pytools"):
+        settings["PYOPENCL_NO_CACHE"] = "1"
+    if not _has_room(Path(os.environ.get("POCL_CACHE_DIR") or user_cache_root() / "pocl" / "kcache")):
+        settings["POCL_CACHE_DIR"] = _temporary_folder()
+    return settings
+
+
+def _has_room(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"x")
+        return shutil.disk_usage(folder).free >= _ROOM_FOR_A_BUILD
+    except OSError:
+        return False
+
+
+def _temporary_folder() -> str:
+    """PoCL cannot build without writing files, so it gets a folder for the life of this process."""
+    for parent in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"):
+        if parent and os.path.isdir(parent) and _has_room(Path(parent)):
+            with suppress(OSError):
+                folder = tempfile.mkdtemp(prefix="miopen-ir-pocl-", dir=parent)
+                atexit.register(_remove_if_owner, folder, os.getpid())
+                return folder
+    raise DeviceError(
+        "the OpenCL driver needs a folder to build in, but the cache and temporary folders are full or "
+        "read-only; set POCL_CACHE_DIR to a folder with some room"
+    )
+
+
+def _remove_if_owner(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
