@@ -1,0 +1,91 @@
+"""An address with the bounds checks that guard it, and what can be read off the two."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from miopen_ir.algebra.expr import Expr, Mod, Var
+
+
+@dataclass(frozen=True)
+class Check:
+    """`0 <= value < extent`. `name` is the dimension that `value` may leave."""
+
+    value: Expr
+    extent: int
+    name: str = field(default="", compare=False)
+
+    @property
+    def may_underflow(self) -> bool:
+        return self.value.low < 0
+
+    @property
+    def may_overflow(self) -> bool:
+        return self.value.high >= self.extent
+
+    @property
+    def needed(self) -> bool:
+        return self.may_underflow or self.may_overflow
+
+    @property
+    def always_fails(self) -> bool:
+        return self.value.high < 0 or self.value.low >= self.extent
+
+    def __str__(self) -> str:
+        return "0 <= " * self.may_underflow + str(self.value) + f" < {self.extent}" * self.may_overflow
+
+
+@dataclass(frozen=True)
+class Access:
+    """Coordinates in a buffer, or just one offset. They mean nothing where a check fails."""
+
+    coordinates: tuple[Expr, ...]
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def offset(self) -> Expr:
+        (offset,) = self.coordinates
+        return offset
+
+    @property
+    def expressions(self) -> list[Expr]:
+        return [*self.coordinates, *(check.value for check in self.checks)]
+
+    def substitute(self, values: Mapping[Var, Expr], guards: Iterable[Check] = ()) -> Access:
+        """This access at `values`, under `guards` too. Checks that the new ranges rule out are dropped."""
+        moved = [Check(check.value.substitute(values), check.extent, check.name) for check in self.checks]
+        checks = dict.fromkeys(check for check in (*guards, *moved) if check.needed)
+        return Access(tuple(value.substitute(values) for value in self.coordinates), tuple(checks))
+
+
+def dimension_vars(shape: Sequence[int], names: Sequence[str] = ()) -> list[Var]:
+    """One variable for each dimension, named d0, d1 and so on unless `names` are given."""
+    return [Var(names[dim] if names else f"d{dim}", 0, size - 1) for dim, size in enumerate(shape)]
+
+
+def digit_boundaries(expressions: Iterable[Expr], variable: Var) -> list[int]:
+    """The multiples of `variable` at which some quotient or remainder steps, in rising order."""
+    found = set()
+    for expression in expressions:
+        for atom in expression.divisions():
+            if atom.operand.stride(variable) == 1:
+                found.add(atom.divisor)
+            elif isinstance(atom, Mod):
+                inner = digit_boundaries([atom.operand], variable)
+                found.update(boundary * atom.divisor for boundary in inner[:1])
+    return sorted(found)
+
+
+def loop_nest(expressions: Iterable[Expr], variable: Var) -> list[int]:
+    """Trip counts, outermost first, that split a loop over `variable` along its merges.
+
+    In the nest each digit is a loop variable of its own, so its division and remainder vanish.
+    """
+    extent, inner = variable.high + 1, 1
+    counts = []
+    for boundary in digit_boundaries(expressions, variable):
+        if boundary < extent and extent % boundary == 0 and boundary % inner == 0:
+            counts.append(boundary // inner)
+            inner = boundary
+    return [extent // inner, *reversed(counts)]

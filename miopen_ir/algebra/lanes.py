@@ -1,0 +1,56 @@
+"""How the lanes of one vector lie in memory.
+
+Pixels 32 to 47 of 7x7 images are one run: a single load fetches them. Pixels 48 to 63 are two, since the
+next image starts after one lane. Each run is loaded as if it covered the whole vector, and masked.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from miopen_ir.algebra.access import Check
+from miopen_ir.algebra.expr import Expr, Var
+
+MAX_RUNS = 5  # beyond this, fetching each lane by itself is as cheap
+
+
+@dataclass(frozen=True)
+class Run:
+    """The lanes that pass `member` lie at `start + stride * lane`. Some lane does, if `exists` holds."""
+
+    start: Expr
+    stride: int
+    member: Check | None = None
+    exists: Check | None = None
+
+
+def split_into_runs(offset: Expr, lane: Var) -> list[Run] | None:
+    """Runs that share out the lanes of `offset`, or None if the lanes are scattered."""
+    stride = offset.stride(lane)
+    if stride is not None:
+        return [Run(offset.substitute({lane: Expr()}), stride)]
+    steps = [atom for atom in offset.divisions() if atom.operand.stride(lane) == 1]
+    if not steps:
+        return None
+    finest = min(steps, key=lambda atom: atom.divisor)
+    length, first = finest.divisor, finest.operand - Expr.of(lane)
+    phase = first % length
+    count = (phase.high + lane.high) // length + 1
+    if count > MAX_RUNS:
+        return None
+
+    # Rename the lane as a place within a run. The offset must then be linear in that place.
+    run = Var("run", first.low // length, first.high // length + count - 1)
+    place = Var("place", 0, length - 1)
+    by_run = offset.substitute({lane: Expr.of(run) * length + Expr.of(place) - first})
+    stride = by_run.stride(place)
+    if stride is None:
+        return None
+    runs = []
+    for index in range(count):
+        place_of_lane_0 = phase - index * length
+        start = by_run.substitute({place: Expr(), run: first // length + index}) + place_of_lane_0 * stride
+        member = Check(place_of_lane_0 + Expr.of(lane), length)
+        exists = Check(place_of_lane_0 + lane.high, length + lane.high)
+        runs.append(Run(start, stride, member if member.needed else None, exists if exists.needed else None))
+    return runs

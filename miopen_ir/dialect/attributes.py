@@ -1,0 +1,186 @@
+"""The dialect's attributes. Each wraps a plain value from `algebra` or `params`."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TypeVar
+
+from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.ir import Data, Operation
+from xdsl.ir.affine import AffineMap
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from miopen_ir.algebra import Expr, Kind, Transform, TransformMap
+from miopen_ir.dialect.affine import display_vars, format_affine_map, from_affine, to_affine_map
+from miopen_ir.dialect.types import get_int, get_string
+from miopen_ir.errors import ArgumentError
+from miopen_ir.params import Params, make_params
+
+T = TypeVar("T")
+
+_OLD_KIND_NAMES = {"UnMerge": Kind.UNMERGE, "Unfold": Kind.MERGE}
+
+
+def kind_named(name: str) -> Kind:
+    if name not in _OLD_KIND_NAMES and name not in list(Kind):
+        raise ArgumentError(f"unknown transform '{name}'; the transforms are {', '.join(Kind)}")
+    return _OLD_KIND_NAMES.get(name) or Kind(name)
+
+
+def _located(parser: AttrParser, start: int, build: Callable[[], T]) -> T:
+    try:
+        return build()
+    except (ArgumentError, VerifyException) as error:
+        parser.raise_error(str(error), start)
+
+
+def _parse_list(parser: AttrParser, parse: Callable[[], T]) -> tuple[T, ...]:
+    return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse))
+
+
+def _parse_ints(parser: AttrParser) -> tuple[int, ...]:
+    return _parse_list(parser, lambda: parser.parse_integer(allow_boolean=False))
+
+
+@irdl_attr_definition
+class TransformAttr(Data[Transform]):
+    """`#miopen.transform<Pad{0, 14} ["kPad"] at [1] -> ["k"] at [1]>`, with the upper names on the left."""
+
+    name = "miopen.transform"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Transform:
+        def side() -> tuple[tuple[str, ...], tuple[int, ...]]:
+            names = _parse_list(parser, parser.parse_str_literal)
+            parser.parse_keyword("at")
+            return names, _parse_ints(parser)
+
+        with parser.in_angle_brackets():
+            start = parser.pos
+            kind = parser.parse_identifier()
+            parameters = parser.parse_optional_comma_separated_list(
+                parser.Delimiter.BRACES, parser.parse_integer
+            )
+            upper = side()
+            parser.parse_punctuation("->")
+            lower = side()
+        return _located(
+            parser, start, lambda: Transform(kind_named(kind), tuple(parameters or ()), *upper, *lower)
+        )
+
+    def print_parameter(self, printer: Printer) -> None:
+        def side(names: tuple[str, ...], dims: tuple[int, ...]) -> None:
+            with printer.in_square_brackets():
+                printer.print_list(names, printer.print_string_literal)
+            printer.print_string(f" at {list(dims)}")
+
+        with printer.in_angle_brackets():
+            printer.print_string(str(self.data).partition(" [")[0] + " ")
+            side(self.data.upper_names, self.data.upper_dims)
+            printer.print_string(" -> ")
+            side(self.data.lower_names, self.data.lower_dims)
+
+
+def affine_map_of(layer: TransformMap) -> AffineMap:
+    dims = display_vars(layer.upper_shape)
+    return to_affine_map(layer.apply([Expr.of(dim) for dim in dims]), dims)
+
+
+def _check_stated_map(stated: AffineMap, layer: TransformMap) -> None:
+    """The map only restates the transforms. It may be spelled in any way, so compare values."""
+    agrees = (stated.num_dims, stated.num_symbols) == (len(layer.upper_shape), 0)
+    sampler = random.Random(0)
+    for _ in range(16 * (stated != affine_map_of(layer))):
+        point = [Expr.of(sampler.randrange(size)) for size in layer.upper_shape]
+        agrees = agrees and [from_affine(result, point) for result in stated.results] == layer.apply(point)
+    if not agrees:
+        raise ArgumentError(
+            f"the map disagrees with its transforms, which give {format_affine_map(affine_map_of(layer))}"
+        )
+
+
+@irdl_attr_definition
+class TransformMapAttr(Data[TransformMap]):
+    """One layer: `#miopen.transform_map<affine_map<...> by [transforms] bounds = [upper] -> [lower]>`."""
+
+    name = "miopen.transform_map"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> TransformMap:
+        def transform() -> Transform:
+            start = parser.pos
+            found = parser.parse_optional_attribute() or TransformAttr(TransformAttr.parse_parameter(parser))
+            if not isinstance(found, TransformAttr):
+                parser.raise_error("expected a #miopen.transform", start)
+            return found.data
+
+        with parser.in_angle_brackets():
+            start = parser.pos
+            stated = parser.parse_attribute()
+            if not isinstance(stated, AffineMapAttr):
+                parser.raise_error("expected an affine_map", start)
+            parser.parse_keyword("by")
+            transforms = _parse_list(parser, transform)
+            parser.parse_keyword("bounds")
+            parser.parse_punctuation("=")
+            upper = _parse_ints(parser)
+            parser.parse_punctuation("->")
+            lower = _parse_ints(parser)
+        layer = _located(parser, start, lambda: TransformMap(transforms, upper, lower))
+        _located(parser, start, lambda: _check_stated_map(stated.data, layer))
+        return layer
+
+    def print_parameter(self, printer: Printer) -> None:
+        layer = self.data
+        printer.print_string(f"<{format_affine_map(affine_map_of(layer))} by [")
+        printer.print_list(map(TransformAttr, layer.transforms), printer.print_attribute)
+        printer.print_string(f"] bounds = {list(layer.upper_shape)} -> {list(layer.lower_shape)}>")
+
+
+@irdl_attr_definition
+class ParamsAttr(Data[Params]):
+    """A schedule and its tiles: `#miopen.params<gpu, blockSize = 64, mPerBlock = 64, ...>`."""
+
+    name = "miopen.params"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Params:
+        values: dict[str, int | str] = {}
+        with parser.in_angle_brackets():
+            start = parser.pos
+            kind = parser.parse_identifier()
+            while parser.parse_optional_punctuation(","):
+                name = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), parser.parse_identifier())
+                parser.parse_punctuation("=")
+                values[name] = parser.parse_optional_identifier() or parser.parse_integer()
+        return _located(parser, start, lambda: make_params(kind, values))
+
+    def print_parameter(self, printer: Printer) -> None:
+        words = [self.data.kind]
+        for field in fields(self.data):
+            if (value := getattr(self.data, field.name)) != field.default:
+                words.append(f"{re.sub('_(.)', lambda letter: letter[1].upper(), field.name)} = {value}")
+        printer.print_string(f"<{', '.join(words)}>")
+
+
+def get_params(op: Operation) -> Params | None:
+    found = op.attributes.get("params")
+    if found is not None and not isinstance(found, ParamsAttr):
+        raise VerifyException(f"'params' must be a #miopen.params, but is {found}")
+    return None if found is None else found.data
+
+
+TARGET_ATTRIBUTES = ("arch", "num_cu", "perf_config", "params")
+
+
+def verify_target_attributes(op: Operation) -> None:
+    get_string(op, "arch")
+    get_int(op, "num_cu")
+    get_string(op, "perf_config")
+    get_params(op)

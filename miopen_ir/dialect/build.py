@@ -1,0 +1,196 @@
+"""From a problem to the IR that states it, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import prod
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp, StridedLayoutAttr, StringAttr, UnitAttr, f32
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+
+from miopen_ir.algebra import View
+from miopen_ir.dialect import types
+from miopen_ir.dialect.conv import CONV_OPS, SUFFIXES, TENSORS, ConvOp
+from miopen_ir.dialect.gemm import GemmOp
+from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
+from miopen_ir.layout import Layout, Tensor, packed_strides
+from miopen_ir.problem import ConvProblem, Direction, GemmProblem, Problem
+from miopen_ir.problem_text import problem_to_text
+
+_OPPOSITE = {Direction.FORWARD: Direction.BACKWARD_DATA, Direction.BACKWARD_DATA: Direction.FORWARD}
+
+
+def build_module(
+    problem: Problem, attributes: Mapping[str, Attribute] | None = None, name: str = ""
+) -> ModuleOp:
+    """One function that computes `problem`. `attributes`, such as `arch`, go on its convolution or GEMM."""
+    tensors, scalars = problem.tensors, problem.epilogue.scalars
+    function = FuncOp(
+        name or function_name(problem), ([*map(_buffer_type, tensors.values()), *[f32] * len(scalars)], [])
+    )
+    function.attributes["kernel"] = types.i32(0)
+    block = function.body.block
+    arguments: dict[str, SSAValue] = dict(zip([*tensors, *scalars], block.args))
+    views = {name: _operand_view(block, problem, name, arguments) for name in tensors}
+    if isinstance(problem, GemmProblem):
+        op = _gemm(block, problem, views)
+    elif problem.direction is Direction.BACKWARD_BIAS:
+        op = _bias_gradient(block, problem, views)
+    else:
+        op = _convolution(problem, views)
+    op.attributes.update(attributes or {})
+    block.add_ops([op, ReturnOp()])
+    # A plain convolution says all this itself, and then the function looks as upstream's does.
+    if (isinstance(problem, ConvProblem) and problem.transposed) or recover_problem(function) is None:
+        function.attributes["problem"] = StringAttr(problem_to_text(problem))
+        function.attributes["buffers"] = types.string_array(arguments)
+    return ModuleOp([function])
+
+
+def function_name(problem: Problem) -> str:
+    orders = "_".join(tensor.layout.order for tensor in list(problem.tensors.values())[:3])
+    if isinstance(problem, GemmProblem):
+        return f"miopen_gemm_{orders}_0"
+    suffix = dict(zip(Direction, ("", "_bwd_data", "_bwd_weight", "_bwd_bias")))[problem.direction]
+    return f"miopen_conv{problem.rank}d{'_transpose' * problem.transposed}{suffix}_{orders}_{problem.gemm_id or 0}"
+
+
+def _broadcast_dims(tensor: Tensor) -> list[str]:
+    return [
+        dim for dim, size, stride in zip(tensor.dims, tensor.shape, tensor.strides) if size > 1 and not stride
+    ]
+
+
+def _buffer_type(tensor: Tensor) -> MemRefType:
+    """MLIR has no stride of 0, so a broadcast dimension has size 1 here, and a view repeats it."""
+    layout, element = tensor.layout, types.ELEMENT_TYPES[tensor.dtype]
+    shape = [
+        1 if dim in _broadcast_dims(tensor) else size for dim, size in zip(layout.order, tensor.memory_shape)
+    ]
+    if layout.strides is None and not layout.offset:
+        return MemRefType(element, shape)
+    strides = [stride or 1 for stride in layout.strides or packed_strides(shape)]
+    return MemRefType(element, shape, StridedLayoutAttr(strides, layout.offset))
+
+
+def add_view(block: Block, source: SSAValue, view: View, before: Operation | None = None) -> SSAValue:
+    """Adds one transform op for each layer of `view`, at the end of `block` or before an op in it."""
+    for layer in view.layers:
+        op = TransformOp(source, layer)
+        block.insert_op_before(op, before) if before else block.add_op(op)
+        source = op.result
+    return source
+
+
+def _operand_view(block: Block, problem: Problem, name: str, arguments: Mapping[str, SSAValue]) -> SSAValue:
+    tensor, value = problem.tensors[name], arguments[name]
+    if repeated := _broadcast_dims(tensor):
+        stored = View.of(**dict(zip(tensor.layout.order, types.shape_of(value))))
+        size = dict(zip(tensor.dims, tensor.shape))
+        value = add_view(block, value, stored.embed(**{dim: {dim: (size[dim], 0)} for dim in repeated}))
+    op: Operation
+    if cast := getattr(problem, f"{name}_cast", None):
+        op = CastOp(value, cast)
+    elif tensor.written and problem.epilogue:
+        inputs = [*problem.epilogue.scalars, *(t.name for t in problem.epilogue.tensors(tensor.dtype, 1))]
+        channels = [tensor.layout.order.index(dim) for dim in (tensor.dims[1:3] if name != "c" else "n")]
+        op = EpilogueOp(value, problem.epilogue, {input: arguments[input] for input in inputs}, channels)
+    else:
+        return value
+    block.add_op(op)
+    return op.results[0]
+
+
+def _convolution(problem: ConvProblem, views: Mapping[str, SSAValue]) -> Operation:
+    layouts = {tensor: problem.tensors[tensor].layout for tensor in TENSORS}
+    operands, direction = [views[tensor] for tensor in TENSORS], problem.direction
+    if problem.transposed:
+        # The gradient of an ordinary convolution whose input is this one's output.
+        layouts |= {
+            "input": layouts["output"].renamed("k", "c"),
+            "output": layouts["input"].renamed("c", "k"),
+        }
+        operands, direction = [operands[0], operands[2], operands[1]], _OPPOSITE.get(direction, direction)
+    attributes: dict[str, Attribute] = {
+        f"{tensor}_layout": types.string_array(dim + SUFFIXES[tensor] for dim in layout.order)
+        for tensor, layout in layouts.items()
+    }
+    attributes["strides"] = types.int_array(problem.stride)
+    attributes["dilations"] = types.int_array(problem.dilation)
+    attributes["padding"] = types.int_array(amount for pair in problem.padding for amount in pair)
+    if any(problem.output_padding):
+        attributes["output_padding"] = types.int_array(problem.output_padding)
+    if problem.flip:
+        attributes["flip"] = UnitAttr()
+    if problem.gemm_id is not None or _is_one_gemm(direction, problem):
+        attributes["gemm_id"] = types.i32(problem.gemm_id or 0)
+    return CONV_OPS[problem.rank, direction].create(operands=operands, attributes=attributes)
+
+
+def _is_one_gemm(direction: Direction, problem: ConvProblem) -> bool:
+    return direction is not Direction.BACKWARD_DATA or max(problem.stride) == 1
+
+
+def _matrix(block: Block, tensor: Tensor, value: SSAValue, **groups: str) -> SSAValue:
+    view = View.of(**dict(zip(tensor.layout.order, tensor.memory_shape)))
+    return add_view(block, value, view.merge(**{name: list(dims) for name, dims in groups.items()}))
+
+
+def _gemm(block: Block, problem: GemmProblem, views: Mapping[str, SSAValue]) -> Operation:
+    a, b, c = (
+        _matrix(block, problem.tensors[name], views[name], **{f"gemm{dim.upper()}": dim for dim in dims})
+        for name, dims in (("a", "gkm"), ("b", "gkn"), ("c", "gmn"))
+    )
+    return GemmOp(a, b, c, {})
+
+
+def _bias_gradient(block: Block, problem: ConvProblem, views: Mapping[str, SSAValue]) -> Operation:
+    """A row of ones times the output's gradient."""
+    output = problem.tensors["output"]
+    pixels = "".join(dim for dim in output.layout.order if dim not in "gk")
+    ones = SplatOp(1, (1, problem.batch * prod(problem.output_size), 1), problem.dtype)
+    block.add_op(ones)
+    b = _matrix(block, output, views["output"], gemmG="", gemmK=pixels, gemmN="gk")
+    c = _matrix(block, problem.tensors["bias"], views["bias"], gemmG="", gemmM="", gemmN="k")
+    return GemmOp(ones.result, b, c, {})
+
+
+def recover_problem(function: FuncOp) -> tuple[ConvProblem, list[str]] | None:
+    """The problem and the arguments' names, if the function is one convolution of its three arguments."""
+    op, *others = function.body.blocks[0].ops
+    arguments = function.body.blocks[0].args
+    if (
+        not isinstance(op, ConvOp)
+        or len(others) != 1
+        or len(arguments) != 3
+        or set(op.operands) != set(arguments)
+    ):
+        return None
+    if not all(map(types.is_static, arguments)):
+        return None
+    problem = op.geometry()
+    if problem.output_size != tuple(op.sizes("output")[axis + "o"] for axis in "dhw"[-op.RANK :]):
+        return None
+    if any(tensor.dtype != types.dtype_of(op.tensors[name]) for name, tensor in problem.tensors.items()):
+        return None
+    layouts = {f"{name}_layout": _layout_of(op, name, problem) for name in TENSORS}
+    phase = None if _is_one_gemm(problem.direction, problem) else types.get_int(op, "gemm_id")
+    by_position = sorted(
+        (value.index, name) for name, value in op.tensors.items() if isinstance(value, BlockArgument)
+    )
+    return replace(problem, gemm_id=phase, **layouts), [name for _, name in by_position]  # type: ignore[arg-type]
+
+
+def _layout_of(op: ConvOp, tensor: str, problem: ConvProblem) -> Layout:
+    value, order = op.tensors[tensor], problem.tensors[tensor].layout.order
+    strides, offset = types.strides_of(value)
+    if strides == packed_strides(types.shape_of(value)):
+        return (
+            Layout(order, None, 0)
+            if not offset
+            else Layout(order, packed_strides(problem.tensors[tensor].memory_shape), offset)
+        )
+    stride = {name[0]: step for name, step in zip(op.dimension_names(tensor), strides)}
+    return Layout(order, tuple(stride.get(dim, 1) for dim in order), offset)

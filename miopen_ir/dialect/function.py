@@ -1,0 +1,34 @@
+"""What a function's attributes record for those who run it. No lowering depends on them.
+
+`buffers` names the arguments. `problem` says what the function computes, so that it can still be verified
+when no convolution op is left. `perf_config`, `tuned` and `gemm_padding` end up in the launch plan.
+"""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.utils.exceptions import VerifyException
+
+from miopen_ir.dialect.types import get_strings
+
+
+def functions_of(module: ModuleOp) -> list[FuncOp]:
+    """Those with a body, in nested modules too."""
+    found = []
+    for op in module.body.ops:
+        if isinstance(op, ModuleOp):
+            found += functions_of(op)
+        elif isinstance(op, FuncOp) and op.body.blocks:
+            found.append(op)
+    return found
+
+
+def argument_names(function: FuncOp) -> list[str]:
+    count = len(function.function_type.inputs)
+    names = get_strings(function, "buffers") or [f"arg{index}" for index in range(count)]
+    if len(set(names)) != count or len(names) != count:
+        raise VerifyException(
+            f"'buffers' must name each of the {count} arguments differently, but is {names}"
+        )
+    return names

@@ -1,0 +1,235 @@
+"""The blockwise and threadwise levels: what one work-group and one work-item do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType, StringAttr
+from xdsl.ir import Block, BlockArgument, Operation, Region
+from xdsl.irdl import (
+    IRDLOperation,
+    attr_def,
+    irdl_op_definition,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.coordinates import CoordinateParser, print_coordinates, verify_coordinates
+from miopen_ir.dialect.gemm import ProductOp, TransferOp
+from miopen_ir.dialect.types import INDEX, get_int, get_string, shape_of
+from miopen_ir.dtypes import DType
+
+VECTOR_WIDTHS = (1, 2, 4, 8, 16)
+
+
+@irdl_op_definition
+class LaunchOp(IRDLOperation):
+    """One kernel, run by `grid_size` work-groups of `block_size` items. Launches run in order.
+
+    miopen.launch "conv2d_0" (%group, %item) {block_size = 1, grid_size = 8} { ... }
+    """
+
+    name = "miopen.launch"
+    label = attr_def(StringAttr)
+    grid_size = attr_def(IntegerAttr)
+    block_size = attr_def(IntegerAttr)
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+
+    def __init__(self, label: str, grid_size: int, block_size: int) -> None:
+        block = Block(arg_types=[INDEX, INDEX])
+        block.args[0].name_hint, block.args[1].name_hint = "group", "item"
+        sizes = {"grid_size": types.i32(grid_size), "block_size": types.i32(block_size)}
+        super().__init__(attributes={"label": StringAttr(label), **sizes}, regions=[Region(block)])
+
+    @property
+    def extents(self) -> tuple[int, int]:
+        """Of the group id and the item id."""
+        return self.grid_size.value.data, self.block_size.value.data
+
+    @property
+    def ids(self) -> tuple[BlockArgument, ...]:
+        return self.body.block.args
+
+    def verify_(self) -> None:
+        if [value.type for value in self.ids] != [INDEX, INDEX]:
+            raise VerifyException("a launch takes two indices: the group and the item")
+        if min(self.extents) < 1:
+            raise VerifyException("grid_size and block_size must be at least 1")
+        if enclosing_launch(self):
+            raise VerifyException("launches cannot be nested")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.label} ")
+        with printer.in_parens():
+            printer.print_list(self.ids, printer.print_ssa_value)
+        printer.print_op_attributes(self.attributes, reserved_attr_names=["label"])
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        label = StringAttr(parser.parse_str_literal())
+        ids = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False).resolve(INDEX)
+        )
+        attributes = parser.parse_optional_attr_dict() | {"label": label}
+        return cls.create(attributes=attributes, regions=[parser.parse_region(ids)])
+
+
+def enclosing_launch(op: Operation) -> LaunchOp | None:
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, LaunchOp):
+        parent = parent.parent_op()
+    return parent
+
+
+def verify_in_launch(op: Operation) -> None:
+    if enclosing_launch(op) is None:
+        raise VerifyException(f"{op.name} belongs inside a miopen.launch")
+
+
+@irdl_op_definition
+class AllocOp(IRDLOperation):
+    """A staging buffer: `local` is shared by a work-group, and `private` belongs to one item.
+
+    %panel = miopen.alloc "local" : memref<256x48xf32>
+    """
+
+    name = "miopen.alloc"
+    space = attr_def(StringAttr)
+    result = result_def(MemRefType)
+    assembly_format = "$space attr-dict `:` type($result)"
+
+    def __init__(self, space: str, shape: Sequence[int], dtype: DType) -> None:
+        super().__init__(result_types=[types.memref(shape, dtype)], attributes={"space": StringAttr(space)})
+
+    def verify_(self) -> None:
+        verify_in_launch(self)
+        types.dtype_of(self.result)
+        if self.space.data not in ("local", "private"):
+            raise VerifyException(f"the space must be local or private, but is {self.space}")
+        if min(shape_of(self.result), default=1) < 1 or self.result.type != types.memref(
+            shape_of(self.result), types.dtype_of(self.result)
+        ):
+            raise VerifyException(f"{self.result.type} must be packed, with static sizes of at least 1")
+
+
+@irdl_op_definition
+class BarrierOp(IRDLOperation):
+    """Waits for every item of the work-group, and makes their writes to local memory visible."""
+
+    name = "miopen.barrier"
+    assembly_format = "attr-dict"
+
+    def verify_(self) -> None:
+        verify_in_launch(self)
+
+
+@irdl_op_definition
+class IndexOp(IRDLOperation):
+    """Names an index expression.
+
+    %row = miopen.index [%group floordiv 4]
+    """
+
+    name = "miopen.index"
+    symbols = var_operand_def(IndexType)
+    coordinates = attr_def(AffineMapAttr)
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        verify_in_launch(self)
+        verify_coordinates(self.coordinates.data, 0, len(self.symbols), 1)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        print_coordinates(printer, self.coordinates.data, self.symbols, lane=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        found = CoordinateParser(parser)
+        return cls.create(
+            operands=found.symbols, result_types=[INDEX], attributes={"coordinates": found.attribute(0)}
+        )
+
+
+@irdl_op_definition
+class BlockwiseCopyOp(TransferOp):
+    """The work-group copies a view together. The launch's `params` say how it shares out the work.
+
+    miopen.blockwise_copy %window to %panel : memref<16x64xf16> to memref<16x64xf32>
+    """
+
+    name = "miopen.blockwise_copy"
+
+    def verify_(self) -> None:
+        verify_in_launch(self)
+        super().verify_()
+
+
+@irdl_op_definition
+class BlockwiseGemmOp(ProductOp):
+    """The work-group multiplies two staged blocks. With `accumulate`, it adds to C."""
+
+    name = "miopen.blockwise_gemm"
+
+    def verify_(self) -> None:
+        verify_in_launch(self)
+        super().verify_()
+
+
+def _verify_lanes(op: Operation, *extents: int) -> None:
+    lanes = get_int(op, "lanes")
+    if lanes not in VECTOR_WIDTHS:
+        raise VerifyException(f"'lanes' must be one of {VECTOR_WIDTHS}, but is {lanes}")
+    for extent in extents:
+        if extent % lanes:
+            raise VerifyException(f"{lanes} lanes do not divide the extent {extent}")
+
+
+@irdl_op_definition
+class ThreadwiseCopyOp(TransferOp):
+    """One item copies a view, in vectors of `lanes`: loads run along `read_dim`, stores along `write_dim`.
+
+    Where those differ, squares are transposed in registers. With `unroll`, no loop is left.
+    """
+
+    name = "miopen.threadwise_copy"
+
+    def verify_(self) -> None:
+        verify_in_launch(self)
+        super().verify_()
+        shape = shape_of(self.source)
+        for name in ("read_dim", "write_dim"):
+            dim = get_int(self, name)
+            if dim is None or not 0 <= dim < len(shape):
+                raise VerifyException(f"'{name}' must be one of the {len(shape)} dimensions, but is {dim}")
+            _verify_lanes(self, shape[dim])
+
+
+@irdl_op_definition
+class ThreadwiseGemmOp(ProductOp):
+    """One item multiplies with all of C in registers: vectors of `lanes` along the axis `vector`.
+
+    With `accumulate`, it adds to C. With `unroll`, no loop over k is left.
+    """
+
+    name = "miopen.threadwise_gemm"
+
+    def verify_(self) -> None:
+        verify_in_launch(self)
+        super().verify_()
+        axis = get_string(self, "vector")
+        if axis not in self.sizes:
+            raise VerifyException(f"'vector' must be g, m, n or k, but is {axis}")
+        _verify_lanes(self, self.sizes[axis])

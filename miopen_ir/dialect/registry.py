@@ -1,0 +1,52 @@
+"""The dialect as a whole, and a context that knows it."""
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import Builtin
+from xdsl.ir import Dialect, Operation
+
+from miopen_ir.dialect import attributes, conv, flat, gemm, kernel, loops, views
+
+OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
+    "views": [views.TransformOp, views.WindowOp, views.CastOp, views.EpilogueOp, views.SplatOp],
+    "convolution": list(conv.CONV_OPS.values()),
+    "gemm": [gemm.GemmOp, gemm.FillOp],
+    "gridwise": [gemm.GridwiseGemmOp, gemm.CopyOp, gemm.ReduceOp, gemm.ScratchOp],
+    "blockwise": [
+        kernel.LaunchOp,
+        kernel.AllocOp,
+        kernel.BarrierOp,
+        kernel.IndexOp,
+        kernel.BlockwiseCopyOp,
+        kernel.BlockwiseGemmOp,
+    ],
+    "threadwise": [kernel.ThreadwiseCopyOp, kernel.ThreadwiseGemmOp],
+    "loops": [loops.LoadOp, loops.StoreOp, loops.PrefetchOp, flat.ShuffleOp],
+    "flat": [
+        flat.FlattenOp,
+        flat.BufferLoadOp,
+        flat.BufferStoreOp,
+        flat.BufferPrefetchOp,
+        flat.InRangeOp,
+        flat.ConvertOp,
+        flat.MathOp,
+        flat.LanesOp,
+    ],
+}
+
+MIOpen = Dialect(
+    "miopen",
+    [op for ops in OPS_BY_LEVEL.values() for op in ops],
+    [attributes.TransformAttr, attributes.TransformMapAttr, attributes.ParamsAttr],
+)
+
+
+def make_context(allow_unregistered: bool = False) -> Context:
+    """xDSL's own dialects are registered too, and load when first named."""
+    context = Context(allow_unregistered=allow_unregistered)
+    for name, load in get_all_dialects().items():
+        if name != Builtin.name:
+            context.register_dialect(name, load)
+    context.load_dialect(Builtin)
+    context.load_dialect(MIOpen)
+    return context

@@ -1,0 +1,128 @@
+"""Between xDSL's types and plain values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntegerAttr,
+    MemRefType,
+    StridedLayoutAttr,
+    StringAttr,
+    VectorType,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from miopen_ir.dtypes import DType
+from miopen_ir.layout import packed_strides
+
+INDEX = builtin.IndexType()
+ELEMENT_TYPES: dict[DType, Attribute] = {
+    DType.F32: builtin.f32,
+    DType.F16: builtin.f16,
+    DType.BF16: builtin.bf16,
+    DType.FP8: builtin.f8E4M3FNUZ,
+    DType.BF8: builtin.f8E5M2FNUZ,
+    DType.I8: builtin.i8,
+    DType.I32: builtin.i32,
+}
+_DTYPES = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
+
+
+def memref(shape: Iterable[int], dtype: DType) -> MemRefType:
+    return MemRefType(ELEMENT_TYPES[dtype], shape)
+
+
+def with_lanes(element: Attribute, lanes: int) -> Attribute:
+    """A vector, or for one lane the scalar itself."""
+    return element if lanes == 1 else VectorType(element, [lanes])
+
+
+def element_type(of: Attribute) -> Attribute:
+    return of.element_type if isinstance(of, MemRefType | VectorType) else of
+
+
+def lanes_of(value: SSAValue) -> int:
+    return value.type.element_count() if isinstance(value.type, VectorType) else 1
+
+
+def dtype_named_by(element: Attribute) -> DType:
+    if element not in _DTYPES:
+        raise VerifyException(f"the element type {element} is not one of {', '.join(map(str, _DTYPES))}")
+    return _DTYPES[element]
+
+
+def dtype_of(value: SSAValue) -> DType:
+    return dtype_named_by(element_type(value.type))
+
+
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    if not isinstance(value.type, MemRefType):
+        raise VerifyException(f"expected a memref, but found {value.type}")
+    return value.type.get_shape()
+
+
+def is_static(value: SSAValue) -> bool:
+    return builtin.DYNAMIC_INDEX not in shape_of(value)
+
+
+def strides_of(value: SSAValue) -> tuple[tuple[int, ...], int]:
+    """A buffer's strides and offset, in elements."""
+    shape = shape_of(value)
+    assert isinstance(value.type, MemRefType)
+    layout = value.type.layout
+    if isinstance(layout, builtin.NoneAttr):
+        return packed_strides(shape), 0
+    if isinstance(layout, StridedLayoutAttr):
+        strides = tuple(stride for stride in layout.get_strides() if stride is not None)
+        offset = layout.get_offset()
+        if len(strides) == len(shape) and offset is not None:
+            return strides, offset
+    raise VerifyException(f"{value.type} must be packed, or have a static stride for each dimension")
+
+
+def i32(value: int) -> IntegerAttr:
+    """Upstream's attributes are i32. The rare larger number gets an i64."""
+    return IntegerAttr(value, 32 if -(2**31) <= value < 2**31 else 64)
+
+
+def int_array(values: Iterable[int]) -> ArrayAttr[IntegerAttr]:
+    return ArrayAttr([i32(value) for value in values])
+
+
+def string_array(values: Iterable[str]) -> ArrayAttr[StringAttr]:
+    return ArrayAttr([StringAttr(value) for value in values])
+
+
+def get_int(op: Operation, name: str) -> int | None:
+    found = op.attributes.get(name)
+    if found is not None and not isinstance(found, IntegerAttr):
+        raise VerifyException(f"'{name}' must be an integer, but is {found}")
+    return None if found is None else int(found.value.data)
+
+
+def get_string(op: Operation, name: str) -> str | None:
+    found = op.attributes.get(name)
+    if found is not None and not isinstance(found, StringAttr):
+        raise VerifyException(f"'{name}' must be a string, but is {found}")
+    return None if found is None else found.data
+
+
+def get_ints(op: Operation, name: str) -> list[int]:
+    return [
+        item.value.data for item in _items(op, name, IntegerAttr, "integers") if isinstance(item, IntegerAttr)
+    ]
+
+
+def get_strings(op: Operation, name: str) -> list[str]:
+    return [item.data for item in _items(op, name, StringAttr, "strings") if isinstance(item, StringAttr)]
+
+
+def _items(op: Operation, name: str, kind: type[Attribute], plural: str) -> Sequence[Attribute]:
+    found = op.attributes.get(name, ArrayAttr([]))
+    if not isinstance(found, ArrayAttr) or not all(isinstance(item, kind) for item in found.data):
+        raise VerifyException(f"'{name}' must be a list of {plural}, but is {found}")
+    return tuple(found.data)
