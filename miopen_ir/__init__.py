@@ -1,3 +1,77 @@
 """A convolution compiler: an xDSL dialect, lowered through coordinate transforms to OpenCL."""
 
+from typing import TYPE_CHECKING
+
+from miopen_ir.errors import ArgumentError, DeviceError, Error
+from miopen_ir.lazy import lazy_exports
+
 __version__ = "0.1.0"
+
+# Loaded on first use, so that the compiler's tools start without NumPy and PyOpenCL.
+if TYPE_CHECKING:
+    from miopen_ir.api.compiled import Compiled, compile
+    from miopen_ir.api.convolution import (
+        conv,
+        conv_backward_bias,
+        conv_backward_data,
+        conv_backward_weight,
+        conv_transpose,
+    )
+    from miopen_ir.api.keywords import BatchNorm
+    from miopen_ir.api.layer import Conv
+    from miopen_ir.api.matmul import gemm
+    from miopen_ir.dtypes import DType
+    from miopen_ir.layout import Layout
+    from miopen_ir.plan import Plan
+    from miopen_ir.problem import ConvProblem, Direction, Epilogue, GemmProblem
+    from miopen_ir.runtime import list_devices
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "api.compiled": ("Compiled", "compile"),
+            "api.convolution": (
+                "conv",
+                "conv_backward_bias",
+                "conv_backward_data",
+                "conv_backward_weight",
+                "conv_transpose",
+            ),
+            "api.keywords": ("BatchNorm",),
+            "api.layer": ("Conv",),
+            "api.matmul": ("gemm",),
+            "dtypes": ("DType",),
+            "layout": ("Layout",),
+            "plan": ("Plan",),
+            "problem": ("ConvProblem", "Direction", "Epilogue", "GemmProblem"),
+            "runtime": ("list_devices",),
+        },
+    )
+
+__all__ = [
+    "ArgumentError",
+    "BatchNorm",
+    "Compiled",
+    "Conv",
+    "ConvProblem",
+    "DType",
+    "DeviceError",
+    "Direction",
+    "Epilogue",
+    "Error",
+    "GemmProblem",
+    "Layout",
+    "Plan",
+    "compile",
+    "conv",
+    "conv_backward_bias",
+    "conv_backward_data",
+    "conv_backward_weight",
+    "conv_transpose",
+    "gemm",
+    "list_devices",
+]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -25,8 +25,8 @@ Prepared = Mapping[str, cl.Buffer]
 """What the `prepare` launches left behind, by buffer name."""
 
 _NO_SCALARS: Mapping[str, float] = MappingProxyType({})
-_IN_PLACE = {False: cl.mem_flags.READ_ONLY, True: cl.mem_flags.READ_WRITE}
-_IN_PLACE = {written: flags | cl.mem_flags.USE_HOST_PTR for written, flags in _IN_PLACE.items()}
+_READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+_WRITE_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _COPIED = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 # `cl.enqueue_copy` spends as long choosing this function as a small kernel runs.
 _read_buffer = cl._cl._enqueue_read_buffer
@@ -158,7 +158,8 @@ class Executable:
 
     def _wrap(self, array: NDArray[Any], written: bool) -> cl.Buffer:
         # A result is copied in too, so that its gaps, and whatever a faulty kernel skips, stay as they were.
-        flags = _IN_PLACE[written] if self.device.shares_host_memory else _COPIED
+        in_place = _WRITE_IN_PLACE if written else _READ_IN_PLACE
+        flags = in_place if self.device.shares_host_memory else _COPIED
         return cl.Buffer(self.device.context, flags, 0, array)
 
     def _failure(self, error: Exception) -> DeviceError:

@@ -1,0 +1,1 @@
+"""The Python calls. `miopen_ir` exports what is public."""

@@ -1,0 +1,135 @@
+"""From the shapes and settings of a convolution call to its problem."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from miopen_ir.api.call import Shapes
+from miopen_ir.api.forms import Form, axis_order
+from miopen_ir.api.keywords import ConvKeywords, integer, padding_pairs, per_axis, refuse_unknown
+from miopen_ir.errors import ArgumentError
+from miopen_ir.problem import ConvProblem, Direction
+
+
+class Settings(NamedTuple):
+    """As the caller gave them. `result_shape` is a backward call's `input_shape` or `filter_shape`."""
+
+    direction: Direction
+    stride: Any = 1
+    padding: Any = 0
+    dilation: Any = 1
+    groups: Any = 1
+    transposed: bool = False
+    output_padding: Any = 0
+    result_shape: Any = None
+
+
+def read_conv_shapes(
+    forms: Mapping[str, Form], given: tuple[Any, ...], keywords: Mapping[str, Any]
+) -> Shapes:
+    settings = Settings(*given)
+    refuse_unknown(keywords, ConvKeywords.__annotations__)
+    for name, cast in keywords.items():
+        if name.endswith("_cast") and cast is not None and not isinstance(cast, str):
+            raise ArgumentError(f"{name} must be a type's name, such as 'fp8', but is {cast!r}")
+    keywords = {**keywords, "flip": bool(keywords.get("flip"))}
+    if settings.direction is Direction.BACKWARD_BIAS:
+        dy = forms["output"].shape
+        _check_rank("dy", dy)
+        problem = _problem(dy, (dy[1], dy[1], *[1] * len(dy[2:])), settings, keywords, "dy", "dy")
+        return Shapes(problem, (dy[1],), (0,))
+    x_label, x = _shape_of("input", "x", forms, settings)
+    w_label, w = _shape_of("filter", "w", forms, settings)
+    problem = _problem(x, w, settings, keywords, x_label, w_label)
+    y = (x[0], *problem.output_shape[1:])
+    if "output" in forms and forms["output"].shape != y:
+        raise ArgumentError(
+            f"dy has shape {forms['output'].shape}, but {x_label} {x} and {w_label} {w} give {y} with "
+            f"stride {problem.stride}, padding {problem.padding} and dilation {problem.dilation}"
+        )
+    result_shape = {"output": y, "input": x, "filter": w}[problem.result_name]
+    return Shapes(problem, result_shape, axis_order(forms.get("input") or forms["output"]))
+
+
+def _shape_of(
+    name: str, label: str, forms: Mapping[str, Form], settings: Settings
+) -> tuple[str, tuple[int, ...]]:
+    if name in forms:
+        return label, forms[name].shape
+    label = f"{name}_shape"
+    if not isinstance(settings.result_shape, tuple):
+        raise ArgumentError(f"{label} must be a sequence of sizes, but is {settings.result_shape!r}")
+    return label, tuple(integer(label, size) for size in settings.result_shape)
+
+
+def _check_rank(label: str, shape: tuple[int, ...]) -> None:
+    if not 3 <= len(shape) <= 5:
+        raise ArgumentError(f"{label} must be (N, C, *spatial) with 1 to 3 spatial axes, but is {shape}")
+
+
+def _problem(
+    x: tuple[int, ...],
+    w: tuple[int, ...],
+    settings: Settings,
+    keywords: Mapping[str, Any],
+    x_label: str,
+    w_label: str,
+) -> ConvProblem:
+    _check_rank(x_label, x)
+    if len(w) != len(x):
+        raise ArgumentError(f"{x_label} {x} and {w_label} {w} must have the same number of dimensions")
+    rank, groups, transposed = len(x) - 2, integer("groups", settings.groups), bool(settings.transposed)
+    if groups < 1:
+        raise ArgumentError(f"groups must be at least 1, but is {groups}")
+    takes = w[0] if transposed else w[1] * groups
+    if x[1] != takes:
+        in_groups = f" in {groups} groups" if groups > 1 else ""
+        raise ArgumentError(f"{x_label} {x} has {x[1]} channels, but {w_label} {w}{in_groups} takes {takes}")
+    stride, dilation = (
+        per_axis("stride", settings.stride, rank),
+        per_axis("dilation", settings.dilation, rank),
+    )
+    extra = per_axis("output_padding", settings.output_padding, rank)
+    if not isinstance(settings.padding, str):
+        padding = padding_pairs(settings.padding, rank)
+    elif settings.padding not in ("same", "valid"):
+        raise ArgumentError(f"padding '{settings.padding}' is neither 'same' nor 'valid'")
+    elif settings.padding == "valid" or min(stride) < 1:
+        padding = ()
+    else:
+        reach = [step * (size - 1) + 1 for size, step in zip(w[2:], dilation)]
+        padding, extra = _same_padding(x[2:], reach, stride, extra, transposed)
+    return ConvProblem(
+        batch=x[0] or 1,
+        in_channels=x[1],
+        out_channels=w[1] * groups if transposed else w[0],
+        input_size=x[2:],
+        filter_size=w[2:],
+        stride=stride,
+        dilation=dilation,
+        padding=padding,
+        groups=groups,
+        direction=settings.direction,
+        transposed=transposed,
+        output_padding=extra,
+        **keywords,
+    )
+
+
+def _same_padding(
+    sizes: Sequence[int],
+    reach: Sequence[int],
+    stride: Sequence[int],
+    extra: tuple[int, ...],
+    transposed: bool,
+) -> tuple[tuple[tuple[int, int], ...], tuple[int, ...]]:
+    """Padding and output padding for `ceil(size / stride)` pixels, or transposed `size * stride`."""
+    if transposed:
+        totals = [taps + more - step for taps, more, step in zip(reach, extra, stride)]
+        extra = tuple(more - min(total, 0) for more, total in zip(extra, totals))
+    else:
+        totals = [
+            (-(-size // step) - 1) * step + taps - size for size, taps, step in zip(sizes, reach, stride)
+        ]
+    return tuple((max(total, 0) // 2, (max(total, 0) + 1) // 2) for total in totals), extra

@@ -1,0 +1,60 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from api_support import plain_conv, plain_gradient, python
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run_example(name, *arguments):
+    """Also prints whether the example imported this package."""
+    return python(f"""
+        import atexit, runpy, sys
+        sys.argv = {[name, *map(str, arguments)]}
+        atexit.register(lambda: print("imported:", "miopen_ir" in sys.modules))
+        runpy.run_path({str(EXAMPLES / name)!r}, run_name="__main__")
+    """).stdout
+
+
+def test_a_plain_host_runs_the_emitted_source_and_plan(tmp_path):
+    config = "conv -n 2 -c 3 -H 7 -W 6 -k 4 -y 3 -x 3 -p 1 -q 1 -u 2 -v 2 -F 2"
+    for kind in ("opencl", "plan"):
+        flags = ["--arch", "cpu", "--conv-config", config, f"--emit={kind}", "-o", tmp_path / kind]
+        subprocess.run([Path(sys.executable).with_name("miopen-gen"), *flags], check=True)
+    saved = tmp_path / "arrays.npz"
+    assert "imported: False" in run_example(
+        "plain_host.py", tmp_path / "opencl", tmp_path / "plan", "--save", saved
+    )
+    [function] = json.loads((tmp_path / "plan").read_text())["functions"]
+    assert {buffer["name"]: buffer["role"] for buffer in function["buffers"]}["input"] == "out"
+    with np.load(saved) as arrays:
+        w, dy, dx = (
+            arrays["filter"].reshape(4, 3, 3, 3),
+            arrays["output"].reshape(2, 4, 4, 3),
+            arrays["input"],
+        )
+    expected = plain_gradient(lambda unit: plain_conv(unit, w, 2, 1), (2, 3, 7, 6), dy)
+    np.testing.assert_array_equal(dx, expected.ravel())
+
+
+def test_training_follows_pytorchs_loss_curve():
+    pytest.importorskip("torch")
+    printed = run_example("train_small_network.py", "--steps=21", "--batch=4", "--size=12", "--width=8")
+    theirs, ours = np.array(re.findall(r"^ +\d+ +([\d.]+) +([\d.]+)$", printed, re.MULTILINE), float).T
+    np.testing.assert_allclose(ours, theirs, rtol=1e-3)
+    assert ours[-1] < ours[0]
+
+
+def test_a_saved_resnet_gives_pytorchs_logits(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.ResNetConfig(embedding_size=16, hidden_sizes=[16], depths=[1], layer_type="basic")
+    transformers.ResNetForImageClassification(config).save_pretrained(tmp_path)
+    printed = run_example(
+        "resnet50_inference.py", "--model", tmp_path, "--batch=1", "--size=32", "--rounds=1"
+    )
+    assert float(re.search(r"logits: (\S+)", printed)[1]) < 1e-3
