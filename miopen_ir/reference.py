@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import ConvProblem, Direction, GemmProblem, Problem
+from miopen_ir.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
 
 Array = NDArray[Any]
 Index = tuple[slice, ...]
@@ -65,36 +65,41 @@ def compute(
     tensor = problem.result
     result = np.empty(tensor.shape, numpy_type(tensor.dtype))
     for index, sums in sum_blocks(problem, arrays):
-        values = sum(epilogue_terms(problem, arrays, scalars or {}, index, sums)[1])
+        _, terms = epilogue_terms(
+            problem.epilogue, sums, epilogue_inputs(problem, arrays, index), scalars or {}
+        )
+        values = sum(terms[1:], terms[0])
         if problem.epilogue.activation:
-            values = ACTIVATIONS[problem.epilogue.activation](np.asarray(values))
-        result[index] = round_to(np.asarray(values), tensor.dtype)
+            values = ACTIVATIONS[problem.epilogue.activation](values)
+        result[index] = round_to(values, tensor.dtype)
     written = written_pixels(problem)
     return result if written is None else np.where(written, result, arrays[tensor.name])
 
 
+def epilogue_inputs(problem: Problem, arrays: Mapping[str, Array], index: Index) -> dict[str, Array]:
+    """What the epilogue reads for one block of the result, shaped to broadcast against it."""
+    result = problem.result
+    inputs = {"old": arrays[result.name][index]} if problem.epilogue.beta else {}
+    for vector in problem.epilogue.tensors(result.dtype, 1):
+        shape = (-1,) if isinstance(problem, GemmProblem) else (*result.shape[1:3], *(1,) * problem.rank)
+        inputs[vector.name] = arrays[vector.name].reshape(shape)
+    return {name: values.astype(np.float64) for name, values in inputs.items()}
+
+
 def epilogue_terms(
-    problem: Problem, arrays: Mapping[str, Array], scalars: Mapping[str, float], index: Index, sums: Array
+    epilogue: Epilogue, sums: Array, inputs: Mapping[str, Array], scalars: Mapping[str, float]
 ) -> tuple[Array | float, list[Array]]:
     """The factor that the epilogue puts on the sums, and the terms that add up to the activation's input."""
-    epilogue, result = problem.epilogue, problem.result
-
-    def per_channel(name: str) -> Array:
-        vector = arrays[name].astype(np.float64)
-        if isinstance(problem, GemmProblem):
-            return vector
-        return vector.reshape(*result.shape[1:3], *(1,) * problem.rank)
-
     gain: Array | float = float(np.float32(scalars.get("alpha", 1))) if epilogue.alpha else 1.0
     beta = float(np.float32(scalars.get("beta", 0))) if epilogue.beta else 0.0
     terms = [gain * sums if epilogue.alpha else sums]
     if beta != 0:
-        terms.append(beta * arrays[result.name][index].astype(np.float64))
+        terms.append(beta * inputs["old"])
     if epilogue.bias:
-        terms.append(per_channel("bias"))
+        terms.append(inputs["bias"])
     if epilogue.batch_norm:
-        scale = per_channel("bn_scale") / np.sqrt(per_channel("bn_variance") + epilogue.epsilon)
-        terms = [term * scale for term in (*terms, -per_channel("bn_mean"))] + [per_channel("bn_shift")]
+        scale = inputs["bn_scale"] / np.sqrt(inputs["bn_variance"] + epilogue.epsilon)
+        terms = [term * scale for term in (*terms, -inputs["bn_mean"])] + [inputs["bn_shift"]]
         gain = gain * scale
     return gain, terms
 

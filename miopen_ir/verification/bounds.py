@@ -8,14 +8,14 @@ terms plus the total. The textbook `K * u * (1-norm)` holds for any data, but pa
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from miopen_ir import reference
 from miopen_ir.dtypes import DType
-from miopen_ir.problem import ConvProblem, Problem
+from miopen_ir.problem import ConvProblem, Epilogue, Problem
 from miopen_ir.reference import Array, Index
 
 UNIT_ROUNDOFF = 2.0**-24  # of f32, in which every floating-point type is summed
@@ -27,35 +27,35 @@ WINOGRAD_REACH = 3  # pixels, from one edge of a 4x4 tile to the other
 _FLUSHED = 2.0**-126  # a device may flush f32 subnormals to zero
 
 
-@dataclass(frozen=True)
-class Expectation:
-    """A block of the result before it is rounded to its type, and how far the device's f32 may be from it."""
+class Bounded(NamedTuple):
+    """Exact values, and how far a device's may lie from each."""
 
-    index: Index
     values: Array
     slack: Array
 
 
-def expectations(
-    problem: Problem, views: Mapping[str, Array], scalars: Mapping[str, float], winograd: bool, exact: bool
-) -> Iterator[Expectation]:
-    """With `exact`, only Winograd, batch norm, sigmoid and tanh may round."""
-    epilogue = problem.epilogue
-    integer = problem.dtype.is_integer
-    exact_sums = integer or (exact and not winograd)
+def bounded_sums(
+    problem: Problem, views: Mapping[str, Array], winograd: bool = False, exact: bool = False
+) -> Iterator[tuple[Index, Bounded]]:
+    """The reference's blocks of sums. `exact` promises operands whose sums f32 holds without rounding."""
     squares = reference.sum_blocks(problem, views, _tap_squares if winograd else _squares)
     for index, sums in reference.sum_blocks(problem, views):
-        slack = np.zeros(()) if exact_sums else _sum_slack(problem, sums, next(squares)[1], winograd)
-        gain, terms = reference.epilogue_terms(problem, views, scalars, index, sums)
-        values = sum(terms[1:], terms[0])
-        if epilogue:
-            slack = slack * np.abs(gain)
-            if epilogue.batch_norm or not exact_sums:
-                slack = slack + EPILOGUE_FACTOR * UNIT_ROUNDOFF * sum(map(np.abs, terms))
-        slack = np.where(np.isfinite(slack), slack, 0)
-        if epilogue.activation:
-            values, slack = _activate(epilogue.activation, values, slack)
-        yield Expectation(index, values, slack)
+        slack = np.zeros(()) if exact else _sum_slack(problem, sums, next(squares)[1], winograd)
+        yield index, Bounded(sums, np.nan_to_num(slack, nan=0, posinf=0, copy=False))
+
+
+def through_epilogue(
+    epilogue: Epilogue, sums: Bounded, inputs: Mapping[str, Array], scalars: Mapping[str, float], exact: bool
+) -> Bounded:
+    """The result before it is rounded to its type. With `exact`, only batch norm, sigmoid and tanh round."""
+    if not epilogue:
+        return sums
+    gain, terms = reference.epilogue_terms(epilogue, sums.values, inputs, scalars)
+    slack = sums.slack * np.abs(gain)
+    if epilogue.batch_norm or not exact:
+        slack = slack + EPILOGUE_FACTOR * UNIT_ROUNDOFF * sum(map(np.abs, terms))
+    result = Bounded(sum(terms[1:], terms[0]), np.nan_to_num(slack, nan=0, posinf=0))
+    return _activate(epilogue.activation, *result) if epilogue.activation else result
 
 
 def half_spacing(magnitudes: Array, dtype: DType) -> Array:
@@ -97,11 +97,11 @@ def _largest_nearby(size: Array) -> Array:
     return size
 
 
-def _activate(name: str, values: Array, slack: Array) -> tuple[Array, Array]:
+def _activate(name: str, values: Array, slack: Array) -> Bounded:
     """Every activation is monotonic, so the ends of the interval bound it."""
     function = reference.ACTIVATIONS[name]
     result = function(values)
     slack = np.fmax(np.fmax(function(values + slack) - result, result - function(values - slack)), 0)
     if name != "relu":
         slack += EPILOGUE_FACTOR * UNIT_ROUNDOFF * np.abs(result) + _FLUSHED
-    return result, slack
+    return Bounded(result, slack)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import inf, prod
 
 import numpy as np
@@ -15,7 +16,7 @@ from miopen_ir.layout import Tensor
 from miopen_ir.problem import Problem
 from miopen_ir.reference import Array
 from miopen_ir.verification.arrays import bits, logical_view
-from miopen_ir.verification.bounds import Expectation, expectations, half_spacing
+from miopen_ir.verification.bounds import Bounded, bounded_sums, half_spacing, through_epilogue
 
 
 @dataclass(frozen=True)
@@ -62,32 +63,62 @@ def verify(
         return trespass
 
     winograd = (perf_config or "").startswith("winograd")
-    worst, wrong_count, first_wrong = (-1.0, 0.0, 0.0), 0, ""
-    for expected in expectations(problem, views, scalars or {}, winograd, exact):
-        got = actual[expected.index].astype(np.float64)
+    exact = problem.dtype.is_integer or (exact and not winograd)
+    tally = Tally()
+    for index, sums in bounded_sums(problem, views, winograd, exact):
+        inputs = reference.epilogue_inputs(problem, views, index)
+        expected = through_epilogue(problem.epilogue, sums, inputs, scalars or {}, exact)
+        got = actual[index].astype(np.float64)
         error, limit = _measure(got, expected, result.dtype)
         if written is not None:
             error = np.where(written, error, 0)
+        tally.add(result.name, dict(zip_longest(result.dims, index)), got, expected.values, error, limit)
+    return tally.verdict()
+
+
+class Tally:
+    """Gathers the errors of block after block into one verdict."""
+
+    def __init__(self) -> None:
+        self._worst = (-1.0, 0.0, 0.0)  # error over limit, error, limit
+        self._first_wrong = ""
+        self._wrong = self._seen = 0
+
+    def add(
+        self,
+        name: str,
+        block: Mapping[str, slice | None],
+        got: Array,
+        wanted: Array,
+        error: Array,
+        limit: Array,
+    ) -> None:
+        """`block` names each dimension, and gives the part of it that the arrays cover (None for all)."""
         ratio = error / np.maximum(limit, np.finfo(np.float64).tiny)
         at = np.unravel_index(ratio.argmax(), ratio.shape)
-        worst = max(worst, (float(ratio[at]), float(error[at]), float(limit[at])))
-        wrong = error > limit
-        if not first_wrong and wrong.any():
+        self._worst = max(self._worst, (float(ratio[at]), float(error[at]), float(limit[at])))
+        wrong = ~(error <= limit)
+        if not self._first_wrong and wrong.any():
             at = np.unravel_index(wrong.argmax(), wrong.shape)
-            starts = [part.start for part in expected.index] + [0] * len(at)
-            place = ", ".join(f"{dim}={start + i}" for dim, start, i in zip(result.dims, starts, at))
-            first_wrong = (
-                f"{result.name}[{place}] is {got[at]:.10g}, but the reference has "
-                f"{expected.values[at]:.10g} (limit {limit[at]:.3g})"
+            place = ", ".join(
+                f"{dim}={i + (part.start if part else 0)}" for (dim, part), i in zip(block.items(), at)
             )
-        wrong_count += int(np.count_nonzero(wrong))
-    if wrong_count:
-        return Verdict(False, *worst[1:], f"{first_wrong}; {wrong_count} of {actual.size} elements are wrong")
-    return Verdict(True, *worst[1:])
+            self._first_wrong = (
+                f"{name}[{place}] is {got[at]:.10g}, "
+                f"but the reference has {wanted[at]:.10g} (limit {limit[at]:.3g})"
+            )
+        self._wrong += int(np.count_nonzero(wrong))
+        self._seen += wrong.size
+
+    def verdict(self) -> Verdict:
+        message = (
+            f"{self._first_wrong}; {self._wrong} of {self._seen} elements are wrong" if self._wrong else ""
+        )
+        return Verdict(not self._wrong, *self._worst[1:], message)
 
 
-def _measure(got: Array, expected: Expectation, dtype: DType) -> tuple[Array, Array]:
-    """Each element's error and limit. Neither is ever NaN, which would pass a comparison."""
+def _measure(got: Array, expected: Bounded, dtype: DType) -> tuple[Array, Array]:
+    """Each element's error and limit."""
     if dtype.is_integer:
         return np.abs(got - expected.values), np.zeros(got.shape)
     values = reference.saturate(expected.values, dtype)

@@ -60,5 +60,9 @@ def run_and_verify(
     for _ in range(repeat - 1):
         times.append(executable.run(before | {name: before[name].copy()}, TEST_SCALARS))
     verdict = verify(problem, before, after, TEST_SCALARS, function.perf_config, integers) if check else None
-    flops = problem.flops if reference.written_pixels(problem) is None else 0  # a phase does only a part
-    return FunctionReport(function.name, verdict, min(times), flops)
+    return FunctionReport(function.name, verdict, min(times), counted_flops(problem))
+
+
+def counted_flops(problem: Problem) -> int:
+    """Zero for one phase of backward data, which does only a part of the problem's work."""
+    return problem.flops if reference.written_pixels(problem) is None else 0
