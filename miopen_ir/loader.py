@@ -31,7 +31,7 @@ def load_problem(
     problem: Problem, options: Options = _DEFAULT_OPTIONS, device: DeviceSpec = None
 ) -> Executable:
     """The problem, compiled and built for a device. One that cannot fit is refused first."""
-    opened = runtime.open_device(device)
+    opened = runtime.open_device(device, prove=False)
     opened.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
     return _load(problem, *_settle(problem, replace(options, device=opened.target)), opened)
 
@@ -52,14 +52,16 @@ def _settle(problem: Problem, options: Options) -> tuple[Options, str | None]:
 
 @lru_cache(maxsize=1024)
 def _load(problem: Problem, options: Options, tuned: str | None, device: Device) -> Executable:
-    return device.load(_program(problem, options, tuned))
+    return device.load(_program(problem, options, tuned, device))
 
 
-def _program(problem: Problem, options: Options, tuned: str | None) -> Program:
+def _program(problem: Problem, options: Options, tuned: str | None, device: Device | None = None) -> Program:
     key = "\n".join(["program", compiler_fingerprint(), problem_to_text(problem), repr(options), repr(tuned)])
     if (stored := read_entry(key)) is not None:
         source, plan = json.loads(stored)
         return Program(source, Plan.from_json(plan))
+    if device is not None:
+        device.expect_build(key)
     from miopen_ir.compiler import compile_problem
 
     program = compile_problem(problem, replace(options, lookup=(lambda *_: tuned) if tuned else None))

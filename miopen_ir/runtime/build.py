@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import tempfile
+import threading
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -16,15 +17,37 @@ from miopen_ir.runtime.opencl import cl
 # `cl.Program` would add a cache that fails in a read-only home, and turn a driver's remarks into warnings.
 BuiltProgram = cl._cl._Program
 
+WHAT_TO_INSTALL = (
+    "install your GPU's OpenCL driver, or PoCL for the CPU: `apt install pocl-opencl-icd`, "
+    "`conda install -c conda-forge pocl`, or with no root `pip install 'miopen-ir[pocl]'`"
+)
 _TRIAL_SOURCE = "kernel void trial(global int *answer) { answer[0] = 42; }"
+
+_compiler_started = False
 
 
 @lru_cache(maxsize=64)
 def build_program(context: cl.Context, device: cl.Device, source: str, options: str) -> BuiltProgram:
     program, log = _build(context, device, source, options)
-    if log is not None:
-        raise DeviceError(f"{device.name.strip()} cannot build the kernel; {_save_source(source)}\n{log}")
-    return program
+    if log is None:
+        return program
+    name = device.name.strip()
+    if failure := trial_failure(context, device):
+        raise DeviceError(f"{name} cannot build even a trial kernel ({failure}); {WHAT_TO_INSTALL}")
+    raise DeviceError(f"{name} cannot build the kernel; {_save_source(source)}\n{log}")
+
+
+def start_compiler(context: cl.Context, device: cl.Device, purpose: str) -> None:
+    """Has PoCL load its compiler in the background, which takes over a second once in each process.
+
+    Only a build that misses PoCL's own cache does that. The kernel is named after its `purpose`, so it is
+    in that cache when the real kernel is, and the second is then not spent at all.
+    """
+    global _compiler_started
+    if not _compiler_started and "Portable" in device.platform.name and device.max_compute_units > 1:
+        _compiler_started = True
+        source = f"kernel void start_{_digest(purpose)}(void) {{}}"
+        threading.Thread(target=_build, args=(context, device, source, ""), name="miopen-ir start").start()
 
 
 def trial_failure(context: cl.Context, device: cl.Device) -> str | None:
@@ -47,6 +70,10 @@ def trial_failure(context: cl.Context, device: cl.Device) -> str | None:
     return None
 
 
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
 def _identity(device: cl.Device) -> str:
     return f"{device.platform.version} {device.name} {device.driver_version}"
 
@@ -67,7 +94,7 @@ def _build(
 
 
 def _save_source(source: str) -> str:
-    name = f"failed-{hashlib.sha256(source.encode()).hexdigest()[:12]}"
+    name = f"failed-{_digest(source)}"
     with suppress(OSError):
         cache_dir().mkdir(parents=True, exist_ok=True)
         path = cache_dir() / f"{name}.cl"

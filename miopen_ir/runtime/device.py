@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from miopen_ir.errors import ArgumentError, DeviceError
 from miopen_ir.plan import Program
-from miopen_ir.runtime.build import build_program
+from miopen_ir.runtime.build import build_program, start_compiler
 from miopen_ir.runtime.environment import refuse_after_fork
 from miopen_ir.runtime.executable import Executable
 from miopen_ir.runtime.opencl import cl
@@ -50,6 +50,10 @@ class Device:
         self.check_fits({buffer.name: buffer.nbytes for buffer in functions[function].buffers})
         built = build_program(self.context, self._device, program.source, program.plan.build_options)
         return Executable(self, built, functions[function])
+
+    def expect_build(self, purpose: str) -> None:
+        """Lets the driver get ready while the passes run. `purpose` is any text that names the kernel."""
+        start_compiler(self.context, self._device, purpose)
 
     def check_fits(self, sizes: Mapping[str, int]) -> None:
         """Refuses buffers of these sizes, in bytes by name, if the device cannot hold them."""

@@ -9,24 +9,20 @@ from contextlib import suppress
 from functools import cache, lru_cache
 
 from miopen_ir.errors import ArgumentError, DeviceError
-from miopen_ir.runtime.build import trial_failure
+from miopen_ir.runtime.build import WHAT_TO_INSTALL, trial_failure
 from miopen_ir.runtime.device import Device, DeviceSpec
 from miopen_ir.runtime.environment import driver_environment, note_started, refuse_after_fork
 from miopen_ir.runtime.opencl import cl
 
-_WHAT_TO_INSTALL = (
-    "install your GPU's OpenCL driver, or PoCL for the CPU: `apt install pocl-opencl-icd`, "
-    "`conda install -c conda-forge pocl`, or with no root `pip install 'miopen-ir[pocl]'`"
-)
-
 _lock = threading.RLock()
 
 
-def open_device(spec: DeviceSpec = None) -> Device:
+def open_device(spec: DeviceSpec = None, *, prove: bool = True) -> Device:
     """The device that `spec` names, or else `PYOPENCL_CTX` does, or else the best one that can build.
 
     `spec` is `PLATFORM[:DEVICE]`, each a number or part of a name, or a PyOpenCL device, context or queue.
-    The same device comes back for the same `spec`, with the kernels that it has built.
+    The same device comes back for the same `spec`, with the kernels that it has built. Without `prove`,
+    a trial build is spent only on choosing among several devices.
     """
     refuse_after_fork()
     if isinstance(spec, Device):
@@ -41,7 +37,7 @@ def open_device(spec: DeviceSpec = None) -> Device:
     with _lock:
         note_started()
         try:
-            return _by_name(str(spec)) if isinstance(spec, str | int) else _by_object(spec)
+            return _by_name(str(spec), prove) if isinstance(spec, str | int) else _by_object(spec)
         except cl.Error as error:
             raise DeviceError(f"cannot open the OpenCL device: {error}") from None
 
@@ -72,9 +68,9 @@ def _platforms() -> list[tuple[cl.Platform, list[cl.Device]]]:
 
 
 @cache
-def _by_name(spec: str) -> Device:
+def _by_name(spec: str, prove: bool) -> Device:
     if not any(devices for _, devices in _platforms()):
-        raise DeviceError(f"no OpenCL device found; {_WHAT_TO_INSTALL}")
+        raise DeviceError(f"no OpenCL device found; {WHAT_TO_INSTALL}")
     candidates = _matching(spec)
     if not candidates:
         raise DeviceError(f"no OpenCL device matches '{spec}'; there are: {'; '.join(list_devices())}")
@@ -82,13 +78,13 @@ def _by_name(spec: str) -> Device:
     for candidate in sorted(candidates, key=_preference):
         try:
             device = _by_object(candidate)
-            failure = trial_failure(device.context, candidate)
+            failure = trial_failure(device.context, candidate) if prove or len(candidates) > 1 else None
         except cl.Error as error:
             failure = str(error)
         if failure is None:
             return device
         failures.append(f"{candidate.name.strip()}: {failure}")
-    raise DeviceError(f"no OpenCL device can build a kernel ({'; '.join(failures)}); {_WHAT_TO_INSTALL}")
+    raise DeviceError(f"no OpenCL device can build a kernel ({'; '.join(failures)}); {WHAT_TO_INSTALL}")
 
 
 def _matching(spec: str) -> list[cl.Device]:

@@ -130,11 +130,14 @@ def test_devices_are_chosen_by_number_name_or_object(device):
 def test_a_device_that_cannot_build_is_reported_with_what_to_install(tmp_path):
     code = """
         import miopen_ir.runtime
-        try: miopen_ir.runtime.open_device()
-        except miopen_ir.DeviceError as error: print(error)
+        import numpy as np
+        a = np.ones((2, 2), "f")
+        for attempt in (miopen_ir.runtime.open_device, lambda: miopen_ir.gemm(a, a)):
+            try: attempt()
+            except miopen_ir.DeviceError as error: print(error)
     """
     done = python(code, MIOPEN_IR_CACHE_DIR=tmp_path, PYOPENCL_BUILD_OPTIONS="-no-such-option")
-    assert re.match("no OpenCL device can build a kernel .*pocl", done.stdout)
+    assert len(re.findall("build .*a.* kernel .*; install .*pocl", done.stdout)) == 2
 
 
 def test_with_no_driver_the_message_says_what_to_install(tmp_path):
