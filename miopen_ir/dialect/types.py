@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
@@ -18,6 +19,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dtypes import DType
 from miopen_ir.layout import packed_strides
+
+Item = TypeVar("Item", bound=Attribute)
 
 INDEX = builtin.IndexType()
 ELEMENT_TYPES: dict[DType, Attribute] = {
@@ -112,17 +115,15 @@ def get_string(op: Operation, name: str) -> str | None:
 
 
 def get_ints(op: Operation, name: str) -> list[int]:
-    return [
-        item.value.data for item in _items(op, name, IntegerAttr, "integers") if isinstance(item, IntegerAttr)
-    ]
+    return [item.value.data for item in list_of(op.attributes, name, IntegerAttr, "integers")]
 
 
 def get_strings(op: Operation, name: str) -> list[str]:
-    return [item.data for item in _items(op, name, StringAttr, "strings") if isinstance(item, StringAttr)]
+    return [item.data for item in list_of(op.attributes, name, StringAttr, "strings")]
 
 
-def _items(op: Operation, name: str, kind: type[Attribute], plural: str) -> Sequence[Attribute]:
-    found = op.attributes.get(name, ArrayAttr([]))
+def list_of(attributes: Mapping[str, Attribute], name: str, kind: type[Item], plural: str) -> Sequence[Item]:
+    found = attributes.get(name, ArrayAttr([]))
     if not isinstance(found, ArrayAttr) or not all(isinstance(item, kind) for item in found.data):
         raise VerifyException(f"'{name}' must be a list of {plural}, but is {found}")
     return tuple(found.data)

@@ -1,0 +1,189 @@
+"""From text to verified IR, in which every op knows its line and column."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from difflib import get_close_matches
+from math import prod
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    FileLineColLoc,
+    IntAttr,
+    IntegerType,
+    LocationAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from miopen_ir.dialect.registry import make_context
+from miopen_ir.problem import MAX_ELEMENTS, MAX_EXTENT
+from miopen_ir.syntax import limits, upstream
+from miopen_ir.syntax.lexer import Lexer, check_nesting
+from miopen_ir.syntax.source import Diagnostic, Source, SourceError
+from miopen_ir.syntax.verifier import describe, find_errors
+
+
+def _show(diagnostic: Diagnostic) -> None:
+    print(diagnostic, file=sys.stderr)
+
+
+def parse_module(
+    source: Source | str, context: Context | None = None, on_remark: Callable[[Diagnostic], None] = _show
+) -> ModuleOp:
+    """Reads any spelling, at any level, and verifies it. Raises `SourceError`."""
+    source = Source(source) if isinstance(source, str) else source
+    try:
+        module = _ModuleParser(context or make_context(), source, on_remark).parse_file()
+    except ParseError as error:
+        offset = min(error.span.start, len(source.text.rstrip()))
+        raise SourceError(source.diagnostic(*source.place(offset), error.msg)) from None
+    if errors := find_errors(module):
+        raise SourceError(*(source.at_op(error.op, str(error)) for error in errors))
+    return module
+
+
+class _ModuleParser(Parser):
+    def __init__(self, context: Context, source: Source, on_remark: Callable[[Diagnostic], None]) -> None:
+        super().__init__(context, "")
+        text = Input(source.text, source.name)
+        check_nesting(text)
+        # With `func` on the stack, 2021's `func @f` and a bare `return` parse.
+        self._parser_state = ParserState(Lexer(text), ["builtin", "func"])
+        self._source, self._file, self._on_remark = source, StringAttr(source.name), on_remark
+        self._undefined: dict[str, Span] = {}
+        self._alias_lengths: dict[str, int] = {}
+        self._expansion = 0
+
+    def parse_file(self) -> ModuleOp:
+        ops = []
+        try:
+            while (kind := self._current_token.kind) != MLIRTokenKind.EOF:
+                if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
+                    self._define_alias()
+                else:
+                    ops.append(
+                        self.expect(self.parse_optional_operation, "expected an operation or an alias")
+                    )
+        except (ParseError, MemoryError):
+            raise
+        except Exception as error:  # xDSL's own parsers assert on what they are given
+            self.raise_error(describe(error))
+        for name in self.forward_ssa_references:
+            self.raise_error(f"use of undefined value '%{name}'", self._undefined[name])
+        return ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        bound = self._parse_op_result_list()
+        line, column = self._source.place(self.pos)
+        op = self._parse_unbound_operation()
+        op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        if upstream.wants_matrix_instructions(op):
+            self._on_remark(self._source.at_op(op, upstream.MATRIX_REMARK, "remark"))
+        names = sum(count for _, count in bound)
+        if bound and names != len(op.results):
+            self.raise_error(f"{op.name} has {len(op.results)} results, but {names} are named", start)
+        results = list(op.results)
+        for span, count in bound:
+            self._register_ssa_definition(span.text[1:], results[:count], span)
+            del results[:count]
+        return op
+
+    def _parse_unbound_operation(self) -> Operation:
+        start = self.pos
+        bare = self.parse_optional_identifier()
+        name = bare or self.expect(self.parse_optional_str_literal, "expected the name of an operation")
+        op_type = self._op_type(name, start)
+        self._parser_state.dialect_stack.append(op_type.dialect_name())
+        try:
+            if bare:
+                op = upstream.parse_old_form(self, op_type) or op_type.parse(self)
+                self.parse_optional_location()
+            else:
+                op = self._parse_generic_operation(op_type)
+            op = upstream.modernize(op, name)
+        except (ParseError, MemoryError):
+            raise
+        except Exception as error:
+            self.raise_error(describe(error), start)
+        self._parser_state.dialect_stack.pop()
+        return op
+
+    def _op_type(self, name: str, start: int) -> type[Operation]:
+        stack = self._parser_state.dialect_stack
+        found = self.ctx.get_optional_op(upstream.OP_NAMES.get(name, name), dialect_stack=stack)
+        if found is None:
+            close = get_close_matches(name[:100], [op.name for op in self.ctx.loaded_ops], n=1)
+            self.raise_error(
+                f"unknown operation '{name}'" + (f"; did you mean '{close[0]}'?" if close else ""), start
+            )
+        return found
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: AttributeInvT) -> SSAValue[AttributeInvT]:
+        if operand.operand_name not in self.ssa_values:
+            self._undefined.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        """Skips it: errors point into this file, and `loc(#loc3)` comes before its alias."""
+        if self._current_token.text != "loc":
+            return None
+        self._consume_token()
+        self.parse_punctuation("(")
+        depth = 1
+        while depth:
+            if self._current_token.kind == MLIRTokenKind.EOF:
+                self.raise_error("this location is never closed")
+            depth += {"(": 1, ")": -1}.get(self._consume_token().text, 0)
+        return UNKNOWN_LOC
+
+    def _define_alias(self) -> None:
+        name, start, before = self._current_token.text, self.pos, self._expansion
+        self._parse_alias_def()  # type: ignore[no-untyped-call]
+        self._alias_lengths[name] = self.pos - start + self._expansion - before
+
+    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
+        name = attr_or_dialect_name
+        # Aliases of aliases can double in size with every line.
+        self._expansion += self._alias_lengths.get(("!" if is_type else "#") + name, 0)
+        allowed = limits.MAX_ALIAS_EXPANSION + 16 * len(self._source.text)
+        if self._expansion > allowed:
+            self.raise_error(f"the aliases expand to more than the limit of {allowed} characters")
+        parse: Callable[[str, Any], Attribute] = super()._parse_extended_type_or_attribute
+        return parse(upstream.ATTRIBUTE_NAMES.get(name, name), is_type)
+
+    def _parse_optional_builtin_type(self) -> TypeAttribute | None:
+        start = self.pos
+        found = super()._parse_optional_builtin_type()
+        if excess := _excess(found):
+            self.raise_error(excess, start)
+        return found
+
+
+def _excess(of: Attribute | None) -> str | None:
+    """The limit that a type exceeds."""
+    if isinstance(of, IntegerType) and of.bitwidth > limits.MAX_INTEGER_BITS:
+        return f"{of} exceeds the limit of {limits.MAX_INTEGER_BITS} bits"
+    if not isinstance(of, MemRefType | VectorType | TensorType):
+        return None
+    shape = of.get_shape()
+    elements = MAX_ELEMENTS if isinstance(of, MemRefType) else limits.MAX_CONSTANT_ELEMENTS
+    if len(shape) > limits.MAX_RANK:
+        return f"{len(shape)} dimensions exceed the limit of {limits.MAX_RANK}"
+    if max(shape, default=0) > MAX_EXTENT:
+        return f"the extent {max(shape)} exceeds the limit of {MAX_EXTENT}"
+    if prod(max(size, 1) for size in shape) > elements:
+        return f"{of} exceeds the limit of {elements} elements"
+    return None

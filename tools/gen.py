@@ -1,0 +1,135 @@
+"""miopen-gen: from a convolution's config to IR, or to a kernel."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+from xdsl.dialects.builtin import BoolAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.build import build_module
+from miopen_ir.files import write_whole
+from miopen_ir.options import Options
+from miopen_ir.problem import Problem
+from miopen_ir.syntax.upstream import MATRIX_ATTRIBUTE, MATRIX_REMARK
+from miopen_ir.target import DEFAULT_ARCH, choose_target
+from miopen_ir.tools import output
+from miopen_ir.tools.cli import FAILURE, run_tool
+from miopen_ir.tools.gen_flags import UsageError, add_problem_flags, problem_from_flags
+from miopen_ir.tools.llvm_flags import LlvmStyleParser
+
+_EXAMPLE = """
+    miopen-gen -p -t f16
+    miopen-gen --batchsize 8 --in_channels 3 --out_channels 64 --in_h 32 --in_w 32 --fil_h 3 --fil_w 3 -pv
+    miopen-gen --conv-config 'conv -n 8 -c 3 -H 32 -W 32 -k 64 -y 3 -x 3 -F 1' --arch cpu --emit=opencl
+"""
+
+
+def _make_parser() -> tuple[LlvmStyleParser, list[str]]:
+    parser = LlvmStyleParser(
+        "miopen-gen",
+        "Prints a convolution as IR, as OpenCL or as a launch plan. Every flag takes one dash or two.",
+        _EXAMPLE,
+        usage="miopen-gen [flags]",
+    )
+    parser.add_argument(
+        "--conv-config", metavar="STRING", help="MIOpen's `--key value` string, or a MIOpenDriver command"
+    )
+    parser.add_argument("--kernel_name", metavar="NAME", help="the function's name")
+    parser.add_switch("-c", help="lower to the flat level")
+    parser.add_switch("-pv", help="run on the device and verify, in place of printing")
+    parser.add_switch("-x2", help="ask for AMD's matrix instructions; the general schedule is used")
+    problem_flags = add_problem_flags(parser)
+    output.add_compiler_flags(parser)
+    output.add_output_flags(parser)
+    return parser, problem_flags
+
+
+def read_request(words: Sequence[str]) -> tuple[argparse.Namespace, list[Problem], Options]:
+    """The parsed flags, the problems that they describe, and how to compile them."""
+    parser, problem_flags = _make_parser()
+    arguments = parser.parse(words)
+    try:
+        config = shlex.split(arguments.conv_config or "")
+    except ValueError as error:
+        parser.error(f"cannot split --conv-config into words: {str(error).lower()}")
+    if config and not config[0].startswith("-"):
+        given = vars(arguments)
+        if stray := [name for name in problem_flags if given[name] is not None and given[name] is not False]:
+            parser.error(f"the driver command already describes the problem: drop the flag for '{stray[0]}'")
+        return arguments, *_read_driver_command(config, output.compiler_options(arguments))
+    arguments = parser.parse([*config, *words])
+    try:
+        return arguments, [problem_from_flags(arguments)], output.compiler_options(arguments)
+    except UsageError as error:
+        parser.error(str(error))
+
+
+def _read_driver_command(words: list[str], options: Options) -> tuple[list[Problem], Options]:
+    from miopen_ir.workloads import parse_command
+
+    command = parse_command(words)
+    for warning in command.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    typed = {
+        item.name: value for item in fields(options) if (value := getattr(options, item.name)) != item.default
+    }
+    return command.problems, replace(command.options, **typed)
+
+
+def _build(problems: list[Problem], options: Options, arguments: argparse.Namespace) -> ModuleOp:
+    attributes: dict[str, Attribute] = {
+        "arch": StringAttr(options.arch or DEFAULT_ARCH),
+        "num_cu": types.i32(choose_target(options.arch, options.num_cu, None).compute_units),
+    }
+    if options.perf_config:
+        attributes["perf_config"] = StringAttr(options.perf_config)
+    if arguments.x2:
+        attributes[MATRIX_ATTRIBUTE] = BoolAttr.from_bool(True)
+        print(f"remark: {MATRIX_REMARK}", file=sys.stderr)
+    functions = []
+    for index, problem in enumerate(problems):
+        name = (arguments.kernel_name or "") and arguments.kernel_name + f"_{index}" * (len(problems) > 1)
+        (function,) = build_module(problem, attributes, name).ops
+        function.detach()
+        functions.append(function)
+    return ModuleOp(functions)
+
+
+def _run(words: Sequence[str]) -> int:
+    arguments, problems, options = read_request(words)
+    module = _build(problems, options, arguments)
+    if arguments.pv:
+        from miopen_ir.runtime import open_device
+
+        options = replace(options, device=open_device().target)
+    if arguments.c or arguments.emit != "mlir":
+        from miopen_ir.passes.pipeline import lower
+
+        lower(module, options)
+    if not arguments.pv or arguments.output != "-":
+        write_whole(arguments.output, output.render(module, arguments))
+    return _run_and_verify(module, options) if arguments.pv else 0
+
+
+def _run_and_verify(module: ModuleOp, options: Options) -> int:
+    from miopen_ir.verification.modules import check_module
+
+    status = 0
+    for report in check_module(module, options):
+        print(report)
+        status = status if report.ok else FAILURE
+    return status
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    return run_tool(lambda: _run(sys.argv[1:] if words is None else words))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,71 @@
+"""What miopen-opt and miopen-gen share: the flags that steer the compiler, and what they write."""
+
+from __future__ import annotations
+
+import argparse
+
+from xdsl.dialects.builtin import ModuleOp
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.options import Options
+from miopen_ir.params import parse_perf_config
+from miopen_ir.syntax import print_module
+from miopen_ir.target import choose_target
+from miopen_ir.tools.llvm_flags import LlvmStyleParser
+
+
+def add_compiler_flags(parser: LlvmStyleParser) -> None:
+    group = parser.add_argument_group("compiling")
+    group.add_argument("--arch", help="cpu, cpu:avx512 and the like, gpu, or a chip such as gfx906 or sm_90")
+    group.add_argument("--num_cu", type=int, metavar="N", help="compute units")
+    group.add_argument("--perf_config", metavar="TILES", help="the tile parameters, in place of the default")
+    group.add_argument("--workspace_limit", type=int, metavar="BYTES", help="the most scratch memory to use")
+    parser.add_switch("--winograd", default=True, group=group, help="--winograd=false rules Winograd out")
+
+
+def compiler_options(arguments: argparse.Namespace) -> Options:
+    """Checked at once, so that a mistake on the command line is not blamed on the IR."""
+    choose_target(arguments.arch or None, arguments.num_cu, None)
+    if (arguments.workspace_limit or 0) < 0:
+        raise ArgumentError(f"--workspace_limit must not be negative, but is {arguments.workspace_limit}")
+    if arguments.perf_config:
+        parse_perf_config(arguments.perf_config)
+    return Options(
+        arch=arguments.arch or None,
+        num_cu=arguments.num_cu,
+        perf_config=arguments.perf_config or None,
+        workspace_limit=arguments.workspace_limit,
+        winograd=arguments.winograd,
+    )
+
+
+def add_output_flags(parser: LlvmStyleParser) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument("-o", dest="output", default="-", metavar="FILE", help="in place of standard output")
+    group.add_argument(
+        "--emit",
+        choices=("mlir", "opencl", "plan"),
+        default="mlir",
+        help="opencl and plan first run the passes that remain",
+    )
+    group.add_argument(
+        "--syntax",
+        choices=("compact", "2021"),
+        default="compact",
+        help="how transforms and gridwise_gemm are printed",
+    )
+    parser.add_switch("--mlir-print-op-generic", group=group, help="print every op in the generic form")
+
+
+def print_ir(module: ModuleOp, arguments: argparse.Namespace) -> str:
+    return print_module(module, arguments.syntax, arguments.mlir_print_op_generic)
+
+
+def render(module: ModuleOp, arguments: argparse.Namespace) -> str:
+    """For anything but IR, `module` must be at the flat level."""
+    if arguments.emit == "mlir":
+        return print_ir(module, arguments)
+    from miopen_ir.codegen import emit_program
+
+    program = emit_program(module)
+    return program.source if arguments.emit == "opencl" else program.plan.to_json()
