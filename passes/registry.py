@@ -207,7 +207,7 @@ def summary(kind: type[ModulePass]) -> str:
 
 def describe_crash(error: Exception, file: str | None = None) -> str:
     """One line in place of a traceback. It names the deepest frame, within `file` if that has one."""
-    frames = traceback.extract_tb(error.__traceback__)
+    frames = list(traceback.extract_tb(error.__traceback__))
     frames = [frame for frame in frames if file and Path(frame.filename) == Path(file).absolute()] or frames
     place = "" if isinstance(error, SyntaxError) else f" ({frames[-1].filename}, line {frames[-1].lineno})"
     return f"{type(error).__name__}{': ' * bool(str(error))}{error}{place}"
@@ -221,7 +221,9 @@ def _instantiate(kind: type[ModulePass], values: dict[str, Any], options: Option
     hints = get_type_hints(kind)
     for item in fields(kind):
         if hints[item.name] is Options:
-            values = values | {item.name: options}
+            # --arch and its like beat a pass's option of the same name.
+            typed = {name: getattr(options, name) for name in values if getattr(options, name, None)}
+            values = values | typed | {item.name: options}
         elif item.init and item.name not in values and item.default is item.default_factory is MISSING:
             raise ArgumentError(f"-{kind.name} needs the option '{item.name.replace('_', '-')}'")
     return kind(**values)

@@ -95,9 +95,7 @@ def _build(problems: list[Problem], options: Options, arguments: argparse.Namesp
     functions = []
     for index, problem in enumerate(problems):
         name = (arguments.kernel_name or "") and arguments.kernel_name + f"_{index}" * (len(problems) > 1)
-        (function,) = build_module(problem, attributes, name).ops
-        function.detach()
-        functions.append(function)
+        functions += [function.clone() for function in build_module(problem, attributes, name).ops]
     return ModuleOp(functions)
 
 

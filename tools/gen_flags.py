@@ -16,6 +16,7 @@ _PREFIXES = {"filter": "fil", "input": "in", "output": "out"}
 _DIRECTIONS = dict(zip(("", "_bwd_data", "_bwd_weight", "_bwd_bias"), Direction))
 _POPULATED = {"batchsize": 128, "in_channels": 8, "out_channels": 128}
 _POPULATED |= {f"in_{axis}": 32 for axis in "dhw"} | {f"fil_{axis}": 3 for axis in "dhw"}
+_EPILOGUE = ("alpha", "beta", "bias", "batch_norm", "activation")
 _PER_AXIS = {
     "in_{}": "the input's size",
     "fil_{}": "the filter's size",
@@ -117,9 +118,7 @@ def problem_from_flags(arguments: argparse.Namespace) -> ConvProblem:
         dtype=DType.parse(flags.get("type") or flags.get(read) or flags.get("in_type") or "f32"),
         flip=arguments.flip,
         transposed=arguments.transposed,
-        epilogue=Epilogue(
-            **{name: flags.get(name) for name in ("alpha", "beta", "bias", "batch_norm", "activation")}
-        ),  # type: ignore[arg-type]
+        epilogue=Epilogue(**{name: getattr(arguments, name) for name in _EPILOGUE}),
         gemm_id=phase,
         **per_tensor,
     )

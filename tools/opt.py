@@ -93,11 +93,11 @@ def _as_pass(word: str) -> tuple[str, str]:
 def _passes(registry: PassRegistry, arguments: argparse.Namespace, options: Options) -> list[ModulePass]:
     passes = []
     for item in arguments.passes or ():
-        passes += (
-            registry.parse_pipeline(item, options)
-            if isinstance(item, str)
-            else [registry.create(*item, options)]
-        )
+        if isinstance(item, str):
+            passes += registry.parse_pipeline(item, options)
+        else:
+            name, settings = item
+            passes.append(registry.create(name, settings, options))
     return passes + [KernelPipeline(options=options)] * (arguments.emit != "mlir")
 
 

@@ -21,9 +21,8 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.params import GpuParams, make_params
 
 # `rock.gemm` is left out on purpose: its A is M x K, so reading it as `miopen.gemm` would be wrong.
-OP_NAMES = {
-    op.name.replace("miopen", "rock"): op.name for op in (*CONV_OPS.values(), TransformOp, GridwiseGemmOp)
-}
+_ROCK_OPS: list[type[Operation]] = [*CONV_OPS.values(), TransformOp, GridwiseGemmOp]
+OP_NAMES = {op.name.replace("miopen", "rock"): op.name for op in _ROCK_OPS}
 _RANKLESS = {
     f"{dialect}.conv{suffix}": f"miopen.conv2d{suffix}"
     for dialect in ("miopen", "rock")
