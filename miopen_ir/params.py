@@ -71,11 +71,18 @@ class CpuParams(_Params):
     """One item owns a block of C. It packs panels, and runs register tiles of `rows` by `vectors` over them.
 
     Vectors run along the axis `vector`. The operand with that axis is the wide one; the other one is
-    broadcast. `prepack` names an operand that a launch of its own packs beforehand.
+    broadcast. `a` and `b` are read in place (`direct`), packed block by block (`pack`), or packed whole by
+    a launch of their own (`prepack`). `c` is written straight from registers (`direct`), or by way of a
+    buffer for each `tile` or for the `block`; several slabs of K always need the last.
     """
 
     kind = "cpu"
-    choices: ClassVar = _Params.choices | {"vector": ("m", "n"), "prepack": ("none", "a", "b")}
+    choices: ClassVar = _Params.choices | {
+        "vector": ("m", "n"),
+        "a": ("pack", "direct", "prepack"),
+        "b": ("pack", "direct", "prepack"),
+        "c": ("tile", "direct", "block"),
+    }
     lanes: int
     vector: str = "n"
     rows: int
@@ -84,11 +91,17 @@ class CpuParams(_Params):
     n_per_block: int
     k_per_block: int
     split_k: int = 1
-    prepack: str = "none"
+    a: str = "pack"
+    b: str = "pack"
+    c: str = "tile"
 
     def _check(self) -> None:
         self._require(self.rows * self.vectors <= MAX_UNROLLED, f"rows * vectors exceeds {MAX_UNROLLED}")
         self._require(self.width % self.lanes == 0, f"lanes must divide {self.vector}_per_block")
+
+    @property
+    def block_size(self) -> int:
+        return 1
 
     @property
     def width(self) -> int:
@@ -105,16 +118,18 @@ class DirectParams(_Params):
     """For GEMMs with too little reuse to repay staging: each item reads its tile's operands in place.
 
     A tile is `g` by `m` by `n`, and vectors run along the axis `vector`. An item computes `repeat` tiles.
+    With `unroll` = 1, no loop over k is left.
     """
 
     kind = "direct"
-    choices: ClassVar = _Params.choices | {"vector": ("g", "m", "n", "k")}
+    choices: ClassVar = _Params.choices | {"vector": ("g", "m", "n", "k"), "unroll": (0, 1)}
     lanes: int
     vector: str
     g: int = 1
     m: int = 1
     n: int = 1
     repeat: int = 1
+    unroll: int = 0
     block_size: int = 1
     split_k: int = 1
 

@@ -6,7 +6,7 @@ Arithmetic and loops are `arith`, `vector` and `scf`. The ops here are what thos
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -20,7 +20,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    AnyAttr,
     IRDLOperation,
+    VarConstraint,
     attr_def,
     irdl_op_definition,
     operand_def,
@@ -353,3 +355,29 @@ class ShuffleOp(IRDLOperation):
             raise VerifyException(
                 f"the picks {picks} must be {lanes_of(self.result)} of the {available} lanes"
             )
+
+
+@irdl_op_definition
+class SelectOp(IRDLOperation):
+    """Takes each lane from `chosen` where the condition holds, and from `other` elsewhere.
+
+    %y = miopen.select %mask, %x, %zero : vector<8xi1>, vector<8xf32>
+    """
+
+    name = "miopen.select"
+    VALUE: ClassVar = VarConstraint("VALUE", AnyAttr())
+    condition = operand_def()
+    chosen = operand_def(VALUE)
+    other = operand_def(VALUE)
+    result = result_def(VALUE)
+    traits = traits_def(Pure())
+    assembly_format = "$condition `,` $chosen `,` $other attr-dict `:` type($condition) `,` type($result)"
+
+    def __init__(self, condition: SSAValue, chosen: SSAValue, other: SSAValue) -> None:
+        super().__init__(operands=[condition, chosen, other], result_types=[chosen.type])
+
+    def verify_(self) -> None:
+        if self.condition.type not in (i1, with_lanes(i1, lanes_of(self.result))):
+            raise VerifyException(f"the condition must be i1, or one i1 for each lane: {self.condition.type}")
+        if dtype_of(self.result) is not dtype_of(self.result).accumulator:
+            raise VerifyException(f"select takes f32 or i32, not {self.result.type}")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.types import get_strings
@@ -32,3 +33,16 @@ def argument_names(function: FuncOp) -> list[str]:
             f"'buffers' must name each of the {count} arguments differently, but is {names}"
         )
     return names
+
+
+def filter_argument(function: FuncOp) -> SSAValue | None:
+    return dict(zip(argument_names(function), function.body.blocks[0].args)).get("filter")
+
+
+def enclosing_function(op: Operation) -> FuncOp:
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, FuncOp):
+        parent = parent.parent_op()
+    if parent is None:
+        raise VerifyException(f"{op.name} belongs inside a function")
+    return parent

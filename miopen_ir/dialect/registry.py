@@ -30,6 +30,7 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
         flat.InRangeOp,
         flat.ConvertOp,
         flat.MathOp,
+        flat.SelectOp,
         flat.LanesOp,
     ],
 }

@@ -1,0 +1,58 @@
+"""-miopen-affix-params: chooses the schedule and its tiles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block
+
+from miopen_ir.dialect.conv import ConvOp
+from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp
+from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.views import buffer_of
+from miopen_ir.options import Options
+from miopen_ir.passes.conv_to_gemm import lower_convolution, record_problem
+from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of
+from miopen_ir.passes.lowering.choice import affix, affix_to_gemm, record_launch_sizes
+from miopen_ir.passes.lowering.traits import Gemm
+
+
+@dataclass(frozen=True)
+class AffixParams(FunctionPass):
+    """Gives each convolution or GEMM its `params`: the schedule for the target, and that schedule's tiles.
+
+    A `perf_config` comes first, then a tuning record, then the schedule's own choice. The options `arch`,
+    `num_cu` and `perf_config` beat the attributes of those names, and replace earlier `params`. The pass
+    may run before or after the lowering to GEMMs, or be left to `-miopen-gemm-to-gridwise`.
+    """
+
+    name = "miopen-affix-params"
+    accepts = Level.CONVOLUTION
+
+    arch: str | None = None
+    num_cu: int | None = None
+    perf_config: str | None = None
+    options: Options = field(default=Options(), repr=False)
+
+    def run(self, function: FuncOp) -> None:
+        given = {name: getattr(self, name) for name in ("arch", "num_cu", "perf_config")}
+        options = replace(self.options, **{name: value for name, value in given.items() if value is not None})
+        record_problem(function)
+        for op in ops_of(function, ConvOp):
+            with blaming(op):
+                affix(op, largest_gemm(op), options)
+        for product in ops_of(function, GemmOp, GridwiseGemmOp):
+            with blaming(product):
+                affix_to_gemm(product, options)
+        record_launch_sizes(function)
+
+
+def largest_gemm(op: ConvOp) -> Gemm | None:
+    """The phases of backward data share their parameters, so the one with the most work decides."""
+    trial = Block()
+    lower_convolution(op, trial)
+    gemms = [Gemm.of(gemm, buffer_of(op.filter)) for gemm in ops_of(trial, GemmOp)]
+    for inner in reversed(list(trial.ops)):
+        trial.erase_op(inner)
+    return max(gemms, key=lambda gemm: gemm.multiplications, default=None)

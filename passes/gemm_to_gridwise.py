@@ -1,0 +1,129 @@
+"""-miopen-gemm-to-gridwise: pads each GEMM to whole blocks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from math import prod
+
+from xdsl.dialects.builtin import FloatAttr, f32
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from miopen_ir.algebra import View
+from miopen_ir.dialect import types
+from miopen_ir.dialect.attributes import ParamsAttr, get_params
+from miopen_ir.dialect.build import add_view
+from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp
+from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.views import TransformOp
+from miopen_ir.options import Options
+from miopen_ir.params import CpuParams, Params
+from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing
+from miopen_ir.passes.lowering.choice import affix_to_gemm, record_launch_sizes
+from miopen_ir.passes.lowering.traits import AXES, round_up
+from miopen_ir.passes.schedules import schedule_for, scratch_bytes, without_scratch
+from miopen_ir.passes.schedules.cpu_packing import prepack
+
+
+@dataclass(frozen=True)
+class GemmToGridwise(FunctionPass):
+    """Turns each `miopen.gemm` into a `miopen.gridwise_gemm` whose M, N and K are whole blocks.
+
+    An operand that has to grow gets a Pad transform: nothing is copied. A split K becomes part of G, its
+    partial sums go to scratch, and a `miopen.reduce` adds them up in a fixed order. A GEMM that has no
+    `params` yet gets them here.
+    """
+
+    name = "miopen-gemm-to-gridwise"
+    accepts = Level.GEMM
+
+    options: Options = field(default=Options(), repr=False)
+
+    def run(self, function: FuncOp) -> None:
+        useful = padded = scratch = 0
+        for op in ops_of(function, GemmOp):
+            if get_params(op) is None:
+                with blaming(op):
+                    affix_to_gemm(op, self.options)
+            useful += prod(op.sizes.values())
+            with replacing(op) as block:
+                params = get_params(op)
+                assert params is not None
+                params = schedule_for(params).fit(params, op.sizes)
+                # Each phase of backward data has its own scratch, and together they may be too much.
+                limit = self.options.workspace_limit
+                if limit is not None and scratch + scratch_bytes(params, op.sizes) > limit:
+                    params = without_scratch(params)
+                scratch += scratch_bytes(params, op.sizes)
+                padded += prod(_lower(op, params, block).sizes.values())
+        if padded:
+            function.attributes["gemm_padding"] = FloatAttr(round(1 - useful / padded, 4), f32)
+        record_launch_sizes(function)
+
+
+def _lower(op: GemmOp, params: Params, block: Block) -> GridwiseGemmOp:
+    splits, blocks = params.split_k, schedule_for(params).blocks(params)
+    blocks["k"] *= splits
+    if splits > 1:
+        blocks["g"] = 1  # the splits join G, whose tail the kernel then checks
+    extra = {axis: round_up(size, blocks[axis]) - size for axis, size in op.sizes.items()}
+    attributes: dict[str, Attribute] = op.attributes | {"params": ParamsAttr(replace(params, split_k=1))}
+    shared = {"params": attributes["params"]}
+
+    a, b = _pad(op.a, "a", extra, op), _pad(op.b, "b", extra, op)
+    if splits == 1:
+        c = _pad(op.c, "c", extra, op)
+    else:
+        a, b = _split_k(block, a, "a", splits), _split_k(block, b, "b", splits)
+        sizes = {"split": splits} | {f"gemm{axis.upper()}": op.sizes[axis] for axis in "gmn"}
+        # The partial sums lie as the kernel's vectors do, so that storing them needs no transpose.
+        order = [
+            "split",
+            "gemmG",
+            *(("gemmN", "gemmM") if getattr(params, "vector", "n") == "m" else ("gemmM", "gemmN")),
+        ]
+        scratch = ScratchOp("partial", [sizes[name] for name in order], types.dtype_of(op.c).accumulator)
+        block.add_op(scratch)
+        stored = View.of(**{name: sizes[name] for name in order})
+        merged = stored.merge(gemmG=["split", "gemmG"], gemmM=["gemmM"], gemmN=["gemmN"])
+        c = _pad(add_view(block, scratch.result, merged), "c", extra, op)
+    if isinstance(params, CpuParams):
+        a, b = prepack(block, a, "a", params), prepack(block, b, "b", params)
+    gemm = GridwiseGemmOp(a, b, c, attributes)
+    block.add_op(gemm)
+    if splits > 1:
+        partial = add_view(block, scratch.result, stored.merge(**{name: [name] for name in sizes}))
+        block.add_op(ReduceOp(partial, op.c, shared))
+    return gemm
+
+
+def _names(value: SSAValue, role: str) -> list[str]:
+    owner = value.owner
+    if isinstance(owner, TransformOp):
+        return list(owner.layers[-1].upper_names)
+    return [f"gemm{axis.upper()}" for axis in AXES[role]]
+
+
+def _pad(value: SSAValue, role: str, extra: dict[str, int], user: Operation) -> SSAValue:
+    """The Pad goes right after the operand's own chain, as upstream's does."""
+    names = _names(value, role)
+    amounts = {name: (0, extra[axis]) for name, axis in zip(names, AXES[role]) if extra[axis]}
+    if not amounts:
+        return value
+    layer = View.of(**dict(zip(names, types.shape_of(value)))).pad("Pad", False, **amounts).layers[0]
+    pad, owner = TransformOp(value, layer), value.owner
+    if isinstance(owner, Operation):
+        assert owner.parent is not None
+        owner.parent.insert_op_after(pad, owner)
+        pad.location = owner.location
+    else:
+        assert user.parent is not None
+        user.parent.insert_op_before(pad, user)
+    return pad.result
+
+
+def _split_k(block: Block, value: SSAValue, role: str, splits: int) -> SSAValue:
+    g, k, free = names = _names(value, role)
+    view = View.of(**dict(zip(names, types.shape_of(value))))
+    view = view.unmerge(**{k: {"split": splits, "gemmKPart": view.size(k) // splits}})
+    return add_view(block, value, view.merge(gemmG=["split", g], gemmK=["gemmKPart"], **{free: [free]}))

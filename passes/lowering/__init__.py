@@ -1,0 +1,1 @@
+"""What the passes share: index values, resolved views, and builders of kernel IR."""

@@ -1,0 +1,87 @@
+"""Where an op's parameters come from: a perf_config, a tuning record, or the schedule's own choice."""
+
+from __future__ import annotations
+
+import warnings
+from math import prod
+
+from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.attributes import ParamsAttr, get_params
+from miopen_ir.dialect.function import enclosing_function, filter_argument
+from miopen_ir.dialect.gemm import GridwiseGemmOp, ProductOp
+from miopen_ir.errors import ArgumentError
+from miopen_ir.options import Options
+from miopen_ir.params import DirectParams, Params, parse_perf_config
+from miopen_ir.passes.lowering.base import ops_of, require_static
+from miopen_ir.passes.lowering.traits import Gemm, ceil_div
+from miopen_ir.passes.schedules import best_params, check_params, schedule_for
+from miopen_ir.target import Target, choose_target
+
+
+def target_of(op: Operation, options: Options) -> Target:
+    """With a device, the IR's `arch` and `num_cu` are passed over: they describe another machine."""
+    if options.device is not None:
+        return choose_target(options.arch, options.num_cu, options.device)
+    num_cu = options.num_cu if options.num_cu is not None or options.arch else types.get_int(op, "num_cu")
+    return choose_target(options.arch or types.get_string(op, "arch"), num_cu, None)
+
+
+def affix_to_gemm(op: ProductOp, options: Options) -> None:
+    require_static(op)
+    affix(op, Gemm.of(op, filter_argument(enclosing_function(op))), options)
+
+
+def affix(op: Operation, gemm: Gemm | None, options: Options) -> None:
+    """Sets `params` on `op`, whose work is `gemm`, or nothing but fills."""
+    present = get_params(op)
+    if present is not None and options.arch is None and options.perf_config is None:
+        if gemm is not None and options.device is not None:
+            check_params(present, gemm, options.device, options)
+        return
+    target, function = target_of(op, options), enclosing_function(op)
+    perf_config = options.perf_config or types.get_string(op, "perf_config")
+    params: Params
+    if gemm is None:
+        params = DirectParams(
+            lanes=1, vector="n", block_size=min(64, target.max_work_group) if target.schedule == "gpu" else 1
+        )
+    elif perf_config:
+        params = parse_perf_config(perf_config)
+        check_params(params, gemm, target, options)
+    elif stored := _tuning_record(function, gemm, target, options):
+        params = stored
+        function.attributes["tuned"] = UnitAttr()
+    else:
+        params = best_params(gemm, target, options)
+    op.attributes["params"] = ParamsAttr(params)
+    function.attributes["perf_config"] = StringAttr(params.perf_config)
+    if options.arch:
+        op.attributes["arch"] = StringAttr(options.arch)
+
+
+def _tuning_record(function: FuncOp, gemm: Gemm, target: Target, options: Options) -> Params | None:
+    problem = types.get_string(function, "problem")
+    text = options.lookup(problem, target) if options.lookup and problem else None
+    if text is None:
+        return None
+    try:
+        params = parse_perf_config(text)
+        check_params(params, gemm, target, options)
+    except ArgumentError as error:
+        warnings.warn(f"passing over the tuning record of '{problem}': {error}", stacklevel=1)
+        return None
+    return params
+
+
+def record_launch_sizes(function: FuncOp) -> None:
+    """Upstream's `block_size` and `grid_size`, which are those of the function's first gridwise GEMM."""
+    for op in ops_of(function, GridwiseGemmOp)[:1]:
+        if (params := get_params(op)) is not None:
+            blocks = schedule_for(params).blocks(params)
+            grid = prod(ceil_div(op.sizes[axis], blocks[axis]) for axis in "gmn")
+            function.attributes["block_size"] = types.i32(params.block_size)
+            function.attributes["grid_size"] = types.i32(grid)

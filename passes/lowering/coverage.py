@@ -1,0 +1,47 @@
+"""Finds the arguments that a function writes only in part, whose other elements the host must keep."""
+
+from __future__ import annotations
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from miopen_ir.algebra import Kind
+from miopen_ir.dialect import types
+from miopen_ir.dialect.function import argument_names
+from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
+from miopen_ir.dialect.views import TransformOp, WindowOp, buffer_of, chain_of
+
+_ONTO = (Kind.PASS_THROUGH, Kind.PAD, Kind.MERGE, Kind.UNMERGE, Kind.ADD_DIM)
+
+
+def record_partial_writes(function: FuncOp) -> None:
+    """An argument is written whole if some view reaches all of it, or if `fully_written` vouches for it."""
+    whole = set(types.get_strings(function, "fully_written"))
+    function.attributes.pop("fully_written", None)
+    names = dict[SSAValue, str](zip(function.body.block.args, argument_names(function)))
+    written = set()
+    for op in function.body.block.ops:
+        if isinstance(op, ProductOp | FillOp | TransferOp) and (
+            name := names.get(buffer_of(op.operands[-1]))
+        ):
+            written.add(name)
+            whole |= {name} if reaches_all(op.operands[-1]) else set()
+    if written - whole:
+        function.attributes["partly_written"] = types.string_array(sorted(written - whole))
+
+
+def vouch_for(view: SSAValue, function: FuncOp) -> None:
+    """Notes that several writes together cover `view`, which none of their chains shows."""
+    name = dict[SSAValue, str](zip(function.body.block.args, argument_names(function))).get(buffer_of(view))
+    if name and reaches_all(view):
+        function.attributes["fully_written"] = types.string_array(
+            [*types.get_strings(function, "fully_written"), name]
+        )
+
+
+def reaches_all(view: SSAValue) -> bool:
+    """In doubt, no."""
+    chain = list(chain_of(view))
+    layers = [layer for op in chain if isinstance(op, TransformOp) for layer in op.layers]
+    onto = all(transform.kind in _ONTO for layer in layers for transform in layer.transforms)
+    return onto and not any(isinstance(op, WindowOp) for op in chain)

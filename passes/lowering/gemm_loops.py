@@ -1,0 +1,84 @@
+"""A threadwise GEMM as a loop over k, with all of C in SSA values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from miopen_ir.algebra import Expr
+from miopen_ir.algebra.access import loop_nest
+from miopen_ir.dialect import types
+from miopen_ir.dialect.flat import ShuffleOp
+from miopen_ir.dialect.kernel import ThreadwiseGemmOp
+from miopen_ir.errors import ArgumentError
+from miopen_ir.params import MAX_UNROLLED
+from miopen_ir.passes.lowering.builder import Builder
+from miopen_ir.passes.lowering.traits import AXES
+
+MAX_UNROLLED_PRODUCTS = 8192
+
+
+def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
+    lanes, axis = types.get_int(op, "lanes") or 1, types.get_string(op, "vector") or "n"
+    step = {name: lanes if name == axis else 1 for name in "gmnk"}
+    count = {name: size // step[name] for name, size in op.sizes.items()}
+    unroll, accumulate = "unroll" in op.attributes, "accumulate" in op.attributes
+    tile = count["g"] * count["m"] * count["n"]
+    if tile > MAX_UNROLLED or (unroll and tile * count["k"] > MAX_UNROLLED_PRODUCTS):
+        raise ArgumentError(f"a register tile of {tile} values and {count['k']} steps is too large to unroll")
+    cells = list(product(*(range(0, op.sizes[name], step[name]) for name in "gmn")))
+    c_lanes, c_along = (1, -1) if axis == "k" else (lanes, AXES["c"].index(axis))
+
+    def multiply(k: Expr, sums: Sequence[SSAValue]) -> list[SSAValue]:
+        loaded: dict[tuple[str, int, int], SSAValue] = {}
+
+        def operand(role: str, view: SSAValue, g: int, free: int) -> SSAValue:
+            if (role, g, free) not in loaded:
+                along = AXES[role].find(axis)
+                value = b.load(view, [g, k * step["k"], free], lanes if along >= 0 else 1, along, role)
+                loaded[role, g, free] = b.broadcast(value, lanes)
+            return loaded[role, g, free]
+
+        return [
+            b.multiply_add(operand("a", op.a, g, m), operand("b", op.b, g, n), total)
+            for (g, m, n), total in zip(cells, sums)
+        ]
+
+    def nest(counts: Sequence[int], k: Expr, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        if not counts:
+            return multiply(k, sums)
+        hint = (types.get_int(op, "unroll_by") or 1) if len(counts) == 1 else 1
+        return b.fold(
+            "k",
+            counts[0],
+            sums,
+            lambda at, inner: nest(counts[1:], k + at * prod(counts[1:]), inner),
+            unroll=hint,
+        )
+
+    sums: Sequence[SSAValue] = [b.number(0, types.dtype_of(op.c).accumulator, lanes)] * len(cells)
+    if accumulate and axis != "k":
+        sums = [b.load(op.c, cell, lanes, c_along, "sum") for cell in cells]
+    if unroll:
+        for k in range(count["k"]):
+            sums = multiply(Expr.of(k), sums)
+    else:
+        views = [b.resolver.resolve(op.a), b.resolver.resolve(op.b)]
+        expressions = [value for view in views for value in view.access.expressions]
+        *outer, inner = loop_nest(expressions, views[0].dims[1])
+        sums = nest([count["k"]] if inner % step["k"] else [*outer, inner // step["k"]], Expr(), sums)
+    for cell, total in zip(cells, sums):
+        if axis == "k":
+            total = _sum_of_lanes(b, total)
+            total = b.plus(total, b.load(op.c, cell, c_lanes)) if accumulate else total
+        b.store(total, op.c, cell, c_along)
+
+
+def _sum_of_lanes(b: Builder, value: SSAValue) -> SSAValue:
+    while (half := types.lanes_of(value) // 2) >= 1:
+        low, high = (b.value(ShuffleOp([value], range(start, start + half))) for start in (0, half))
+        value = b.plus(low, high)
+    return value

@@ -1,0 +1,76 @@
+"""Index values in the IR as expressions with ranges, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr
+from xdsl.ir import BlockArgument, SSAValue
+
+from miopen_ir.algebra import Div, Expr, Mod, Var
+from miopen_ir.dialect.affine import from_affine, to_affine_map
+from miopen_ir.dialect.kernel import IndexOp, LaunchOp
+from miopen_ir.errors import IRError
+
+_UNKNOWN = 2**62
+
+
+class Indices:
+    """Ids and loop counters become variables, whose ranges come from their launch or loop."""
+
+    def __init__(self) -> None:
+        self._expressions: dict[SSAValue, Expr] = {}
+        self.values: dict[Var, SSAValue] = {}
+
+    def expr(self, value: SSAValue) -> Expr:
+        if value not in self._expressions:
+            self._expressions[value] = self._derive(value)
+        return self._expressions[value]
+
+    def variable(self, value: SSAValue, low: int, high: int) -> Expr:
+        variable = Var(f"v{len(self.values):05}", low, high)
+        self.values[variable] = value
+        self._expressions[value] = Expr.of(variable)
+        return self._expressions[value]
+
+    def _derive(self, value: SSAValue) -> Expr:
+        owner = value.owner.parent_op() if isinstance(value, BlockArgument) else value.owner
+        if isinstance(owner, LaunchOp) and isinstance(value, BlockArgument):
+            return self.variable(value, 0, owner.extents[value.index] - 1)
+        if isinstance(owner, scf.ForOp) and value is owner.body.block.args[0]:
+            low, high = self.expr(owner.lb).low, self.expr(owner.ub).high - 1
+            return self.variable(value, low, max(low, high))
+        if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
+            return Expr.of(owner.value.value.data)
+        if isinstance(owner, IndexOp):
+            # A quotient or remainder keeps its name in what is built from it.
+            definition = self.definition(owner)
+            is_digit = isinstance(definition.as_atom(), Div | Mod)
+            return self.variable(value, definition.low, definition.high) if is_digit else definition
+        if isinstance(value, BlockArgument) and not isinstance(owner, scf.ForOp):
+            raise IRError(owner, "an index must come from a launch's ids, a loop or a constant")
+        return self.variable(value, -_UNKNOWN, _UNKNOWN)
+
+    def definition(self, op: IndexOp) -> Expr:
+        return self.coordinates(op.coordinates, [], op.symbols)[0]
+
+    def replace(self, old: SSAValue, new: SSAValue) -> None:
+        """Replaces an index in the IR, and keeps what is known of it."""
+        known = self._expressions[new] = self.expr(old)
+        variable = known.as_atom()
+        if isinstance(variable, Var) and self.values[variable] is old:
+            self.values[variable] = new
+        old.replace_all_uses_with(new)
+
+    def coordinates(
+        self, stored: AffineMapAttr, dims: Sequence[Expr], symbols: Sequence[SSAValue]
+    ) -> list[Expr]:
+        known = [self.expr(symbol) for symbol in symbols]
+        return [from_affine(result, dims, known) for result in stored.data.results]
+
+    def store(self, coordinates: Sequence[Expr], dims: Sequence[Var]) -> tuple[AffineMapAttr, list[SSAValue]]:
+        """The attribute and the operands that `coordinates` reads back."""
+        used = frozenset().union(*(value.variables for value in coordinates)) - set(dims)
+        symbols = sorted(used, key=lambda variable: variable.key)
+        return AffineMapAttr(to_affine_map(coordinates, dims, symbols)), [self.values[s] for s in symbols]

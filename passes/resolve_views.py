@@ -1,0 +1,101 @@
+"""-miopen-resolve-views: from views to flat buffers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
+
+from miopen_ir.algebra import Expr
+from miopen_ir.dialect import types
+from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp
+from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
+from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
+from miopen_ir.dialect.views import SplatOp
+from miopen_ir.errors import ArgumentError
+from miopen_ir.passes.lowering.arithmetic import Arithmetic, lane_variable
+from miopen_ir.passes.lowering.base import FunctionPass, ops_of, replacing
+from miopen_ir.passes.lowering.builder import Builder
+from miopen_ir.passes.lowering.memory import Memory
+from miopen_ir.passes.lowering.resolver import Resolver
+
+
+@dataclass(frozen=True)
+class ResolveViews(FunctionPass):
+    """Composes each load's and store's chain into an offset and the bounds checks that its ranges need.
+
+    A vector whose lanes lie in a few runs becomes one masked access for each run. Casts and epilogues are
+    expanded where they apply. Index arithmetic is shared and hoisted out of loops as it is built, and each
+    launch gets `index_bits`: 32 unless some index needs 64.
+    """
+
+    name = "miopen-resolve-views"
+    accepts = Level.LOOPS
+
+    def run(self, function: FuncOp) -> None:
+        resolver, flat = Resolver(), cache(_flatten)
+        for launch in ops_of(function, LaunchOp):
+            kernel = launch.body.block
+            arithmetic = Arithmetic(Builder(kernel, kernel, resolver))
+            for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
+                arithmetic.serve(op)
+                if isinstance(op, IndexOp):
+                    value = arithmetic.value(resolver.indices.definition(op), name=op.result.name_hint)
+                    resolver.indices.replace(op.result, value)
+                    continue
+                with replacing(op) as block:
+                    _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat))
+            if arithmetic.largest >= 2**63:
+                raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
+            wide = (
+                max(arithmetic.largest, *launch.extents) >= 2**31 or types.get_int(launch, "index_bits") == 64
+            )
+            launch.attributes["index_bits"] = types.i32(64 if wide else 32)
+        for unused in list(function.walk(reverse=True, region_first=True)):
+            if unused.results and unused.parent and not unused.regions and _is_dead(unused):
+                unused.parent.erase_op(unused)
+
+
+def _is_dead(op: Operation) -> bool:
+    unused = all(result.first_use is None for result in op.results)
+    return unused and (isinstance(op, AllocOp) or is_trivially_dead(op))
+
+
+def _flatten(buffer: SSAValue) -> SSAValue:
+    op, owner = FlattenOp(buffer), buffer.owner
+    if isinstance(owner, Operation):
+        assert owner.parent is not None
+        later = owner
+        while isinstance(later.next_op, AllocOp) or (
+            later.next_op and later.next_op.name == "arith.constant"
+        ):
+            later = later.next_op
+        owner.parent.insert_op_after(op, later)
+    else:
+        first = next(other for other in owner.ops if not isinstance(other, FlattenOp))
+        owner.insert_op_before(op, first)
+    op.result.name_hint = buffer.name_hint
+    return op.result
+
+
+def _resolve(op: Operation, memory: Memory) -> None:
+    assert isinstance(op, LoadOp | StoreOp | PrefetchOp)
+    resolver = memory.b.resolver
+    lanes = (
+        1 if isinstance(op, PrefetchOp) else types.lanes_of(op.result if isinstance(op, LoadOp) else op.value)
+    )
+    view = resolver.resolve(op.view)
+    access = view.at(
+        resolver.indices.coordinates(op.coordinates, [Expr.of(lane_variable(lanes))], op.symbols)
+    )
+    if isinstance(op, LoadOp):
+        op.result.replace_all_uses_with(memory.load(view, access, lanes, op.result.name_hint))
+    elif isinstance(op, StoreOp):
+        memory.store(op.value, view, access)
+    elif not isinstance(view.buffer.owner, SplatOp):
+        offset = memory.arithmetic.value(access.coordinates[0], name="at")
+        memory.b.add(BufferPrefetchOp.create(operands=[memory.flat(view.buffer), offset]))

@@ -1,0 +1,74 @@
+"""Kernels for fills, copies and reductions, under any schedule."""
+
+from __future__ import annotations
+
+from math import prod
+
+from xdsl.ir import Operation, SSAValue
+
+from miopen_ir.algebra import Expr
+from miopen_ir.dialect import types
+from miopen_ir.dialect.gemm import CopyOp, FillOp, ReduceOp
+from miopen_ir.dialect.kernel import BlockwiseCopyOp
+from miopen_ir.dialect.views import SplatOp
+from miopen_ir.layout import packed_strides
+from miopen_ir.params import CpuParams, Params
+from miopen_ir.passes.lowering.launcher import Launcher
+from miopen_ir.passes.lowering.traits import Walk, ceil_div, round_up
+
+CPU_VECTORS_IN_A_GROUP = 512
+
+
+def to_blockwise(op: Operation, params: Params, launcher: Launcher) -> None:
+    assert isinstance(op, FillOp | CopyOp | ReduceOp)
+    if isinstance(op, CopyOp) and isinstance(params, CpuParams) and len(types.shape_of(op.source)) == 3:
+        _copy_by_blocks(op, params, launcher)
+        return
+    shape, dtype = types.shape_of(op.target), types.dtype_of(op.target).accumulator
+    target = launcher.resolver.resolve(op.target)
+    # Visit the target in memory order, whatever the order of its dimensions.
+    order = sorted(range(len(shape)), key=lambda dim: -abs(Walk.along(target, dim).stride))
+    stride = dict(zip(order, packed_strides([shape[dim] for dim in order])))
+    items, size = params.block_size, prod(shape)
+    lanes = getattr(params, "lanes", 1) if items == 1 else 1
+    vectors = ceil_div(size, lanes)
+    repeat = ceil_div(vectors, round_up(ceil_div(vectors, CPU_VECTORS_IN_A_GROUP), 2)) if items == 1 else 1
+    b, (block,), item = launcher.launch(items, block=ceil_div(vectors, repeat * items))
+
+    def flat(view: SSAValue, depth: int) -> SSAValue:
+        """`view` as the B or the C of a product with one row."""
+        leading = len(types.shape_of(view)) - len(shape)
+
+        def place(_: Expr, k: Expr, at: Expr) -> list[Expr]:
+            return [k] * leading + [at // stride[dim] % extent for dim, extent in enumerate(shape)]
+
+        return b.window(view, (1, depth, size), place)
+
+    depth = types.shape_of(op.source)[0] if isinstance(op, ReduceOp) else 1
+    source = (
+        b.value(SplatOp(0, (1, 1, size), dtype), "zeros")
+        if isinstance(op, FillOp)
+        else flat(op.source, depth)
+    )
+    result = flat(op.target, 1)
+    with b.loop("vector", repeat) as step:
+        origin = (0, 0, ((block * repeat + step) * items + item) * lanes)
+        part, into = b.tile(source, origin, (1, depth, lanes)), b.tile(result, origin, (1, 1, lanes))
+        if isinstance(op, ReduceOp):
+            b.threadwise_gemm(
+                b.value(SplatOp(1, (1, depth, 1), dtype), "ones"), part, into, lanes, "n", accumulate=False
+            )
+        else:
+            b.threadwise_copy(part, into, lanes, 2, 2)
+
+
+def _copy_by_blocks(op: CopyOp, params: CpuParams, launcher: Launcher) -> None:
+    """Blocks as the GEMM has them, so that each lands on whole panels."""
+    groups, depth, extent = types.shape_of(op.source)
+    columns = params.n_per_block if types.get_int(op, "operand") else params.m_per_block
+    shape = (1, min(depth, params.k_per_block), min(extent, columns))
+    b, (g, block, slab), _ = launcher.launch(
+        1, g=groups, block=ceil_div(extent, shape[2]), slab=ceil_div(depth, shape[1])
+    )
+    origin = (g, slab * shape[1], block * shape[2])
+    b.add(BlockwiseCopyOp(b.tile(op.source, origin, shape), b.tile(op.target, origin, shape), {}))
