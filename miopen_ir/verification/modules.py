@@ -15,7 +15,6 @@ from miopen_ir.compiler import compile_module
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.errors import IRError
 from miopen_ir.options import Options
-from miopen_ir.plan import Program
 from miopen_ir.reference import Array
 from miopen_ir.verification.evaluation import Argument, evaluate, obstacle
 from miopen_ir.verification.running import FunctionReport
@@ -63,18 +62,8 @@ def _executables(module: ModuleOp, options: Options, spec: DeviceSpec) -> Iterat
     if not functions_of(module):
         raise IRError(module, "there is no function to run")
     device = runtime.open_device(spec)
-    program = _compile_a_copy(module, replace(options, device=device.target))
+    program = compile_module(module.clone(), replace(options, device=device.target))
     return (device.load(program, index) for index in range(len(program.plan.functions)))
-
-
-def _compile_a_copy(module: ModuleOp, options: Options) -> Program:
-    copy = module.clone()
-    originals: dict[object, object] = dict(zip(copy.walk(), module.walk()))
-    try:
-        return compile_module(copy, options)
-    except IRError as error:
-        error.op = originals.get(error.op, error.op)  # only the originals have a place in the user's file
-        raise
 
 
 def _run(function: FuncOp, executable: Executable, verify: bool, repeat: int, seed: int) -> FunctionReport:
