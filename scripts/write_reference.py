@@ -25,8 +25,8 @@ def dialect_page() -> str:
     parts = [
         "# The `miopen` dialect",
         NOTICE,
-        "The ops are listed by the level at which they first appear. [Passes](passes.md) lead from one level\n"
-        "to the next. Functions, loops and arithmetic are MLIR's `func`, `scf`, `arith` and `vector`.",
+        "The ops are listed by the level at which they first appear. [Passes](passes.md) lead from one\n"
+        "level to the next. Functions, loops and arithmetic are MLIR's `func`, `scf`, `arith` and `vector`.",
     ]
     for level, ops in OPS_BY_LEVEL.items():
         parts.append(f"## {'GEMM' if level == 'gemm' else level.capitalize()}")
@@ -49,8 +49,8 @@ def passes_page() -> str:
         "# Passes",
         NOTICE,
         "They are listed in the order in which they run. Each is a flag of [miopen-opt](miopen-opt.md), and\n"
-        "takes its options as in `-miopen-affix-params='arch=cpu num-cu=4'`. A pass that is given IR from too\n"
-        "high a level names the pass to run first. [The dialect](dialect.md) describes the ops.",
+        "takes its options as in `-miopen-affix-params='arch=cpu num-cu=4'`. A pass that is given IR from\n"
+        "too high a level names the pass to run first. [The dialect](dialect.md) describes the ops.",
     ]
     for kind in PIPELINE:
         parts += [f"## `-{kind.name}`", prose(kind)]

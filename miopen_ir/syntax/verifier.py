@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl.dominance import DominanceInfo
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
@@ -51,6 +51,8 @@ def _verify(op: Operation, visible: set[SSAValue], report: Callable[[IRError], N
         inner = set() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else visible
         for region in op.regions:
             _verify_region(op, region, inner, report)
+    if isinstance(op, ModuleOp):
+        _verify_symbols(op)
     try:
         op.verify_()
         if isinstance(op, ViewOp):
@@ -59,6 +61,16 @@ def _verify(op: Operation, visible: set[SSAValue], report: Callable[[IRError], N
         raise
     except Exception as error:
         raise IRError(op, f"'{op.name}' op {describe(error)}") from None
+
+
+def _verify_symbols(module: ModuleOp) -> None:
+    """xDSL checks this too, but blames the module."""
+    seen = set()
+    for op in (op for region in module.regions for block in region.blocks for op in block.ops):
+        if isinstance(name := op.get_attr_or_prop("sym_name"), StringAttr):
+            if name in seen:
+                raise IRError(op, f"redefinition of symbol '{name.data}'")
+            seen.add(name)
 
 
 def _verify_region(
