@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import threading
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _NOT_THE_COMPILER = {"api", "runtime", "tools", "tuning", "verification", "workloads", "__pycache__"}
 _NOT_THE_COMPILER |= {"__init__.py", "files.py", "loader.py", "reference.py", "torch.py"}
 _DEFAULT_OPTIONS = Options()
+_loading = threading.Lock()
 
 
 def load_problem(
@@ -52,6 +54,12 @@ def _settle(problem: Problem, options: Options) -> tuple[Options, str | None]:
 
 @lru_cache(maxsize=1024)
 def _load(problem: Problem, options: Options, tuned: str | None, device: Device) -> Executable:
+    with _loading:  # threads that miss together share one compilation, while hits never wait
+        return _load_alone(problem, options, tuned, device)
+
+
+@lru_cache(maxsize=16)
+def _load_alone(problem: Problem, options: Options, tuned: str | None, device: Device) -> Executable:
     return device.load(_program(problem, options, tuned, device))
 
 

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import re
 
 import pytest
 
@@ -26,7 +27,7 @@ def assert_close(actual, expected):
 def ops_run(function):
     with torch.profiler.profile() as profile:
         function()
-    return {event.name for event in profile.events() if "conv" in event.name}
+    return {event.name for event in profile.events() if re.fullmatch(r"\w+::\w*conv\w*", event.name)}
 
 
 def test_a_model_keeps_its_parameters_and_hooks_and_can_be_pickled():
@@ -53,7 +54,7 @@ def test_values_and_two_orders_of_gradients_match_and_run_on_our_ops():
     layer = converted(stock)
     assert_close(derivatives(layer), derivatives(stock))
     names = {"miopen_ir::conv", "miopen_ir::conv_backward_data", "miopen_ir::conv_backward_weight"}
-    assert {name for name in ops_run(lambda: derivatives(layer)) if "::conv" in name} == names
+    assert ops_run(lambda: derivatives(layer)) == names
 
 
 def test_a_transposed_layer_with_an_output_size_in_channels_last():

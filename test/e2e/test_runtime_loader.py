@@ -87,7 +87,7 @@ def test_a_forked_child_is_told_to_spawn_but_one_forked_in_time_works():
     assert "get_context('spawn')" in late
 
 
-def test_threads_may_call_at_once_from_the_first_call_on():
+def test_threads_may_call_at_once_from_the_first_call_on(compiled):
     w = integers(4, 3, 2, 2)
     layer = miopen_ir.Conv(w)
 
@@ -97,3 +97,4 @@ def test_threads_may_call_at_once_from_the_first_call_on():
 
     with ThreadPoolExecutor(6) as threads:
         assert all(threads.map(is_right, range(300)))
+    assert len(compiled) == 2
