@@ -65,4 +65,4 @@ def _drop_output() -> None:
     """Keeps the interpreter's last flush from failing again, aloud."""
     with suppress(OSError, ValueError):
         if sys.stdout is sys.__stdout__:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

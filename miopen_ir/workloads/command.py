@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import Layout
@@ -45,7 +45,6 @@ class Command:
     data_files: dict[str, str] = field(default_factory=dict)  # by the name of the tensor
     options: Options = field(default_factory=Options)
     run: RunFlags = field(default_factory=RunFlags)
-    fused: bool = False  # came from CBAInfer, which words its output differently
     unit_filter: bool = False  # the fusion has no convolution, so a depthwise filter of ones stands in
     warnings: tuple[str, ...] = ()  # flags that have no effect here, as in MIOpenDriver
 
@@ -63,7 +62,7 @@ def parse_command(command: str | Sequence[str]) -> Command:
 
 def build_command(flags: Invocation) -> Command:
     warnings: list[str] = []
-    scalars = {
+    scalars: dict[str, float] = {
         name: flags[name]
         for name in ("alpha", "beta")
         if name in flags.given and flags[name] != flags.family.defaults[name]
@@ -89,7 +88,6 @@ def build_command(flags: Invocation) -> Command:
         data_files=data_files,
         options=Options(**{flag.name: flags[flag.name] for flag in COMPILE_FLAGS}),
         run=RunFlags(**{flag.name: flags[flag.name] for flag in RUN_FLAGS}),
-        fused=flags.family is FUSED,
         unit_filter=flags.family is FUSED and "c" not in FUSIONS[flags["fusion_mode"]],
         warnings=tuple(warnings),
     )
@@ -180,7 +178,8 @@ def _fused_problem(flags: Invocation, warnings: list[str]) -> ConvProblem:
         epsilon=_epsilon(flags, "n" in steps),
         activation=activation,
     )
-    return _convolution(replace(flags, family=CONV), Direction.FORWARD, epilogue, warnings)
+    as_conv = Invocation(CONV, flags.dtype, {"batchsize": flags["batchsize"]} | flags.given)
+    return _convolution(as_conv, Direction.FORWARD, epilogue, warnings)
 
 
 def _convolution(
@@ -244,6 +243,6 @@ def _padding(flags: Invocation, axes: str, notes: list[str]) -> tuple[tuple[int,
         stride = max(flags[f"conv_stride_{axis}"], 1)  # the problem itself refuses a smaller one
         total = max(flags[f"fil_{axis}"] - (flags[f"in_{axis}"] % stride or stride), 0)
         padding.append((total // 2, total // 2) if mode == "same" else (0, 0))
-    if any(map(any, given)) and given != tuple(padding):
+    if any(f"pad_{axis}" in flags.given for axis in axes) and given != tuple(padding):
         notes.append(f"--pad_mode {mode} replaces the padding that was given")
     return tuple(padding)

@@ -96,8 +96,7 @@ def _gemm_flags(problem: GemmProblem) -> Values:
     values["isColMajor"] = by_column
     for matrix in "abc":
         tensor = problem.tensors[matrix]
-        _, row, column = tensor.dims
-        if str(tensor.layout) in (tensor.dims, "g" + column + row):
+        if str(tensor.layout) in (tensor.dims, "g" + tensor.dims[2] + tensor.dims[1]):
             if matrix != "c":
                 values[f"trans{matrix.upper()}"] = (tensor.layout.order != tensor.dims) != by_column
         else:

@@ -1,0 +1,82 @@
+"""ONNX models as workloads."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.workloads import parse_command, read_workload
+
+onnx = pytest.importorskip("onnx")
+node = onnx.helper.make_node
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(nodes, input_shape, **weights):
+        value = onnx.helper.make_tensor_value_info
+        tensors = [onnx.numpy_helper.from_array(np.zeros(s, np.float32), n) for n, s in weights.items()]
+        ends = [value("x", 1, input_shape)], [value(nodes[-1].output[0], 1, None)]
+        onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", *ends, tensors)), tmp_path / "m")
+        return tmp_path / "m"
+
+    return save
+
+
+def problems(*commands):
+    return [parse_command(command).problems[0] for command in commands]
+
+
+def test_a_network_with_open_dimensions(save):
+    nodes = [
+        node("Conv", ["x", "w", "b"], ["c"], "first", group=2, strides=[2, 1], pads=[1, 0, 0, 2]),
+        node("GlobalAveragePool", ["c"], ["p"]),
+        node("Flatten", ["p"], ["f"]),
+        node("Gemm", ["f", "d", "e"], ["y"], transB=1, alpha=0.5),
+    ]
+    path = save(nodes, ["N", 4, "height", 8], w=(600, 2, 3, 2), b=(600,), d=(5, 600), e=(5,))
+    found = read_workload(path, {"height": "9"}, ["-n", "3"])
+    assert found.problems == problems(
+        "conv -F 1 -n 3 -c 4 -H 9 -W 8 -k 600 -g 2 -y 3 -x 2 -u 2 -p 1 --pad_h_end 0 --pad_w_end 2 -b 1",
+        "gemm -m 3 -k 600 -n 5 -v 1 --bias 1 -A 0.5",
+    )
+    assert (found.entries[0].name, found.entries[1].command.scalars) == ("first", {"alpha": 0.5})
+    (broken,) = read_workload(path).broken
+    assert broken.endswith("node 1: error: first: the shape of x is not known; give --define height=SIZE")
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "flags"),
+    [
+        ("Conv", {"auto_pad": "SAME_UPPER", "strides": [2]}, "-v 2 --pad_w_end 1"),
+        ("Conv", {"auto_pad": "SAME_LOWER", "strides": [2]}, "-v 2 -q 1 --pad_w_end 0"),
+        ("Conv", {"auto_pad": "VALID", "dilations": [2]}, "-j 2"),
+        ("ConvTranspose", {"strides": [2], "output_padding": [1], "pads": [1, 1]}, "-m trans -v 2 -X 1 -q 1"),
+        ("ConvTranspose", {"strides": [2], "auto_pad": "SAME_UPPER"}, "-m trans -v 2 --pad_w_end 1"),
+        ("ConvTranspose", {"strides": [2], "output_shape": [18]}, "-m trans -v 2 -X 1"),
+    ],
+)
+def test_padding(save, kind, attributes, flags):
+    weight = (6, 4, 3) if kind == "Conv" else (4, 6, 3)
+    path = save([node(kind, ["x", "w"], ["y"], **attributes)], [1, 4, 8], w=weight)
+    assert read_workload(path).problems == problems("conv -F 1 -_ 1 -n 1 -c 4 -k 6 -W 8 " + flags)
+
+
+@pytest.mark.parametrize(
+    ("weight", "flags", "at_batch_4"), [((5, 7), "-m 6", "-m 12"), ((2, 5, 7), "-m 3 -b 2", "-m 3 -b 4")]
+)
+def test_matmul(save, weight, flags, at_batch_4):
+    path = save([node("MatMul", ["x", "w"], ["y"])], [2, 3, 5], w=weight)
+    assert read_workload(path).problems == problems("gemm -k 5 -n 7 " + flags)
+    assert read_workload(path, {}, ["-n", "4"]).problems == problems("gemm -k 5 -n 7 " + at_batch_4)
+
+
+def test_a_cut_file_and_a_missing_extra(save, monkeypatch):
+    path = save([node("MatMul", ["x", "w"], ["y"])], [2, 5], w=(5, 7))
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(ArgumentError, match="not a readable ONNX model"):
+        read_workload(path)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ArgumentError, match=r"miopen-ir\[onnx\]"):
+        read_workload(path)
