@@ -107,6 +107,8 @@ case "$*" in
 esac
 make_environment
 install_project "$extras"
+# pip does this only for a regular install. Without it, PYTHONDONTWRITEBYTECODE doubles each tool's start-up.
+"$python" -m compileall -q miopen_ir passes codegen tools >/dev/null || true
 ensure_device
 [ -z "$extras" ] || ensure_oclgrind
 [ "$*" != --all ] || install_optional
