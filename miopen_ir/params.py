@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from miopen_ir.errors import ArgumentError
 
 MAX_UNROLLED = 256  # accumulators in one register tile
+MAX_BLOCK_SIZE = 1024  # no GPU has larger work-groups
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,23 @@ class GpuParams(_Params):
             self._require(
                 block % thread == 0, f"{axis}PerThread ({thread}) must divide {axis}PerBlock ({block})"
             )
+        size, (m, n) = self.block_size, (self.m_per_block, self.n_per_block)
+        self._require(size <= MAX_BLOCK_SIZE, f"blockSize ({size}) must be at most {MAX_BLOCK_SIZE}")
+        tiles = m // self.m_per_thread * (n // self.n_per_thread)
+        self._require(
+            tiles % size == 0,
+            f"blockSize ({size}) must divide the block's number of mPerThread x nPerThread tiles ({tiles})",
+        )
+        self._require(
+            m * n <= MAX_UNROLLED * size,
+            f"an item may hold {MAX_UNROLLED} sums, but mPerBlock * nPerBlock / blockSize is {m * n // size}",
+        )
+        fetched = -(-self.k_per_block * (m + n) // size)
+        self._require(
+            fetched <= MAX_UNROLLED,
+            f"an item may copy {MAX_UNROLLED} values at a time, "
+            f"but kPerBlock * (mPerBlock + nPerBlock) / blockSize is {fetched}",
+        )
 
     @property
     def perf_config(self) -> str:

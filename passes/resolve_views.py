@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from xdsl.dialects.func import FuncOp
@@ -10,13 +10,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from miopen_ir.algebra import Expr
+from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
+from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.errors import ArgumentError
+from miopen_ir.params import GpuParams
 from miopen_ir.passes.lowering.arithmetic import Arithmetic, lane_variable
 from miopen_ir.passes.lowering.base import FunctionPass, ops_of, replacing
 from miopen_ir.passes.lowering.builder import Builder
@@ -41,6 +44,7 @@ class ResolveViews(FunctionPass):
         for launch in ops_of(function, LaunchOp):
             kernel = launch.body.block
             arithmetic = Arithmetic(Builder(kernel, kernel, resolver))
+            for_gpu = isinstance(get_params(launch), GpuParams)
             for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
                 arithmetic.serve(op)
                 if isinstance(op, IndexOp):
@@ -48,7 +52,7 @@ class ResolveViews(FunctionPass):
                     resolver.indices.replace(op.result, value)
                     continue
                 with replacing(op) as block:
-                    _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat))
+                    _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat, for_gpu))
             if arithmetic.largest >= 2**63:
                 raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
             wide = (
@@ -92,6 +96,9 @@ def _resolve(op: Operation, memory: Memory) -> None:
     access = view.at(
         resolver.indices.coordinates(op.coordinates, [Expr.of(lane_variable(lanes))], op.symbols)
     )
+    if memory.for_gpu and lanes > 1:
+        checks = (shared_by_lanes(check, lane_variable(lanes)) for check in access.checks)
+        access = replace(access, checks=tuple(checks))
     if isinstance(op, LoadOp):
         op.result.replace_all_uses_with(memory.load(view, access, lanes, op.result.name_hint))
     elif isinstance(op, StoreOp):

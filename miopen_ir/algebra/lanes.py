@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from miopen_ir.algebra.access import Check
+from miopen_ir.algebra.access import Access, Check
 from miopen_ir.algebra.expr import Expr, Var
 
 MAX_RUNS = 5  # beyond this, fetching each lane by itself is as cheap
@@ -54,3 +54,21 @@ def split_into_runs(offset: Expr, lane: Var) -> list[Run] | None:
         exists = Check(place_of_lane_0 + lane.high, length + lane.high)
         runs.append(Run(start, stride, member if member.needed else None, exists if exists.needed else None))
     return runs
+
+
+def shared_by_lanes(check: Check, lane: Var) -> Check:
+    """The same check without the lane, where a vector is aligned so that all its lanes pass or all fail."""
+    lanes, first = lane.high + 1, check.value - Expr.of(lane)
+    if check.value.stride(lane) != 1 or first % lanes != Expr() or check.extent % lanes:
+        return check
+    return Check(first, check.extent, check.name)
+
+
+def is_one_vector(access: Access, variable: Var, lanes: int) -> bool:
+    """Whether `lanes` steps of `variable`, from any multiple of `lanes`, need one address and no mask."""
+    lane = Var("~lane", 0, lanes - 1)
+    vector = access.substitute(
+        {variable: Expr.var("~vector", variable.high // lanes + 1) * lanes + Expr.of(lane)}
+    )
+    masked = any(lane in shared_by_lanes(check, lane).value.variables for check in vector.checks)
+    return vector.coordinates[0].stride(lane) == 1 and not masked

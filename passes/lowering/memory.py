@@ -32,6 +32,7 @@ class Memory:
     b: Builder
     arithmetic: Arithmetic
     flat: Callable[[SSAValue], SSAValue]
+    for_gpu: bool = False
 
     def _pieces(self, access: Access, lanes: int) -> Iterator[_Piece]:
         """One access for each run of lanes, or one with an offset for each lane."""

@@ -93,6 +93,12 @@ class Gemm:
         return self.sizes["g"] * self.sizes["m"] * self.sizes["n"] * self.sizes["k"]
 
 
+def stored_extent(c: Resolved, dim: int) -> int:
+    """Every store from here to the end of the dimension is dropped."""
+    tails = [check.extent for check in c.access.checks if check.value == Expr.of(c.dims[dim])]
+    return min([c.shape[dim], *tails])
+
+
 def ceil_div(amount: int, step: int) -> int:
     return -(-amount // step)
 

@@ -14,7 +14,7 @@ from miopen_ir.params import CpuParams, DirectParams, GpuParams, Params
 from miopen_ir.passes.lowering.builder import Builder
 from miopen_ir.passes.lowering.launcher import Launcher
 from miopen_ir.passes.lowering.traits import Gemm
-from miopen_ir.passes.schedules import cpu, cpu_packing, cpu_tiles, direct, direct_tiles
+from miopen_ir.passes.schedules import cpu, cpu_packing, cpu_tiles, direct, direct_tiles, gpu, gpu_tiles
 from miopen_ir.target import Target
 
 
@@ -37,7 +37,7 @@ class Schedule(Protocol):
     def gemm_to_threadwise(self, op: BlockwiseGemmOp, params: Any, b: Builder, item: Expr) -> None: ...
 
 
-_SCHEDULES: dict[type[Params], Schedule] = {CpuParams: cpu, DirectParams: direct}
+_SCHEDULES: dict[type[Params], Schedule] = {CpuParams: cpu, DirectParams: direct, GpuParams: gpu}
 
 
 def schedule_for(params: Params) -> Schedule:
@@ -51,6 +51,8 @@ def candidate_params(gemm: Gemm, target: Target, options: Options) -> list[Param
         found += direct_tiles.candidates(gemm, target, options)
     if target.schedule == "cpu":
         found += cpu_tiles.candidates(gemm, target, options)
+    else:
+        found += gpu_tiles.candidates(gemm, target, options)
     return found
 
 
