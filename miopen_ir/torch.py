@@ -119,6 +119,14 @@ class _ConstantFilter:
         return as_tensor(kept[2](as_array(x)))
 
 
+def _may_bypass_the_op(x: Tensor, parameters: list[Tensor]) -> bool:
+    """Autograd and tracers must see the op, and an inference tensor keeps no count of its changes."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor or x.is_meta:
+        return False
+    needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *parameters))
+    return not needs_gradient and not any(tensor.is_inference() for tensor in parameters)
+
+
 def _convolve(
     layer: Any, x: Tensor, w: Tensor, bias: Tensor | None, padding: list[int], extra: Sequence[int]
 ) -> Tensor:
@@ -128,10 +136,7 @@ def _convolve(
         dtype = torch.get_autocast_dtype("cpu")
         x, w, bias = x.to(dtype), w.to(dtype), None if bias is None else bias.to(dtype)
     winograd, constant = vars(layer).get("_miopen_ir_winograd", True), vars(layer).get("_miopen_ir_filter")
-    given = (x, w) if bias is None else (x, w, bias)
-    needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given)
-    # An inference tensor keeps no count of its changes.
-    if constant and not (needs_gradient or layer.transposed or any(p.is_inference() for p in given[1:])):
+    if constant and not layer.transposed and _may_bypass_the_op(x, [w] if bias is None else [w, bias]):
         y: Tensor = constant(x, w, bias, winograd, layer.stride, pairs(padding), layer.dilation, layer.groups)
         return y
     geometry = (layer.stride, padding, layer.dilation, layer.groups, layer.transposed, extra, winograd)

@@ -83,8 +83,10 @@ def _build(
 ) -> tuple[BuiltProgram, str | None]:
     """The program, and the driver's log if the build failed."""
     program = BuiltProgram(context, source)
+    # Without -w, some drivers print a count of warnings about vector calling conventions to stderr.
+    options = " ".join(["-w", *options.split(), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()])
     try:
-        program._build(f"{options} {os.environ.get('PYOPENCL_BUILD_OPTIONS', '')}".strip().encode(), [device])
+        program._build(options.encode(), [device])
     except cl.Error as error:
         log = ""
         with suppress(cl.Error):

@@ -109,7 +109,7 @@ def _choices(word: str, names: Sequence[str]) -> list[int]:
 
 def _preference(device: cl.Device) -> tuple[bool, bool, bool]:
     """Real devices before a simulator, GPUs before CPUs, and a system's driver before the wheel's old one."""
-    from_wheel = "PoCL 3.0" in device.platform.version or "pocl 1." in device.platform.version
+    from_wheel = "PoCL 3.0-rc" in device.platform.version
     return ("Oclgrind" in device.platform.name, not device.type & cl.device_type.GPU, from_wheel)
 
 

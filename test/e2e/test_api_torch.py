@@ -77,7 +77,7 @@ def test_uneven_same_padding_other_modes_weight_norm_and_no_batch():
     assert ops_run(lambda: layer(x)) == {"miopen_ir::conv"}
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:.*torch.jit")
 def test_a_constant_filter_follows_changes_to_the_parameters():
     stock, x = nn.Conv3d(2, 3, (1, 2, 4), padding="same"), torch.randn(1, 2, 3, 4, 5)
     layer = converted(stock, constant_filters=True)
@@ -86,6 +86,7 @@ def test_a_constant_filter_follows_changes_to_the_parameters():
         stock.reset_parameters()
         layer.load_state_dict(stock.state_dict())
         assert_close(layer(x), stock(x))
+        assert_close(torch.jit.trace(layer, x)(-x), stock(-x))
 
 
 def test_autocast_gives_bfloat16():

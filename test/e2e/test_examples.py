@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,14 +12,14 @@ from api_support import plain_conv, plain_gradient, python
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def run_example(name, *arguments):
-    """Also prints whether the example imported this package."""
-    return python(f"""
-        import atexit, runpy, sys
-        sys.argv = {[name, *map(str, arguments)]}
-        atexit.register(lambda: print("imported:", "miopen_ir" in sys.modules))
-        runpy.run_path({str(EXAMPLES / name)!r}, run_name="__main__")
-    """).stdout
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        assert runpy.run_path(EXAMPLES / name)["main"]() == 0
+        return capsys.readouterr().out
+
+    return run
 
 
 def test_a_plain_host_runs_the_emitted_source_and_plan(tmp_path):
@@ -27,9 +28,12 @@ def test_a_plain_host_runs_the_emitted_source_and_plan(tmp_path):
         flags = ["--arch", "cpu", "--conv-config", config, f"--emit={kind}", "-o", tmp_path / kind]
         subprocess.run([Path(sys.executable).with_name("miopen-gen"), *flags], check=True)
     saved = tmp_path / "arrays.npz"
-    assert "imported: False" in run_example(
-        "plain_host.py", tmp_path / "opencl", tmp_path / "plan", "--save", saved
-    )
+    python(f"""
+        import runpy, sys
+        sys.modules["miopen_ir"] = None  # so that importing it fails
+        sys.argv = ["", *{[str(tmp_path / "opencl"), str(tmp_path / "plan"), f"--save={saved}"]}]
+        runpy.run_path({str(EXAMPLES / "plain_host.py")!r}, run_name="__main__")
+    """)
     [function] = json.loads((tmp_path / "plan").read_text())["functions"]
     assert {buffer["name"]: buffer["role"] for buffer in function["buffers"]}["input"] == "out"
     with np.load(saved) as arrays:
@@ -42,7 +46,7 @@ def test_a_plain_host_runs_the_emitted_source_and_plan(tmp_path):
     np.testing.assert_array_equal(dx, expected.ravel())
 
 
-def test_training_follows_pytorchs_loss_curve():
+def test_training_follows_pytorchs_loss_curve(run_example):
     pytest.importorskip("torch")
     printed = run_example("train_small_network.py", "--steps=21", "--batch=4", "--size=12", "--width=8")
     theirs, ours = np.array(re.findall(r"^ +\d+ +([\d.]+) +([\d.]+)$", printed, re.MULTILINE), float).T
@@ -50,7 +54,7 @@ def test_training_follows_pytorchs_loss_curve():
     assert ours[-1] < ours[0]
 
 
-def test_a_saved_resnet_gives_pytorchs_logits(tmp_path):
+def test_a_saved_resnet_gives_pytorchs_logits(run_example, tmp_path):
     transformers = pytest.importorskip("transformers")
     config = transformers.ResNetConfig(embedding_size=16, hidden_sizes=[16], depths=[1], layer_type="basic")
     transformers.ResNetForImageClassification(config).save_pretrained(tmp_path)
