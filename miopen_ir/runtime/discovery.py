@@ -5,13 +5,18 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache, lru_cache
 
 from miopen_ir.errors import ArgumentError, DeviceError
 from miopen_ir.runtime.build import WHAT_TO_INSTALL, trial_failure
 from miopen_ir.runtime.device import Device, DeviceSpec
-from miopen_ir.runtime.environment import driver_environment, note_started, refuse_after_fork
+from miopen_ir.runtime.environment import (
+    driver_environment,
+    note_started,
+    pinning_new_threads,
+    refuse_after_fork,
+)
 from miopen_ir.runtime.opencl import cl
 
 _lock = threading.RLock()
@@ -61,7 +66,7 @@ def _platforms() -> list[tuple[cl.Platform, list[cl.Device]]]:
     with driver_environment(), suppress(cl.Error):
         for platform in cl.get_platforms():
             devices: list[cl.Device] = []
-            with suppress(cl.Error):
+            with suppress(cl.Error), pinning_new_threads() if "Portable" in platform.name else nullcontext():
                 devices += platform.get_devices()
             found.append((platform, devices))
     return found

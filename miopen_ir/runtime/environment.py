@@ -6,6 +6,7 @@ import atexit
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -58,13 +59,42 @@ def driver_environment() -> Iterator[None]:
                 os.environ[name] = value
 
 
+@contextmanager
+def pinning_new_threads() -> Iterator[None]:
+    """Gives each thread that PoCL starts a core of the mask, where PoCL's own pinning would leave it."""
+    before = _native_threads()
+    yield
+    cores, started = _cores_to_fill(), sorted(_native_threads() - before)
+    if "POCL_AFFINITY" not in os.environ and len(started) == len(cores):
+        for thread, core in zip(started, cores):
+            with suppress(OSError):
+                os.sched_setaffinity(thread, [core])
+
+
+def _native_threads() -> set[int]:
+    """Those of this process that Python did not start."""
+    with suppress(OSError):
+        return set(map(int, os.listdir("/proc/self/task"))) - {t.native_id for t in threading.enumerate()}
+    return set()
+
+
+@cache
+def _cores_to_fill() -> list[int]:
+    """None if the user asks for fewer threads: several such processes must not pin to the same cores."""
+    chosen = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"} & os.environ.keys()
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    return cores if all(os.environ[name] == str(len(cores)) for name in chosen) else []
+
+
 @cache
 def _settings() -> dict[str, str]:
     settings = {}
-    if hasattr(os, "sched_getaffinity") and "POCL_MAX_PTHREAD_COUNT" not in os.environ:
-        allowed = len(os.sched_getaffinity(0))
-        if allowed != os.cpu_count():  # PoCL counts the machine's cores, whatever the mask
-            settings["POCL_MAX_PTHREAD_COUNT"] = str(allowed)
+    if cores := _cores_to_fill():
+        if len(cores) != os.cpu_count():  # PoCL counts the machine's cores, whatever the mask
+            settings["POCL_MAX_PTHREAD_COUNT"] = str(len(cores))
+        # Unpinned, the threads often wake on one core. PoCL pins thread i to core i, whatever the mask.
+        if "POCL_AFFINITY" not in os.environ and cores == list(range(len(cores))):
+            settings["POCL_AFFINITY"] = "1"
     # PyOpenCL keeps its generated launch code through pytools, and fails if it cannot.
     if not _has_room(user_cache_root() / "pytools"):
         settings["PYOPENCL_NO_CACHE"] = "1"

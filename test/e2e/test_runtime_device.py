@@ -1,5 +1,6 @@
 """The runtime alone, on a program written by hand."""
 
+import json
 import os
 import re
 import shutil
@@ -153,16 +154,36 @@ def test_with_no_driver_the_message_says_what_to_install(tmp_path):
     assert re.match(r"no OpenCL device found; .*miopen-ir\[pocl\]", message)
 
 
-def test_pocl_keeps_to_the_affinity_mask_and_the_environment_stays_clean(device):
+def pocl_threads(device, cores, **variables):
+    """The compute units, and the cores of each thread that is pinned, in a process kept to `cores`."""
     if "Portable" not in device.driver:
         pytest.skip("the device is not PoCL's")
     code = f"""
         import os
-        os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])
+        os.sched_setaffinity(0, {cores})
         from miopen_ir.runtime import open_device
-        print(open_device().target.compute_units, [name for name in os.environ if "POCL_MAX" in name])
+        environment = dict(os.environ)
+        units = open_device().target.compute_units
+        assert os.environ == environment and os.sched_getaffinity(0) == set({cores})
+        masks = [sorted(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")]
+        print([units, sorted(mask for mask in masks if mask != {cores})])
     """
-    assert python(code, POCL_MAX_PTHREAD_COUNT=None).stdout == "1 []\n"
+    return json.loads(
+        python(code, **{"POCL_MAX_PTHREAD_COUNT": None, "POCL_AFFINITY": None} | variables).stdout
+    )
+
+
+def test_pocl_keeps_to_the_affinity_mask(device):
+    assert pocl_threads(device, [max(os.sched_getaffinity(0))]) == [1, []]
+
+
+def test_pocls_threads_are_pinned_unless_the_user_says_otherwise(device):
+    cores = sorted(os.sched_getaffinity(0))[-2:]
+    if len(cores) < 2:
+        pytest.skip("there is only one core")
+    assert pocl_threads(device, cores) == [2, [[core] for core in cores]]
+    assert pocl_threads(device, cores, POCL_AFFINITY=0) == [2, []]
+    assert pocl_threads(device, cores, POCL_MAX_PTHREAD_COUNT=1) == [1, []]
 
 
 RUN_IN_A_NEW_PROCESS = f"""
