@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAt
 from xdsl.ir import Block, Operation, SSAValue
 
 from miopen_ir.codegen import conversions, vector_memory
+from miopen_ir.codegen.alignment import known_factor
 from miopen_ir.codegen.c_types import STORAGE, float_literal, swizzle, vector_of
 from miopen_ir.codegen.names import Names
 from miopen_ir.dialect import flat, types
@@ -58,6 +59,7 @@ class KernelWriter:
     ) -> None:
         self.helpers, self.names, self.lines, self.indent = helpers, Names(), list[str](), 1
         self.index = "long" if types.get_int(launch, "index_bits") != 32 else "int"
+        self.many_items = launch.extents[1] > 1
         self.texts: dict[SSAValue, Text] = {}
         self.spaces: dict[SSAValue, str] = {}
         self.read_only = {value for value, parameter in parameters.items() if not parameter.written}
@@ -128,8 +130,12 @@ class KernelWriter:
         if op.buffer not in self.spaces:
             raise IRError(op, "the buffer must come from a miopen.flatten")
         space, scalar = self.spaces[op.buffer], STORAGE[dtype_of(value)]
+        lanes, read_only = lanes_of(value), op.buffer in self.read_only
+        aligned = (
+            self.many_items and space != "private" and lanes > 1 and known_factor(op.offset) % lanes == 0
+        )
         return vector_memory.VectorAccess(
-            space, scalar, lanes_of(value), op.stride, self.index, op.buffer in self.read_only, self.helpers
+            space, scalar, lanes, op.stride, self.index, read_only, self.helpers, aligned
         )
 
 
@@ -197,7 +203,7 @@ def _in_range(w: KernelWriter, op: flat.InRangeOp) -> None:
 
 
 def _select(w: KernelWriter, op: flat.SelectOp) -> None:
-    w.define(op.result, f"{w.use(op.condition, _AND)} ? {w.use(op.chosen)} : {w.use(op.other)}", _CHOICE)
+    w.define(op.result, f"{w.use(op.condition, _COMPARE)} ? {w.use(op.chosen)} : {w.use(op.other)}", _CHOICE)
 
 
 def _math(w: KernelWriter, op: flat.MathOp) -> None:
@@ -264,13 +270,13 @@ def _load(w: KernelWriter, op: flat.BufferLoadOp) -> None:
     else:
         code = access.load(buffer, w.use(op.offset, _PRODUCT))
     if conditions:
-        code = f"{' && '.join(w.use(condition, _AND) for condition in conditions)} ? {code} : {other}"
+        code = f"{' && '.join(w.use(condition, _COMPARE) for condition in conditions)} ? {code} : {other}"
     w.declare(op.result, code)
 
 
 def _store(w: KernelWriter, op: flat.BufferStoreOp) -> None:
     access, buffer, clauses, value = w.access(op, op.value), w.use(op.buffer), op.clauses, w.use(op.value)
-    conditions = [w.use(clause, _AND) for clause in clauses.values() if lanes_of(clause) == 1]
+    conditions = [w.use(clause, _COMPARE) for clause in clauses.values() if lanes_of(clause) == 1]
     mask = w.use(clauses["mask"]) if "mask" in clauses else None
     if access.lanes == 1:
         code = f"{buffer}[{w.use(op.offset)}] = {value}"

@@ -12,6 +12,7 @@ from miopen_ir.codegen.c_types import plus, swizzle, vector_of
 
 _MASK_TYPES = {"float": "int", "int": "int", "ushort": "short", "uchar": "char", "char": "char"}
 _X86 = "#if defined({}) && defined(__clang__) && !defined(MIOPEN_IR_PORTABLE)"
+_NVIDIA = "#if (defined(__NV_CL_C_VERSION) || defined(__NVPTX__)) && !defined(MIOPEN_IR_PORTABLE)"
 _BITS = "__builtin_ia32_cvtd2mask512"
 
 
@@ -26,6 +27,7 @@ class VectorAccess:
     index: str
     read_only: bool
     helpers: dict[str, str]
+    aligned: bool = False  # the offset is a multiple of the lanes, and the kernel is shaped for a GPU
 
     @property
     def _vector(self) -> str:
@@ -52,7 +54,15 @@ class VectorAccess:
             return f"({self._vector})(vload{n}(0, {pointer}).even, vload{n}(0, {plus(pointer, n - 1)}).odd)"
         return f"({self._vector})({', '.join(f'({pointer})[{lane * stride}]' for lane in range(n))})"
 
+    def _where_aligned(self, statement: str, portable: str) -> list[str]:
+        """NVIDIA splits `vloadN` into scalars. Its buffers are aligned, as local memory is everywhere."""
+        return [statement] if self.space == "local" else [_NVIDIA, statement, "#else", portable, "#endif"]
+
     def load(self, buffer: str, offset: str) -> str:
+        if self.stride == 1 and self.aligned:
+            whole = f"return *(const __{self.space} {self._vector} *)(p + at);"
+            body = self._where_aligned(whole, f"return {self._whole('p + at')};")
+            return f"{self._define('load', self._vector, f'{self.index} at', body)}({buffer}, {offset})"
         if self.stride == 1:
             return self._whole(f"{buffer} + {offset}")
         verb = "load_every" if self.read_only else "load_only"
@@ -109,6 +119,11 @@ class VectorAccess:
 
     def store(self, buffer: str, offset: str, value: str, mask: str | None) -> str:
         n = self.lanes
+        if self.stride == 1 and mask is None and self.aligned:
+            whole = f"*(__{self.space} {self._vector} *)(p + at) = value;"
+            body = self._where_aligned(whole, f"vstore{n}(value, 0, p + at);")
+            name = self._define("store", "void", f"{self.index} at, {self._vector} value", body)
+            return f"{name}({buffer}, {offset}, {value})"
         if self.stride == 1 and mask is None:
             return f"vstore{n}({value}, 0, {buffer} + {offset})"
         body = self._by_lane("value", None, "{} = lanes[i]")
@@ -167,8 +182,8 @@ class VectorAccess:
         def load(at: str, mask: str, other: str | None = None) -> str:
             if self.lanes == 16:
                 return f"__builtin_ia32_loadups512_mask((const void *)(size_t)({at}), {other or '(float16)(0)'}, {_BITS}({mask}))"
-            loaded = f"__builtin_ia32_maskloadps256((const void *)(size_t)({at}), {mask})"
-            return f"select({other}, ({self._vector}){loaded}, {mask})" if other else loaded
+            loaded = f"as_float8(__builtin_ia32_maskloadps256((const void *)(size_t)({at}), {mask}))"
+            return f"select({other}, {loaded}, {mask})" if other else loaded
 
         lines = [f"return {load('p + at', 'mask', 'other')};"]
         if self.stride == 2:

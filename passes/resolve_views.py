@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from xdsl.dialects import scf
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
-from miopen_ir.algebra import Expr
+from miopen_ir.algebra import Check, Expr, Var
 from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import get_params
-from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp
+from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp, InRangeOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.params import GpuParams
-from miopen_ir.passes.lowering.arithmetic import Arithmetic, lane_variable
+from miopen_ir.passes.lowering.arithmetic import lane_variable
 from miopen_ir.passes.lowering.base import FunctionPass, ops_of, replacing
 from miopen_ir.passes.lowering.builder import Builder
+from miopen_ir.passes.lowering.differences import CarryingArithmetic
+from miopen_ir.passes.lowering.indices import Indices
 from miopen_ir.passes.lowering.memory import Memory
 from miopen_ir.passes.lowering.resolver import Resolver
 
@@ -33,7 +37,8 @@ class ResolveViews(FunctionPass):
 
     A vector whose lanes lie in a few runs becomes one masked access for each run. Casts and epilogues are
     expanded where they apply. Index arithmetic is shared and hoisted out of loops as it is built, and each
-    launch gets `index_bits`: 32 unless some index needs 64.
+    launch gets `index_bits`: 32 unless some index needs 64. A loop marked `by_differences` carries its
+    counter's quotients and remainders from trip to trip.
     """
 
     name = "miopen-resolve-views"
@@ -43,7 +48,7 @@ class ResolveViews(FunctionPass):
         resolver, flat = Resolver(), cache(_flatten)
         for launch in ops_of(function, LaunchOp):
             kernel = launch.body.block
-            arithmetic = Arithmetic(Builder(kernel, kernel, resolver))
+            arithmetic = CarryingArithmetic(Builder(kernel, kernel, resolver))
             for_gpu = isinstance(get_params(launch), GpuParams)
             for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
                 arithmetic.serve(op)
@@ -53,6 +58,7 @@ class ResolveViews(FunctionPass):
                     continue
                 with replacing(op) as block:
                     _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat, for_gpu))
+            arithmetic.finish()
             if arithmetic.largest >= 2**63:
                 raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
             wide = (
@@ -86,6 +92,21 @@ def _flatten(buffer: SSAValue) -> SSAValue:
     return op.result
 
 
+def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> list[Check]:
+    """Inside an `scf.if` on a variable's range, that range is narrower, and may rule more checks out."""
+    narrowed = {}
+    while (parent := op.parent_op()) is not None:
+        test = parent.cond.owner if isinstance(parent, scf.IfOp) else None
+        if isinstance(test, InRangeOp) and op.parent_region() is parent.regions[0]:
+            variable, (low, high) = indices.expr(test.operand).as_atom(), test.bounds
+            if isinstance(variable, Var):
+                low = variable.low if low is None else max(low, variable.low)
+                high = variable.high if high is None else min(high - 1, variable.high)
+                narrowed[variable] = Expr.of(Var(variable.name, low, max(low, high)))
+        op = parent
+    return [check for check in checks if Check(check.value.substitute(narrowed), check.extent).needed]
+
+
 def _resolve(op: Operation, memory: Memory) -> None:
     assert isinstance(op, LoadOp | StoreOp | PrefetchOp)
     resolver = memory.b.resolver
@@ -96,9 +117,10 @@ def _resolve(op: Operation, memory: Memory) -> None:
     access = view.at(
         resolver.indices.coordinates(op.coordinates, [Expr.of(lane_variable(lanes))], op.symbols)
     )
+    checks = _still_needed(access.checks, op, resolver.indices)
     if memory.for_gpu and lanes > 1:
-        checks = (shared_by_lanes(check, lane_variable(lanes)) for check in access.checks)
-        access = replace(access, checks=tuple(checks))
+        checks = [shared_by_lanes(check, lane_variable(lanes)) for check in checks]
+    access = replace(access, checks=tuple(checks))
     if isinstance(op, LoadOp):
         op.result.replace_all_uses_with(memory.load(view, access, lanes, op.result.name_hint))
     elif isinstance(op, StoreOp):

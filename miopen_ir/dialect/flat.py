@@ -379,5 +379,5 @@ class SelectOp(IRDLOperation):
     def verify_(self) -> None:
         if self.condition.type not in (i1, with_lanes(i1, lanes_of(self.result))):
             raise VerifyException(f"the condition must be i1, or one i1 for each lane: {self.condition.type}")
-        if dtype_of(self.result) is not dtype_of(self.result).accumulator:
-            raise VerifyException(f"select takes f32 or i32, not {self.result.type}")
+        if self.result.type != INDEX and dtype_of(self.result) is not dtype_of(self.result).accumulator:
+            raise VerifyException(f"select takes f32, i32 or an index, not {self.result.type}")

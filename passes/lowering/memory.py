@@ -60,6 +60,9 @@ class Memory:
             yield _Piece(start, run.stride if lanes > 1 else 1, clauses(run.member, run.exists))
 
     def _convert(self, value: SSAValue, dtype: DType) -> SSAValue:
+        widening = value.owner if types.dtype_of(value) is dtype.accumulator else None
+        if isinstance(widening, ConvertOp) and types.dtype_of(widening.operand) is dtype:
+            return widening.operand
         return (
             value
             if types.dtype_of(value) is dtype

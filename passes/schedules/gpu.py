@@ -1,11 +1,11 @@
 """The GPU schedule. A work-group owns a block of C, which is spread over its items' registers:
 
 fetch a slab of A and of B into registers
-for each other slab of K:
+for each slab of K:
     move the fetched slabs to local memory, and wait
-    fetch the next slabs                      in flight during the product
+    fetch the next slabs, if any              in flight during the product
     multiply, and wait
-move, wait and multiply once more; store C
+store C
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
@@ -22,12 +24,14 @@ from miopen_ir.dialect.kernel import BarrierOp, BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.params import GpuParams
-from miopen_ir.passes.lowering.builder import Builder, flag
+from miopen_ir.passes.lowering.builder import Builder
+from miopen_ir.passes.lowering.differences import BY_DIFFERENCES
 from miopen_ir.passes.lowering.launcher import Launcher
 from miopen_ir.passes.lowering.traits import AXES, ceil_div, stored_extent
 from miopen_ir.passes.schedules.gpu_sharing import (
     LANES,
     Sharing,
+    Source,
     contiguous_dim,
     in_local_memory,
     share_copy,
@@ -72,11 +76,16 @@ def to_blockwise(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> N
             f"{role}_slab",
         )
 
+    views = {role: b.resolver.resolve(getattr(op, role)) for role in "ab"}
     sharing = {
-        role: share_copy(b.resolver.resolve(view), (size["k"], size[AXES[role][2]]), params.block_size)
-        for role, view in (("a", op.a), ("b", op.b))
+        role: share_copy(Source.of(view), (size["k"], size[AXES[role][2]]), params.block_size)
+        for role, view in views.items()
     }
-    fetched = {role: sharing[role].in_registers(b, item, dtype, f"{role}_next") for role in "ab"}
+    # Narrow values are fetched as they are: converting them would wait for them before the product.
+    fetched = {
+        role: sharing[role].in_registers(b, item, dtype if view.casts else view.dtype, f"{role}_next")
+        for role, view in views.items()
+    }
     staged = {role: in_local_memory(b, sharing[role], dtype, f"{role}_local") for role in "ab"}
     shape = (1, size["m"], size["n"])
     sharing["c"] = share_product(params, shape[1:], contiguous_dim(b.resolver.resolve(op.c)))
@@ -86,23 +95,23 @@ def to_blockwise(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> N
         for role, source in sources.items():
             b.add(BlockwiseCopyOp(source, targets[role], sharing[role].attributes))
 
-    def multiply() -> None:
-        attributes = sharing["c"].attributes | {"accumulate": flag(True)}
-        b.add(BlockwiseGemmOp(staged["a"], staged["b"], sums, attributes))
-
     # The last slab goes first: it alone may be padded, so the loop needs no check on K.
     copy({role: slab_of(role, Expr.of(count["k"] - 1)) for role in "ab"}, fetched)
     copy({"c": b.value(SplatOp(0, shape, dtype), "zeros")}, {"c": sums})
-    if count["k"] > 1:
-        with b.loop("slab", count["k"] - 1) as slab:
-            copy(fetched, staged)
-            b.add(BarrierOp())
-            copy({role: slab_of(role, slab) for role in "ab"}, fetched)
-            multiply()
-            b.add(BarrierOp())
-    copy(fetched, staged)
-    b.add(BarrierOp())
-    multiply()
+    with b.loop("slab", count["k"]) as slab:
+        copy(fetched, staged)
+        b.add(BarrierOp())
+        if isinstance(loop := b.block.parent_op(), scf.ForOp):
+            loop.attributes[BY_DIFFERENCES] = UnitAttr()
+            # The branch also pins the loads here. In straight code, compilers sink them past the product.
+            with b.when(slab, high=count["k"] - 1):
+                copy({role: slab_of(role, slab) for role in "ab"}, fetched)
+        b.add(
+            BlockwiseGemmOp(
+                staged["a"], staged["b"], sums, sharing["c"].attributes | {"accumulate": UnitAttr()}
+            )
+        )
+        b.add(BarrierOp())
     copy({"c": sums}, {"c": b.tile(op.c, (g, first["m"], first["n"]), shape, "c_block")})
 
 
@@ -114,7 +123,7 @@ def _require_one_matrix(view: SSAValue) -> None:
 def copy_to_threadwise(op: BlockwiseCopyOp, params: GpuParams, b: Builder, item: Expr) -> None:
     _require_one_matrix(op.source)
     sharing = Sharing.stated_by(op, op.source, params.block_size) or share_copy(
-        b.resolver.resolve(op.source), types.shape_of(op.source)[1:], params.block_size
+        Source.of(b.resolver.resolve(op.source)), types.shape_of(op.source)[1:], params.block_size
     )
     source, target = sharing.part(b, op.source, item, "from"), sharing.part(b, op.target, item, "to")
     _copy(b, source, target, sharing.along, sharing.lanes(sharing.along))

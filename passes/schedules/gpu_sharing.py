@@ -13,11 +13,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import gcd, prod
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from miopen_ir.algebra import Expr
+from miopen_ir.algebra.access import digit_boundaries
 from miopen_ir.algebra.lanes import is_one_vector
 from miopen_ir.dialect import types
 from miopen_ir.dtypes import DType
@@ -30,6 +32,7 @@ from miopen_ir.passes.lowering.traits import Walk, ceil_div
 LANES = 4  # 128 bits of f32, the widest access that GPUs have
 BANKS = 32  # of local memory, one word each; as many items are served together
 SECTOR = 32  # bytes that global memory delivers at the least
+LINE = 128  # bytes that it delivers at once
 DIMS = (1, 2)  # a block is 1 x rows x columns
 
 
@@ -140,24 +143,49 @@ def contiguous_dim(view: Resolved) -> int:
     return min((2, 1), key=sectors)
 
 
-def share_copy(view: Resolved, shape: tuple[int, ...], block_size: int) -> Sharing:
-    """For blocks of `view` in global memory: few accesses for each item, and neighbours side by side."""
-    along = contiguous_dim(view)
-    extent, rows = shape[along - 1], shape[2 - along]
-    widest, options = vector_lanes(view, along, extent), []
-    for lanes in (lanes for lanes in (4, 2, 1) if lanes <= widest):
-        for width in range(1, min(extent // lanes, block_size) + 1):
-            height = min(block_size // width, rows)
-            steps = ceil_div(extent, width * lanes), ceil_div(rows, height)
-            ragged = prod(steps) * width * lanes * height != extent * rows or width * height != block_size
-            # Each access costs an instruction, and more for each piece of memory that it touches.
-            pieces = 4 * SECTOR / min(width * lanes * view.dtype.itemsize, 4 * SECTOR)
-            cost = prod(steps) * (2 + ragged + lanes * (1 + pieces / 4))
-            order = 1 if along == 2 else -1
-            options.append(
-                (cost, -width, Sharing(shape, (height, width)[::order], (1, lanes)[::order], along))
-            )
-    return min(options, key=lambda option: option[:2])[2]
+@dataclass(frozen=True)
+class Source:
+    """What the cost of fetching a slab depends on."""
+
+    along: int
+    lanes: int
+    itemsize: int
+    periods: tuple[int, ...]  # the multiples of k at which some digit of it steps
+    checked: bool
+
+    @staticmethod
+    def of(view: Resolved) -> Source:
+        along, k = contiguous_dim(view), Walk.along(view, 1)
+        periods = (n for n in digit_boundaries(view.access.expressions, view.dims[1]) if n < k.extent)
+        return Source(along, vector_lanes(view, along), view.dtype.itemsize, tuple(periods), k.checked)
+
+    def cost(self, sharing: Sharing, block_size: int) -> float:
+        """Roughly the instructions with which one item brings its part of a slab to local memory."""
+        (depth, extent), lanes, repeats = sharing.shape, sharing.lanes(self.along), sharing.repeats
+        ragged = prod(sharing.part_shape) * block_size != depth * extent
+        # Memory serves a wave line by line, however little of a line is wanted.
+        lines = LINE / min(sharing.items[self.along - 1] * lanes * self.itemsize, LINE)
+        access = 4 + 6 * ragged + 7 * self.checked + lanes * ((self.along == 1) + lines / 2)
+        # A digit of k that slabs cut across must be followed by each item, for each of its rows.
+        # Each of its columns holds registers for the checks.
+        digits = sum(period % depth > 0 and depth % period > 0 for period in self.periods)
+        return prod(repeats) * access + 8 * digits * repeats[0] + 4 * self.checked * repeats[1]
+
+
+@cache
+def share_copy(source: Source, shape: tuple[int, ...], block_size: int) -> Sharing:
+    """For a slab in global memory: few accesses for each item, and neighbours side by side."""
+    order = 1 if source.along == 2 else -1
+    rows, extent = shape[::order]
+    options = [
+        Sharing(shape, (min(block_size // width, rows), width)[::order], (1, lanes)[::order], source.along)
+        for lanes in (4, 2, 1)
+        if lanes <= source.lanes and extent % lanes == 0
+        for width in {ceil_div(extent // lanes, repeats) for repeats in (1, 2, 3, 4, 8, 16, extent)}
+        | {min(extent // lanes, block_size)}
+        if width <= block_size
+    ]
+    return min(options, key=lambda option: (source.cost(option, block_size), -option.items[source.along - 1]))
 
 
 def share_product(params: GpuParams, shape: Sequence[int], along: int) -> Sharing:

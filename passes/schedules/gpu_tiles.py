@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import lcm
 
-from miopen_ir.algebra.access import digit_boundaries
 from miopen_ir.options import Options
 from miopen_ir.params import GpuParams
-from miopen_ir.passes.lowering.traits import AXES, Gemm, ceil_div
+from miopen_ir.passes.lowering.traits import Gemm, ceil_div
 from miopen_ir.passes.schedules import gpu
-from miopen_ir.passes.schedules.gpu_sharing import contiguous_dim, share_product, vector_lanes
+from miopen_ir.passes.schedules.gpu_sharing import (
+    Source,
+    contiguous_dim,
+    share_copy,
+    share_product,
+    vector_lanes,
+)
 from miopen_ir.target import Target
 
 # blockSize, mPerBlock, nPerBlock, mPerThread, nPerThread
@@ -47,7 +51,7 @@ _TILES_FOR_TINY_GROUPS: list[_Tile] = [(16, 16, 16, 4, 4), (4, 8, 8, 4, 4), (1, 
 
 WAVE = 64  # items that the model runs in step
 WAVES_AT_ONCE = 4  # in a compute unit; it takes twice as many to hide latency
-MAX_FETCHED = 20  # values that an item holds for the next slab
+MAX_FETCHED = 18  # values that an item holds for the next slab
 LAUNCH_COST = 2000  # in instructions of one wave, as every cost here
 MAX_SCRATCH_BYTES = 64 * 2**20
 CANDIDATES = 100
@@ -88,25 +92,15 @@ class _Model:
         self.sizes, self.target = gemm.sizes, target
         limit = options.workspace_limit
         self.scratch = MAX_SCRATCH_BYTES if limit is None else min(limit, MAX_SCRATCH_BYTES)
-        self.operands = {role: gemm.operands[role] for role in "ab"}
-        self.periods = {role: _periods(gemm, role) for role in "ab"}
-        self.along = {role: contiguous_dim(operand.view) for role, operand in gemm.operands.items()}
-        self.lanes = {role: vector_lanes(gemm.operands[role].view, dim) for role, dim in self.along.items()}
+        self.sources = [Source.of(gemm.operands[role].view) for role in "ab"]
+        self.c_along = contiguous_dim(gemm.operands["c"].view)
+        self.c_lanes = vector_lanes(gemm.operands["c"].view, self.c_along)
 
     def _depths(self) -> list[int]:
         """Powers of two, and whole periods of K's digits, such as the 9 taps of a 3x3 filter."""
-        periods = {period for found in self.periods.values() for period in found}
+        periods = {period for source in self.sources for period in source.periods}
         whole = {period * count for period in periods for count in range(1, 11) if 6 <= period * count <= 20}
         return sorted({4, 8, 16} | whole, reverse=True)
-
-    def _fetch(self, role: str, depth: int) -> float:
-        """What it costs to bring one element to local memory."""
-        along_k = self.along[role] == 1
-        lanes = self.lanes[role] if not along_k or depth % self.lanes[role] == 0 else 1
-        # Digits that a slab cuts across have to be worked out by each item, for each slab.
-        digits = sum(lcm(period, depth) not in (period, depth) for period in self.periods[role])
-        checks = 3 * self.operands[role].walks["k"].checked
-        return (4 + checks + 4 * digits) / lanes + along_k * (1 + 16 / depth)
 
     def _splits(self, groups: int, block_size: int, slabs: int) -> set[int]:
         """Enough parts of K to fill the device, and nearby counts that leave no part short."""
@@ -124,7 +118,7 @@ class _Model:
         tiles = _TILES if target.max_work_group >= WAVE else _TILES_FOR_TINY_GROUPS
         for tile in (tile for tile in tiles if tile[0] <= target.max_work_group):
             size, m, n = tile[:3]
-            _, rows, columns = share_product(_params(tile, 1), (m, n), self.along["c"]).part_shape
+            _, rows, columns = share_product(_params(tile, 1), (m, n), self.c_along).part_shape
             groups = self.sizes["g"] * ceil_div(self.sizes["m"], m) * ceil_div(self.sizes["n"], n)
             for depth in self._depths():
                 if depth * (m + n) > MAX_FETCHED * size:
@@ -133,11 +127,11 @@ class _Model:
                 if gpu.local_memory(params, self.sizes) > target.local_memory:
                     continue
                 fetch = sum(
-                    ceil_div(depth * gpu.blocks(params)[AXES[role][2]], size) * self._fetch(role, depth)
-                    for role in "ab"
+                    source.cost(share_copy(source, (depth, extent), size), size)
+                    for source, extent in zip(self.sources, (m, n))
                 )
                 slab = depth * (rows * columns + rows + columns) + fetch + 40
-                ends = 200 + rows * columns * (2 + 6 / self.lanes["c"])
+                ends = 200 + rows * columns * (2 + 6 / self.c_lanes)
                 slabs = ceil_div(self.sizes["k"], depth)
                 for splits in sorted(self._splits(groups, size, slabs)):
                     checked = 1.05 if splits > 1 and self.sizes["k"] % (splits * depth) else 1
@@ -151,8 +145,3 @@ class _Model:
         partials = splits * self.sizes["g"] * self.sizes["m"] * self.sizes["n"]
         at_once = WAVE * WAVES_AT_ONCE * self.target.compute_units
         return (LAUNCH_COST + 20 * splits + 60 * partials / at_once) * (splits > 1)
-
-
-def _periods(gemm: Gemm, role: str) -> list[int]:
-    view = gemm.operands[role].view
-    return [n for n in digit_boundaries(view.access.expressions, view.dims[1]) if n < gemm.sizes["k"]]
