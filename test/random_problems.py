@@ -7,6 +7,8 @@ from math import prod
 from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import Layout, least_offset
+from miopen_ir.options import Options
+from miopen_ir.params import CpuParams, DirectParams, GpuParams
 from miopen_ir.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue, GemmProblem
 from miopen_ir.reference import phase_counts
 
@@ -14,6 +16,7 @@ DTYPES = [DType.F32] * 4 + [DType.F16, DType.BF16, DType.I8, DType.F16, DType.BF
 CASTS = [DType.F16, DType.BF16, DType.FP8, DType.BF8]
 DIRECTIONS = [Direction.FORWARD, Direction.BACKWARD_DATA, Direction.BACKWARD_WEIGHT] * 4
 DIRECTIONS += [Direction.BACKWARD_BIAS]
+VECTOR_WIDTHS = ["cpu:avx512", "cpu:avx2", "cpu:neon", "cpu", "cpu:sse"]
 
 
 def random_problem(seed):
@@ -133,3 +136,49 @@ def _layout(rng, tensor, style):
         strides.insert(0, 0 if broadcast else step * rng.choice([1, 1, 1, 1, -1]))
         step = step * size + rng.choice([0, 0, 1, 3])
     return Layout(order, tuple(strides), least_offset(shape, strides) + rng.choice([0, 0, 5]))
+
+
+def random_options(seed, schedule):
+    """Even seeds leave the tiles to the compiler. Odd ones draw them, as a tuner might."""
+    rng = random.Random(f"options {seed}")
+    arch = "gpu" if schedule == "gpu" else VECTOR_WIDTHS[seed % len(VECTOR_WIDTHS)]
+    if seed % 2 == 0:
+        # Many compute units bring out split K.
+        return Options(
+            arch=arch, num_cu=rng.choice([None, 1, 64]), workspace_limit=rng.choice([None, None, 0])
+        )
+    tiles = _gpu_tiles if schedule == "gpu" else rng.choice([_cpu_tiles, _cpu_tiles, _direct_tiles])
+    return Options(arch=arch, perf_config=tiles(rng, split_k=rng.choice([1, 1, 1, 2, 3])).perf_config)
+
+
+def _cpu_tiles(rng, split_k):
+    lanes, vector = rng.choice([4, 8, 16]), rng.choice("mn")
+    block = dict.fromkeys("mn", rng.randint(1, 40)) | {vector: lanes * rng.randint(1, 6)}
+    staging = {name: rng.choice(CpuParams.choices[name]) for name in "abc"}
+    sizes = {
+        "m_per_block": block["m"],
+        "n_per_block": block["n"],
+        "k_per_block": rng.choice([7, 16, 64, 256]),
+    }
+    tile = {"rows": rng.randint(1, 6), "vectors": rng.randint(1, 3)}
+    return CpuParams(lanes=lanes, vector=vector, split_k=split_k, **tile, **sizes, **staging)
+
+
+def _direct_tiles(rng, split_k):
+    lanes, vector = rng.choice([1, 4, 8, 16]), rng.choice("gmnk")
+    tile = {axis: rng.randint(1, 2) * (lanes if axis == vector else 1) for axis in "gmn"}
+    return DirectParams(lanes=lanes, vector=vector, repeat=rng.randint(1, 3), split_k=split_k, **tile)
+
+
+def _gpu_tiles(rng, split_k):
+    rows, columns = rng.choice([(8, 8), (4, 16), (16, 8)])
+    m, n = rng.choice([1, 2, 4]), rng.choice([1, 2, 4])
+    return GpuParams(
+        block_size=rows * columns,
+        m_per_block=rows * m * rng.randint(1, 2),
+        n_per_block=columns * n * rng.randint(1, 2),
+        k_per_block=rng.choice([4, 8, 16]),
+        m_per_thread=m,
+        n_per_thread=n,
+        split_k=split_k,
+    )

@@ -44,10 +44,12 @@ def check_numerically(
     module: ModuleOp, original: ModuleOp, options: Options = _DEFAULT_OPTIONS
 ) -> Iterator[FunctionReport]:
     """Checks that passes kept what `original` computes: with NumPy down to gridwise, on a device below."""
-    functions = functions_of(module)
+    functions, sources = functions_of(module), functions_of(original)
+    if [function.function_type for function in functions] != [source.function_type for source in sources]:
+        raise IRError(module, "the functions or their arguments have changed, so results cannot be compared")
     needs_device = any(map(obstacle, functions))
     executables = list(_executables(module, options, None)) if needs_device else []
-    for index, (function, source) in enumerate(zip(functions, functions_of(original), strict=True)):
+    for index, (function, source) in enumerate(zip(functions, sources)):
         if obstacle(function):
             yield _run(source, executables[index], verify=True, repeat=1, seed=0)
         else:
