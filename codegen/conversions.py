@@ -55,5 +55,5 @@ def _round(dtype: DType, n: str) -> list[str]:
         f"const int{n} rounded = (bits + {(1 << dropped - 1) - 1} + (bits >> {dropped} & 1)) >> {dropped};",
         f"const int{n} subnormal = convert_int{n}(rint(size * {float_literal(2.0 ** (bias + mantissa - 1))}));",
         f"const int{n} code = size < {float_literal(2.0 ** (1 - bias))} ? subnormal : rounded - {127 - bias << mantissa};",
-        f"return convert_uchar{n}(x != x ? (int{n})(0x80) : (x < 0.0f) & (code != 0) ? code | 0x80 : code);",
+        f"return convert_uchar{n}(x != x ? (int{n})(0x80) : x < 0.0f && code != 0 ? (code | 0x80) : code);",
     ]

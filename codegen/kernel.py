@@ -228,7 +228,16 @@ def _shuffle(w: KernelWriter, op: flat.ShuffleOp) -> None:
     lanes = [(source, lane) for source in op.sources for lane in range(lanes_of(source))]
     picks = [lanes[pick] for pick in types.get_ints(op, "picks")]
     by_source = {source: [lane for other, lane in picks if other is source] for source, _ in picks}
-    if any(len(chosen) not in (1, 2, 4, 8, 16) for chosen in by_source.values()):
+    uneven = any(len(chosen) not in (1, 2, 4, 8, 16) for chosen in by_source.values())
+    if uneven and dtype_of(op.result).itemsize == 4 and min(map(lanes_of, by_source)) > 1:
+        code = ""  # put each source's lanes in their places, and blend
+        for source in by_source:
+            placed = w.use(source, _ATOM) + swizzle([lane if other is source else 0 for other, lane in picks])
+            mask = ", ".join(str(-(other is source)) for other, _ in picks)
+            code = f"select({code}, {placed}, (int{len(picks)})({mask}))" if code else placed
+        w.define(op.result, code)
+        return
+    if uneven:
         groups, order = [(source, [lane]) for source, lane in picks], list(range(len(picks)))
     else:  # gather each source's lanes at once, and then put them in order
         groups = list(by_source.items())

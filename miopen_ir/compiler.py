@@ -9,8 +9,11 @@ from miopen_ir.dialect.build import build_module
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.options import Options
 from miopen_ir.passes.pipeline import lower
+from miopen_ir.passes.tuning_space import tuning_space
 from miopen_ir.plan import Program
 from miopen_ir.problem import Problem
+
+__all__ = ["compile_module", "compile_problem", "problem_ir", "tuning_space"]
 
 
 def compile_problem(problem: Problem, options: Options = Options()) -> Program:

@@ -122,6 +122,11 @@ class CpuParams(_Params):
         return 1
 
     @property
+    def planes(self) -> int:
+        """How much of G a block holds."""
+        return 1
+
+    @property
     def width(self) -> int:
         """The block's extent along the vector axis."""
         return self.m_per_block if self.vector == "m" else self.n_per_block
@@ -129,6 +134,26 @@ class CpuParams(_Params):
     @property
     def height(self) -> int:
         return self.n_per_block if self.vector == "m" else self.m_per_block
+
+
+@dataclass(frozen=True, kw_only=True)
+class WinogradParams(CpuParams):
+    """Winograd's F(tile x tile, 3x3) on the CPU schedule. A block holds all the planes of its tiles."""
+
+    kind = "winograd"
+    choices: ClassVar = CpuParams.choices | {
+        "tile": (2, 4),
+        "a": ("pack", "prepack"),
+        "b": ("pack", "prepack"),
+        "c": ("block",),
+        "split_k": (1,),
+    }
+    tile: int
+    c: str = "block"
+
+    @property
+    def planes(self) -> int:
+        return (self.tile + 2) ** 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,7 +185,14 @@ class DirectParams(_Params):
 
 
 Params = GpuParams | CpuParams | DirectParams
-KINDS: dict[str, type[Params]] = {kind.kind: kind for kind in (GpuParams, CpuParams, DirectParams)}
+KINDS: dict[str, type[Params]] = {
+    kind.kind: kind for kind in (GpuParams, CpuParams, WinogradParams, DirectParams)
+}
+
+
+def winograd_tile(params: Params | None) -> int:
+    """0 stands for every other algorithm."""
+    return params.tile if isinstance(params, WinogradParams) else 0
 
 
 def make_params(kind: str, values: dict[str, Any]) -> Params:

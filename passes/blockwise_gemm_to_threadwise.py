@@ -10,6 +10,7 @@ from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.errors import ArgumentError
+from miopen_ir.params import CpuParams
 from miopen_ir.passes.lowering.base import FunctionPass, ops_of, replacing
 from miopen_ir.passes.lowering.builder import Builder
 from miopen_ir.passes.lowering.resolver import Resolver
@@ -34,6 +35,8 @@ class BlockwiseGemmToThreadwise(FunctionPass):
                     params = get_params(launch)
                     if params is None or params.block_size != launch.extents[1]:
                         raise ArgumentError(f"{op.name} needs a launch with 'params' that fit its block_size")
+                    if "matrix" in op.attributes and not isinstance(params, CpuParams):
+                        raise ArgumentError("only the CPU schedule can copy through a matrix")
                     builder, item = (
                         Builder(block, launch.body.block, resolver),
                         resolver.indices.expr(launch.ids[1]),

@@ -11,11 +11,14 @@ from xdsl.ir import Block
 
 from miopen_ir.algebra import View
 from miopen_ir.dialect import types
-from miopen_ir.dialect.attributes import TARGET_ATTRIBUTES
+from miopen_ir.dialect.attributes import TARGET_ATTRIBUTES, get_params
 from miopen_ir.dialect.build import add_view, recover_problem
 from miopen_ir.dialect.conv import SUFFIXES, TENSORS, ConvOp
 from miopen_ir.dialect.gemm import FillOp, GemmOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.errors import ArgumentError
+from miopen_ir.params import winograd_tile
+from miopen_ir.passes.lowering import winograd
 from miopen_ir.passes.lowering.backward_data import Axis, phases_to_run, unwritten_boxes
 from miopen_ir.passes.lowering.base import FunctionPass, ops_of, replacing, require_static
 from miopen_ir.passes.lowering.coverage import vouch_for
@@ -31,6 +34,7 @@ class ConvToGemm(FunctionPass):
     Forward has M = k, N = (n, ho, wo) and K = (c, y, x); backward weights has M = k, N = (c, y, x) and
     K = (n, ho, wo). Backward data gets a GEMM for each phase, and a `miopen.fill` for the pixels that no
     phase writes. Merged dimensions follow the activations' layouts, in the same order in both operands.
+    With Winograd's `params`, G holds the points of a transformed tile, N the tiles and K the channels.
     """
 
     name = "miopen-conv-to-gemm"
@@ -43,7 +47,7 @@ class ConvToGemm(FunctionPass):
             if op.DIRECTION is Direction.BACKWARD_DATA and not one_phase:
                 vouch_for(op.input, function)
             with replacing(op) as block:
-                lower_convolution(op, block)
+                lower_convolution(op, block, winograd_tile(get_params(op)))
 
 
 def record_problem(function: FuncOp) -> None:
@@ -52,8 +56,8 @@ def record_problem(function: FuncOp) -> None:
         function.attributes.setdefault("buffers", types.string_array(found[1]))
 
 
-def lower_convolution(op: ConvOp, block: Block) -> None:
-    """Appends what replaces `op` to `block`."""
+def lower_convolution(op: ConvOp, block: Block, tile: int) -> None:
+    """Appends what replaces `op` to `block`. `tile` is Winograd's, or 0 for an implicit GEMM."""
     require_static(op)
     chains = _Chains(op)
     attributes = {name: op.attributes.get(name) for name in TARGET_ATTRIBUTES}
@@ -65,7 +69,11 @@ def lower_convolution(op: ConvOp, block: Block) -> None:
         block.add_op(GemmOp(values["a"], values["b"], values["c"], attributes))
 
     gemm_id = types.get_int(op, "gemm_id")
-    if op.DIRECTION is Direction.BACKWARD_DATA:
+    if tile:
+        if obstacle := winograd.obstacle(op):
+            raise ArgumentError(obstacle)
+        winograd.lower(op, tile, block, attributes)
+    elif op.DIRECTION is Direction.BACKWARD_DATA:
         axes = Axis.all_of(chains.problem)
         for box in unwritten_boxes(axes) if gemm_id is None else []:
             block.add_op(FillOp(add_view(block, op.input, chains.pixels_in(box)), attributes))

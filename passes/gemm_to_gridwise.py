@@ -17,12 +17,15 @@ from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.views import TransformOp
 from miopen_ir.options import Options
-from miopen_ir.params import CpuParams, Params
+from miopen_ir.params import CpuParams, GpuParams, Params
 from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing
-from miopen_ir.passes.lowering.choice import affix_to_gemm, record_launch_sizes
+from miopen_ir.passes.lowering.choice import affix_to_gemm, check_algorithm, record_launch_sizes
+from miopen_ir.passes.lowering.resolver import Resolver
 from miopen_ir.passes.lowering.traits import AXES, round_up
 from miopen_ir.passes.schedules import schedule_for, scratch_bytes, without_scratch
 from miopen_ir.passes.schedules.cpu_packing import prepack
+from miopen_ir.passes.schedules.direct import interleaves_k
+from miopen_ir.passes.schedules.gpu_sharing import contiguous_dim
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class GemmToGridwise(FunctionPass):
             with replacing(op) as block:
                 params = get_params(op)
                 assert params is not None
+                check_algorithm(params, op)
                 params = schedule_for(params).fit(params, op.sizes)
                 # Each phase of backward data has its own scratch, and together they may be too much.
                 limit = self.options.workspace_limit
@@ -74,22 +78,24 @@ def _lower(op: GemmOp, params: Params, block: Block) -> GridwiseGemmOp:
     if splits == 1:
         c = _pad(op.c, "c", extra, op)
     else:
-        a, b = _split_k(block, a, "a", splits), _split_k(block, b, "b", splits)
+        a, b = _split_k(block, a, "a", params), _split_k(block, b, "b", params)
         sizes = {"split": splits} | {f"gemm{axis.upper()}": op.sizes[axis] for axis in "gmn"}
         # The partial sums lie as the kernel's vectors do, so that storing them needs no transpose.
-        order = [
-            "split",
-            "gemmG",
-            *(("gemmN", "gemmM") if getattr(params, "vector", "n") == "m" else ("gemmM", "gemmN")),
-        ]
+        along_m = getattr(params, "vector", "n") == "m"
+        if isinstance(params, GpuParams):
+            along_m = contiguous_dim(Resolver().resolve(op.c)) == 1
+        order = ["split", "gemmG", *(("gemmN", "gemmM") if along_m else ("gemmM", "gemmN"))]
         scratch = ScratchOp("partial", [sizes[name] for name in order], types.dtype_of(op.c).accumulator)
         block.add_op(scratch)
         stored = View.of(**{name: sizes[name] for name in order})
-        merged = stored.merge(gemmG=["split", "gemmG"], gemmM=["gemmM"], gemmN=["gemmN"])
+        merged = stored.merge(gemmG=_with_split("gemmG", params), gemmM=["gemmM"], gemmN=["gemmN"])
         c = _pad(add_view(block, scratch.result, merged), "c", extra, op)
-    if isinstance(params, CpuParams):
-        a, b = prepack(block, a, "a", params), prepack(block, b, "b", params)
-    gemm = GridwiseGemmOp(a, b, c, attributes)
+    operands = {"a": a, "b": b}
+    for role, operand in operands.items():
+        if isinstance(params, CpuParams) and getattr(params, role) == "prepack":
+            operands[role] = prepack(block, operand, role, params, op.matrices.get(role))
+            attributes.pop(f"{role}_matrix", None)
+    gemm = GridwiseGemmOp(operands["a"], operands["b"], c, attributes)
     block.add_op(gemm)
     if splits > 1:
         partial = add_view(block, scratch.result, stored.merge(**{name: [name] for name in sizes}))
@@ -122,8 +128,15 @@ def _pad(value: SSAValue, role: str, extra: dict[str, int], user: Operation) -> 
     return pad.result
 
 
-def _split_k(block: Block, value: SSAValue, role: str, splits: int) -> SSAValue:
+def _with_split(name: str, params: Params) -> list[str]:
+    return [name, "split"] if interleaves_k(params) else ["split", name]
+
+
+def _split_k(block: Block, value: SSAValue, role: str, params: Params) -> SSAValue:
     g, k, free = names = _names(value, role)
     view = View.of(**dict(zip(names, types.shape_of(value))))
-    view = view.unmerge(**{k: {"split": splits, "gemmKPart": view.size(k) // splits}})
-    return add_view(block, value, view.merge(gemmG=["split", g], gemmK=["gemmKPart"], **{free: [free]}))
+    sizes = {"split": params.split_k, "gemmKPart": view.size(k) // params.split_k}
+    view = view.unmerge(**{k: {name: sizes[name] for name in _with_split("gemmKPart", params)}})
+    return add_view(
+        block, value, view.merge(gemmG=_with_split(g, params), gemmK=["gemmKPart"], **{free: [free]})
+    )

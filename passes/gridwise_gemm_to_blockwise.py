@@ -15,7 +15,7 @@ from miopen_ir.dialect.levels import Level
 from miopen_ir.errors import ArgumentError
 from miopen_ir.options import Options
 from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing, require_static
-from miopen_ir.passes.lowering.choice import affix, affix_to_gemm
+from miopen_ir.passes.lowering.choice import affix, affix_to_gemm, check_algorithm
 from miopen_ir.passes.lowering.coverage import record_partial_writes
 from miopen_ir.passes.lowering.launcher import Launcher
 from miopen_ir.passes.lowering.resolver import Resolver
@@ -52,11 +52,12 @@ class GridwiseGemmToBlockwise(FunctionPass):
                 op.attributes.setdefault("params", fallback)
             with replacing(op) as block:
                 if get_params(op) is None:
-                    affix(op, None, self.options)
+                    affix(op, {}, self.options)
                 params = get_params(op)
                 assert params is not None
                 launcher = Launcher(block, f"{_label(op, function)}_{index}", params, resolver)
                 if isinstance(op, GridwiseGemmOp):
+                    check_algorithm(params, op)
                     schedule_for(params).to_blockwise(op, params, launcher)
                 else:
                     elementwise.to_blockwise(op, params, launcher)

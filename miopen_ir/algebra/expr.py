@@ -140,8 +140,10 @@ class Expr(_Node):
             step, coarse, _ = found
             return whole + coarse // (divisor // step)  # (g*a + b) / (g*n) = a / n  when 0 <= b < g
         atom = rest.as_atom()
-        if isinstance(atom, Div):
-            return whole + atom.operand // (atom.divisor * divisor)  # x / a / b = x / (a*b)
+        for inner, factor in rest.terms.items():
+            if isinstance(inner, Div) and factor == 1:  # (y + x / a) / b = (a*y + x) / (a*b)
+                others = rest - Expr({inner: 1})
+                return whole + (others * inner.divisor + inner.operand) // (inner.divisor * divisor)
         if isinstance(atom, Mod) and atom.divisor % divisor == 0:
             return whole + atom.operand // divisor % (atom.divisor // divisor)  # x % (n*m) / n = x / n % m
         return whole + Expr.of(Div(rest, divisor))
@@ -247,6 +249,11 @@ def _bracketed(expr: Expr) -> str:
     return str(expr) if isinstance(expr.as_atom(), Var) else f"({expr})"
 
 
+def _has_term(expr: Expr, term: Expr) -> bool:
+    atom = term.as_atom()
+    return atom is not None and expr.terms.get(atom) == 1
+
+
 def _fuse_digits(expr: Expr) -> Expr:
     """Rejoins neighbouring digits of one number, which is what keeps rows of pixels contiguous."""
     for low, factor in expr.terms.items():
@@ -261,6 +268,9 @@ def _fuse_digits(expr: Expr) -> Expr:
                 fused = number  # (x / n) * n + x % n = x
             elif isinstance(high, Mod) and (quotient % high.divisor).as_atom() == high:
                 fused = number % (base * high.divisor)  # (x / n % m) * n + x % n = x % (n*m)
+            elif isinstance(high, Mod) and _has_term(high.operand, quotient):
+                carried = high.operand - quotient  # ((y + x / n) % m) * n + x % n = (n*y + x) % (n*m)
+                fused = (carried * base + number) % (base * high.divisor)
             else:
                 continue
             others = {atom: scale for atom, scale in expr.terms.items() if atom not in (low, high)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.ir import Attribute, SSAValue
@@ -10,6 +11,7 @@ from xdsl.irdl import IRDLOperation, attr_def, irdl_op_definition, operand_def, 
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.attributes import verify_target_attributes
+from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.dialect.views import verify_product_types, verify_readable, verify_writable
 from miopen_ir.dtypes import DType
@@ -29,20 +31,37 @@ class ProductOp(IRDLOperation):
         super().__init__(operands=[a, b, c], attributes=attributes)
 
     @property
+    def matrices(self) -> dict[str, Matrix]:
+        """By the operands a, b and c, for those that have one."""
+        return {role: matrix for role in "abc" if (matrix := get_matrix(self, f"{role}_matrix"))}
+
+    def _shape(self, role: str) -> tuple[int, ...]:
+        """An operand's shape as the product sees it, on the inner side of its matrix."""
+        shape, matrix = shape_of(getattr(self, role)), get_matrix(self, f"{role}_matrix")
+        if matrix is None or not shape:
+            return shape
+        outer, inner = (len(matrix), len(matrix[0])) if role == "c" else (len(matrix[0]), len(matrix))
+        if shape[0] != outer**2:
+            raise VerifyException(f"{role}_matrix needs {outer**2} planes along G, but there are {shape[0]}")
+        return (inner**2, *shape[1:])
+
+    @property
     def sizes(self) -> dict[str, int]:
         """By the letters g, m, n and k."""
-        return dict(zip("gmn", shape_of(self.c))) | {"k": shape_of(self.a)[1]}
+        return dict(zip("gmn", self._shape("c"))) | {"k": shape_of(self.a)[1]}
 
     def verify_(self) -> None:
         seen: dict[str, tuple[str, int]] = {}
         for name, value, axes in (("A", self.a, "GKM"), ("B", self.b, "GKN"), ("C", self.c, "GMN")):
             if len(shape_of(value)) != 3:
                 raise VerifyException(f"{name} must be {' x '.join(axes)}, but is {value.type}")
-            for axis, size in zip(axes, shape_of(value)):
+            for axis, size in zip(axes, self._shape(name.lower())):
                 other, known = seen.setdefault(axis, (name, size))
                 if size != known:
                     raise VerifyException(f"{axis} is {known} in {other}, but {size} in {name}")
             (verify_writable if name == "C" else verify_readable)(value, name)
+        if self.matrices and (dtype_of(self.c).is_integer or not isinstance(self, GemmOp | GridwiseGemmOp)):
+            raise VerifyException("only a gemm or a gridwise_gemm of floats can have matrices")
         verify_product_types(self.a, self.b, self.c)
         verify_target_attributes(self)
 
@@ -50,6 +69,9 @@ class ProductOp(IRDLOperation):
 @irdl_op_definition
 class GemmOp(ProductOp):
     """A batched matrix product of any size: `c[g, m, n] = sum over k of a[g, k, m] * b[g, k, n]`.
+
+    For Winograd, `a_matrix` and `b_matrix` transform what is read, and `c_matrix` what is written: the
+    planes along G form a square X, which becomes `matrix * X * transpose(matrix)`.
 
     miopen.gemm %c = %a * %b : memref<1x8x32xf32> = memref<1x36x8xf32> * memref<1x36x32xf32>
     """
@@ -96,8 +118,18 @@ class TransferOp(IRDLOperation):
     ) -> None:
         super().__init__(operands=[source, target], attributes=attributes)
 
+    MATRIX_POWER: ClassVar[int] = 2  # a matrix applies to the rows and the columns of a square of planes
+
     def wanted_target_shape(self) -> tuple[int, ...]:
-        return shape_of(self.source)
+        shape, matrix = shape_of(self.source), get_matrix(self)
+        if matrix is None:
+            return shape
+        planes, power = len(matrix[0]) ** self.MATRIX_POWER, self.MATRIX_POWER
+        if shape[:1] != (planes,) or dtype_of(self.source).is_integer or (power == 2 and len(shape) != 3):
+            raise VerifyException(
+                f"the matrix needs {planes} planes of floats, but the source is {self.source.type}"
+            )
+        return (len(matrix) ** power, *shape[1:])
 
     def verify_(self) -> None:
         wanted = self.wanted_target_shape()
@@ -113,6 +145,8 @@ class TransferOp(IRDLOperation):
 @irdl_op_definition
 class CopyOp(TransferOp):
     """Copies one view to another of the same shape. It packs an operand ahead of its GEMM.
+
+    A `matrix` transforms the planes along the first dimension, as those of `miopen.gemm` do.
 
     miopen.copy %filter to %packed : memref<1x36x8xf16> to memref<1x36x8xf32>
     """

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType, StringAttr
 from xdsl.ir import Block, BlockArgument, Operation, Region
@@ -202,9 +202,11 @@ class ThreadwiseCopyOp(TransferOp):
     """One item copies a view, in vectors of `lanes`: loads run along `read_dim`, stores along `write_dim`.
 
     Where those differ, squares are transposed in registers. With `unroll`, no loop is left.
+    A `matrix` multiplies along the first dimension.
     """
 
     name = "miopen.threadwise_copy"
+    MATRIX_POWER: ClassVar[int] = 1
 
     def verify_(self) -> None:
         verify_in_launch(self)
@@ -215,6 +217,10 @@ class ThreadwiseCopyOp(TransferOp):
             if dim is None or not 0 <= dim < len(shape):
                 raise VerifyException(f"'{name}' must be one of the {len(shape)} dimensions, but is {dim}")
             _verify_lanes(self, shape[dim])
+            if "matrix" in self.attributes and (dim == 0 or dim != get_int(self, "read_dim")):
+                raise VerifyException(
+                    "with a matrix, loads and stores run along one dimension after the first"
+                )
 
 
 @irdl_op_definition

@@ -16,6 +16,7 @@ from miopen_ir import reference
 from miopen_ir.dialect import types
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.gemm import CopyOp, FillOp, GemmOp, GridwiseGemmOp, ProductOp, ReduceOp, ScratchOp
+from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
 from miopen_ir.errors import IRError
 from miopen_ir.layout import span
@@ -71,7 +72,7 @@ def evaluate(function: FuncOp, arguments: Sequence[Argument], winograd: bool = F
             case FillOp():
                 memory.write(op.target, Bounded(np.zeros(()), np.zeros(())))
             case CopyOp():
-                memory.write(op.target, memory.read(op.source))
+                memory.write(op.target, _transformed(memory.read(op.source), get_matrix(op)))
             case ReduceOp():
                 values, slack = memory.read(op.source)
                 roundings = 0 if types.dtype_of(op.source).is_integer else len(values)
@@ -83,8 +84,19 @@ def evaluate(function: FuncOp, arguments: Sequence[Argument], winograd: bool = F
 def _multiply(op: ProductOp, memory: Memory) -> None:
     size = op.sizes
     problem = GemmProblem(batch=size["g"], m=size["m"], n=size["n"], k=size["k"], dtype=types.dtype_of(op.a))
-    a = Bounded(*(part.swapaxes(1, 2) for part in memory.read(op.a)))
-    memory.write(op.c, _product(problem, {"a": a, "b": memory.read(op.b)}, winograd=False))
+    a, b = (_transformed(memory.read(getattr(op, role)), op.matrices.get(role)) for role in "ab")
+    a = Bounded(*(part.swapaxes(1, 2) for part in a))
+    memory.write(op.c, _transformed(_product(problem, {"a": a, "b": b}, False), op.matrices.get("c")))
+
+
+def _transformed(planes: Bounded, matrix: Matrix | None) -> Bounded:
+    """The matrix applied to the rows and the columns of the square that the planes form."""
+    if matrix is None:
+        return planes
+    both = np.kron(matrix, matrix)
+    # Each of the two passes rounds a few times, and the matrices were rounded too.
+    uncertain = planes.slack + 4 * UNIT_ROUNDOFF * np.abs(planes.values)
+    return Bounded(np.tensordot(both, planes.values, 1), np.tensordot(np.abs(both), uncertain, 1))
 
 
 def _convolve(op: ConvOp, memory: Memory, winograd: bool) -> None:

@@ -188,10 +188,10 @@ class Builder:
         read_dim: int,
         write_dim: int,
         unroll: bool = False,
-    ) -> None:
+    ) -> ThreadwiseCopyOp:
         numbers = {"lanes": lanes, "read_dim": read_dim, "write_dim": write_dim}
         attributes: dict[str, Attribute | None] = {name: types.i32(value) for name, value in numbers.items()}
-        self.add(ThreadwiseCopyOp(source, target, attributes | {"unroll": flag(unroll)}))
+        return self.add(ThreadwiseCopyOp(source, target, attributes | {"unroll": flag(unroll)}))
 
     def threadwise_gemm(
         self,

@@ -15,10 +15,10 @@ from miopen_ir.dialect.function import enclosing_function, filter_argument
 from miopen_ir.dialect.gemm import GridwiseGemmOp, ProductOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.options import Options
-from miopen_ir.params import DirectParams, Params, parse_perf_config
+from miopen_ir.params import DirectParams, Params, WinogradParams, parse_perf_config, winograd_tile
 from miopen_ir.passes.lowering.base import ops_of, require_static
 from miopen_ir.passes.lowering.traits import Gemm, ceil_div
-from miopen_ir.passes.schedules import best_params, check_params, schedule_for
+from miopen_ir.passes.schedules import Forms, best_params, check_params, schedule_for
 from miopen_ir.target import Target, choose_target
 
 
@@ -32,45 +32,57 @@ def target_of(op: Operation, options: Options) -> Target:
 
 def affix_to_gemm(op: ProductOp, options: Options) -> None:
     require_static(op)
-    affix(op, Gemm.of(op, filter_argument(enclosing_function(op))), options)
+    affix(op, {_tile_of(op): Gemm.of(op, filter_argument(enclosing_function(op)))}, options)
 
 
-def affix(op: Operation, gemm: Gemm | None, options: Options) -> None:
-    """Sets `params` on `op`, whose work is `gemm`, or nothing but fills."""
+def _tile_of(op: ProductOp) -> int:
+    return len(op.matrices["c"]) if "c" in op.matrices else 0
+
+
+def check_algorithm(params: Params, op: ProductOp) -> None:
+    fits = params.planes == op.sizes["g"] if isinstance(params, WinogradParams) else not op.matrices
+    if not fits or winograd_tile(params) != _tile_of(op):
+        raise ArgumentError(f"'{params.perf_config}' is for another algorithm than this {op.name} has")
+
+
+def affix(op: Operation, forms: Forms, options: Options) -> None:
+    """Sets `params` on `op`. Without `forms`, its work is nothing but fills."""
     present = get_params(op)
     if present is not None and options.arch is None and options.perf_config is None:
-        if gemm is not None and options.device is not None:
-            check_params(present, gemm, options.device, options)
+        if forms and options.device is not None:
+            check_params(present, forms, options.device, options)
         return
     target, function = target_of(op, options), enclosing_function(op)
     perf_config = options.perf_config or types.get_string(op, "perf_config")
     params: Params
-    if gemm is None:
+    if not forms:
         params = DirectParams(
             lanes=1, vector="n", block_size=min(64, target.max_work_group) if target.schedule == "gpu" else 1
         )
     elif perf_config:
         params = parse_perf_config(perf_config)
-        check_params(params, gemm, target, options)
-    elif stored := _tuning_record(function, gemm, target, options):
+        check_params(params, forms, target, options)
+    elif stored := _tuning_record(function, forms, target, options):
         params = stored
         function.attributes["tuned"] = UnitAttr()
     else:
-        params = best_params(gemm, target, options)
+        params = best_params(forms, target, options)
     op.attributes["params"] = ParamsAttr(params)
     function.attributes["perf_config"] = StringAttr(params.perf_config)
     if options.arch:
         op.attributes["arch"] = StringAttr(options.arch)
 
 
-def _tuning_record(function: FuncOp, gemm: Gemm, target: Target, options: Options) -> Params | None:
+def _tuning_record(function: FuncOp, forms: Forms, target: Target, options: Options) -> Params | None:
     problem = types.get_string(function, "problem")
     text = options.lookup(problem, target) if options.lookup and problem else None
     if text is None:
         return None
     try:
         params = parse_perf_config(text)
-        check_params(params, gemm, target, options)
+        if winograd_tile(params) and not options.winograd:
+            return None
+        check_params(params, forms, target, options)
     except ArgumentError as error:
         warnings.warn(f"passing over the tuning record of '{problem}': {error}", stacklevel=1)
         return None

@@ -14,8 +14,10 @@ from miopen_ir.algebra.access import loop_nest
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import ShuffleOp
 from miopen_ir.dialect.kernel import ThreadwiseCopyOp
+from miopen_ir.dialect.matrices import get_matrix
 from miopen_ir.errors import ArgumentError
 from miopen_ir.passes.lowering.builder import Builder
+from miopen_ir.passes.lowering.matrix_loops import apply_matrix
 from miopen_ir.passes.lowering.resolver import Resolved
 
 MAX_UNROLLED_STEPS = 4096
@@ -26,8 +28,13 @@ def lower_copy(op: ThreadwiseCopyOp, b: Builder) -> None:
     unroll = "unroll" in op.attributes
     steps = [lanes if dim in (read, write) else 1 for dim in range(len(types.shape_of(op.source)))]
     views = [b.resolver.resolve(op.source), b.resolver.resolve(op.target)]
+    matrix = get_matrix(op)
+    if matrix is not None:
+        steps[0] = views[0].shape[0]
     for at in _positions(b, views, steps, unroll):
-        if read == write or lanes == 1:
+        if matrix is not None:
+            apply_matrix(b, op.source, op.target, matrix, at, lanes, read)
+        elif read == write or lanes == 1:
             b.store(b.load(op.source, at, lanes, read), op.target, at, write)
         else:
             _transpose_square(b, op, at, lanes, read, write, unroll)

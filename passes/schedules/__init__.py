@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -10,11 +11,20 @@ from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.options import Options
-from miopen_ir.params import CpuParams, DirectParams, GpuParams, Params
+from miopen_ir.params import CpuParams, DirectParams, GpuParams, Params, WinogradParams, winograd_tile
 from miopen_ir.passes.lowering.builder import Builder
 from miopen_ir.passes.lowering.launcher import Launcher
 from miopen_ir.passes.lowering.traits import Gemm
-from miopen_ir.passes.schedules import cpu, cpu_packing, cpu_tiles, direct, direct_tiles, gpu, gpu_tiles
+from miopen_ir.passes.schedules import (
+    cpu,
+    cpu_packing,
+    cpu_tiles,
+    direct,
+    direct_tiles,
+    gpu,
+    gpu_tiles,
+    winograd_tiles,
+)
 from miopen_ir.target import Target
 
 
@@ -37,33 +47,63 @@ class Schedule(Protocol):
     def gemm_to_threadwise(self, op: BlockwiseGemmOp, params: Any, b: Builder, item: Expr) -> None: ...
 
 
-_SCHEDULES: dict[type[Params], Schedule] = {CpuParams: cpu, DirectParams: direct, GpuParams: gpu}
+_SCHEDULES: dict[type[Params], Schedule] = {
+    CpuParams: cpu,
+    WinogradParams: cpu,
+    DirectParams: direct,
+    GpuParams: gpu,
+}
+Forms = dict[int, Gemm]
+"""The GEMMs that an op can become, by Winograd's tile. 0 is the implicit GEMM."""
+
+WINOGRAD_MARGIN = 1.15  # it rounds worse, so it has to win clearly
 
 
 def schedule_for(params: Params) -> Schedule:
     return _SCHEDULES[type(params)]
 
 
-def candidate_params(gemm: Gemm, target: Target, options: Options) -> list[Params]:
-    """Parameters that fit the target, best guess first."""
-    found: list[Params] = []
-    if direct_tiles.suits(gemm, target):
-        found += direct_tiles.candidates(gemm, target, options)
-    if target.schedule == "cpu":
-        found += cpu_tiles.candidates(gemm, target, options)
-    else:
-        found += gpu_tiles.candidates(gemm, target, options)
-    return found
+def candidate_params(forms: Forms, target: Target, options: Options) -> Iterator[Params]:
+    """Parameters that fit the target, best guess first. Only what is asked for is worked out."""
+    plain = forms.get(0)
+    if plain and direct_tiles.suits(plain, target):
+        yield from direct_tiles.candidates(plain, target, options)
+    if plain and target.schedule == "gpu":
+        yield from gpu_tiles.candidates(plain, target, options)
+        return
+    choices: list[tuple[float, type[CpuParams], dict[str, Any]]] = []
+    for tile, gemm in forms.items():
+        if not tile:
+            choices += [
+                (cycles, CpuParams, fields) for cycles, fields in cpu_tiles.choices(gemm, target, options)
+            ]
+        elif options.winograd or not plain:
+            found = winograd_tiles.choices(gemm, target, options)
+            choices += [(cycles * WINOGRAD_MARGIN, WinogradParams, fields) for cycles, fields in found]
+    for _, kind, fields in sorted(choices, key=lambda choice: choice[0]):
+        params = kind(**fields)
+        sizes, limit = forms[winograd_tile(params)].sizes, options.workspace_limit
+        fits = cpu.local_memory(params, sizes) <= target.local_memory
+        if fits and (limit is None or scratch_bytes(params, sizes) <= limit):
+            yield params
 
 
-def best_params(gemm: Gemm, target: Target, options: Options) -> Params:
-    if direct_tiles.suits(gemm, target):
-        return direct_tiles.candidates(gemm, target, options)[0]
-    return candidate_params(gemm, target, options)[0]
+def best_params(forms: Forms, target: Target, options: Options) -> Params:
+    best = next(candidate_params(forms, target, options), None)
+    if best is None:
+        raise ArgumentError(f"no tiles fit the target's {target.local_memory} bytes of local memory")
+    return best
 
 
-def check_params(params: Params, gemm: Gemm, target: Target, options: Options) -> None:
-    """Refuses parameters that the device or the workspace cannot hold."""
+def check_params(params: Params, forms: Forms, target: Target, options: Options) -> None:
+    """Refuses parameters that the op, the device or the workspace cannot take."""
+    gemm = forms.get(winograd_tile(params))
+    if gemm is None:
+        raise ArgumentError(
+            f"invalid perf_config '{params.perf_config}': it is for another algorithm than this op allows; "
+            "Winograd takes a 2-D 3x3 convolution of floats in one group, at stride and dilation 1, "
+            "forward or backward data"
+        )
     schedule = schedule_for(params)
     fitted = schedule.fit(params, gemm.sizes)
     needs = [("bytes of scratch", scratch_bytes(fitted, gemm.sizes), options.workspace_limit)]

@@ -12,85 +12,116 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import ParamsAttr
 from miopen_ir.dialect.build import add_view
 from miopen_ir.dialect.gemm import CopyOp, ScratchOp
+from miopen_ir.dialect.matrices import Matrix, matrix_attribute
 from miopen_ir.params import CpuParams
 from miopen_ir.passes.lowering.builder import Builder
+from miopen_ir.passes.lowering.resolver import Resolved, Resolver
 from miopen_ir.passes.lowering.traits import AXES, Walk, ceil_div, round_up
+from miopen_ir.passes.schedules.cpu_copies import plane_cycles
+
+
+def is_wide(params: CpuParams, role: str) -> bool:
+    return AXES[role][2] == params.vector
 
 
 def panel_width(params: CpuParams, role: str) -> int:
     """A panel holds this many columns of the operand for each k in turn."""
-    if AXES[role][2] == params.vector:
+    if is_wide(params, role):
         return min(params.vectors * params.lanes, params.width)
-    return params.rows if params.rows in (4, 8, 16) else params.lanes
+    return params.rows if params.rows in (4, 8, 16) and params.planes == 1 else params.lanes
 
 
 def block_extent(params: CpuParams, role: str) -> int:
     return params.m_per_block if role == "a" else params.n_per_block
 
 
+def _keeps_rows(view: Resolved, role: str, params: CpuParams) -> bool:
+    """Broadcasts do not mind the layout. So where the source runs along k, keep that and spare a transpose."""
+    if params.planes > 1:
+        along_k, across = (plane_cycles(view, dim, params.lanes) for dim in (1, 2))
+    else:
+        along_k, across = (Walk.along(view, dim).vector_cycles(params.lanes) for dim in (1, 2))
+    return not is_wide(params, role) and along_k < across
+
+
 def packed_elements(params: CpuParams, role: str) -> int:
     """The most that a packed block takes, in either layout."""
-    extent = round_up(block_extent(params, role), panel_width(params, role))
-    return extent * (
-        round_up(params.k_per_block, params.lanes) + params.lanes * (AXES[role][2] != params.vector)
+    depth, extent = params.k_per_block, block_extent(params, role)
+    in_rows = extent * _row_length(depth, params) * (not is_wide(params, role))
+    return params.planes * (max(in_rows, round_up(extent, panel_width(params, role)) * depth) + params.lanes)
+
+
+def _row_length(depth: int, params: CpuParams) -> int:
+    """Long rows take an odd number of vectors, which keeps them in different cache sets."""
+    return round_up(depth, params.lanes) | params.lanes * (depth > 128)
+
+
+def local_planes(
+    b: Builder, name: str, planes: int, shape: Sequence[int], params: CpuParams, like: SSAValue
+) -> SSAValue:
+    """A local buffer of `planes` x `shape`, whose planes start in different cache sets."""
+    dtype = types.dtype_of(like).accumulator
+    if planes == 1:
+        return b.alloc(name, "local", (1, *shape), dtype)
+    buffer = b.alloc(name, "local", (planes, prod(shape) + params.lanes), dtype)
+    strides = [prod(shape[dim + 1 :]) for dim in range(len(shape))]
+    return b.window(
+        buffer, (planes, *shape), lambda g, *at: (g, sum(i * step for i, step in zip(at, strides)))
     )
 
 
 def packed_block(b: Builder, source: SSAValue, role: str, params: CpuParams) -> SSAValue:
-    """A view of a new local buffer for `source`, a 1 x k x columns block of an operand."""
-    _, depth, extent = shape = types.shape_of(source)
-    dtype, view, lanes = types.dtype_of(source).accumulator, b.resolver.resolve(source), params.lanes
-    along_k, across = (Walk.along(view, dim).vector_cycles(lanes) for dim in (1, 2))
-    if AXES[role][2] != params.vector and along_k < across:
-        # Broadcasts do not mind the layout, so keep the source's and spare a transpose. The odd row
-        # length keeps the rows in different cache sets.
-        rows = b.alloc(f"{role}_rows", "local", (extent, round_up(depth, lanes) | lanes), dtype)
-        return b.window(rows, shape, lambda _, k, column: (column, k), f"{role}_packed")
+    """A view of a new local buffer for `source`, a G x k x columns block of an operand."""
+    _, depth, extent = types.shape_of(source)
+    shape, name = (params.planes, depth, extent), f"{role}_packed"
+    if _keeps_rows(b.resolver.resolve(source), role, params):
+        rows = local_planes(
+            b, f"{role}_rows", params.planes, (extent, _row_length(depth, params)), params, source
+        )
+        return b.window(rows, shape, lambda g, k, column: (g, column, k), name)
     width = panel_width(params, role)
-    panels = b.alloc(f"{role}_panels", "local", (ceil_div(extent, width), depth, width), dtype)
-    return b.window(
-        panels, shape, lambda _, k, column: (column // width, k, column % width), f"{role}_packed"
+    panels = local_planes(
+        b, f"{role}_panels", params.planes, (ceil_div(extent, width), depth, width), params, source
     )
+    return b.window(panels, shape, lambda g, k, column: (g, column // width, k, column % width), name)
 
 
-def _prepacked_sizes(params: CpuParams, role: str, shape: Sequence[int]) -> dict[str, int]:
-    extent, width = block_extent(params, role), panel_width(params, role)
-    return {
-        "gemmG": shape[0],
-        "block": ceil_div(shape[2], extent),
-        "slab": ceil_div(shape[1], params.k_per_block),
-        "panel": ceil_div(extent, width),
-        "k": params.k_per_block,
-        "column": width,
-    }
+def _prepacked_sizes(
+    params: CpuParams, role: str, shape: Sequence[int], in_rows: bool = False
+) -> dict[str, int]:
+    """In the order in which the kernel reads them."""
+    extent = block_extent(params, role)
+    width = 1 if in_rows else panel_width(params, role)
+    blocks = {"block": ceil_div(shape[2], extent), "slab": ceil_div(shape[1], params.k_per_block)}
+    outer = {"gemmG": shape[0]} | blocks if params.planes == 1 else blocks | {"gemmG": params.planes}
+    return outer | {"panel": ceil_div(extent, width), "k": params.k_per_block, "column": width}
 
 
 def prepacked_bytes(params: CpuParams, sizes: dict[str, int]) -> int:
+    """At most."""
     sizes = sizes | {"k": round_up(sizes["k"], params.k_per_block * params.split_k)}
-    roles = [role for role in "ab" if getattr(params, role) == "prepack"]
-    return sum(
-        4 * prod(_prepacked_sizes(params, role, [sizes[axis] for axis in AXES[role]]).values())
-        for role in roles
-    )
+    shapes = {
+        role: [sizes[axis] for axis in AXES[role]] for role in "ab" if getattr(params, role) == "prepack"
+    }
+    return sum(4 * prod(_prepacked_sizes(params, role, shape).values()) for role, shape in shapes.items())
 
 
-def prepack(block: Block, operand: SSAValue, role: str, params: CpuParams) -> SSAValue:
-    """If `params` ask for it, packs all of an operand into scratch, and gives the view of that instead."""
-    if getattr(params, role) != "prepack":
-        return operand
-    sizes = _prepacked_sizes(params, role, types.shape_of(operand))
+def prepack(block: Block, operand: SSAValue, role: str, params: CpuParams, matrix: Matrix | None) -> SSAValue:
+    """Packs all of an operand into scratch, and gives the view of that."""
+    in_rows = matrix is not None and _keeps_rows(Resolver().resolve(operand), role, params)
+    sizes = _prepacked_sizes(params, role, types.shape_of(operand), in_rows)
     scratch = ScratchOp(f"packed_{role}", list(sizes.values()), types.dtype_of(operand).accumulator)
     block.add_op(scratch)
+    columns = {f"gemm{AXES[role][2].upper()}": ["block", "columnsslice"]}
     view = (
         View.of(**sizes)
         .merge(gemmK=["slab", "k"], columns=["panel", "column"])
         .slice(columns=(0, block_extent(params, role)))
-        .merge(
-            gemmG=["gemmG"], gemmK=["gemmK"], **{f"gemm{AXES[role][2].upper()}": ["block", "columnsslice"]}
-        )
+        .merge(gemmG=["gemmG"], gemmK=["gemmK"], **columns)
     )
     packed = add_view(block, scratch.result, view)
+    attributes = {"params": ParamsAttr(params), "operand": types.i32("ab".index(role))}
     block.add_op(
-        CopyOp(operand, packed, {"params": ParamsAttr(params), "operand": types.i32("ab".index(role))})
+        CopyOp(operand, packed, {**attributes, "matrix": matrix_attribute(matrix) if matrix else None})
     )
     return packed

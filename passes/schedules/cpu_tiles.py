@@ -4,71 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from heapq import nsmallest
 from itertools import product
+from typing import Any
 
 from miopen_ir.options import Options
-from miopen_ir.params import CpuParams
-from miopen_ir.passes.lowering.traits import AXES, CACHE_LINE, Gemm, Operand, Walk, ceil_div, round_up
-from miopen_ir.passes.schedules import cpu
+from miopen_ir.passes.lowering.traits import AXES, CACHE_LINE, Gemm, Operand, Walk, ceil_div
+from miopen_ir.passes.schedules.cpu_copies import transpose_cycles
+from miopen_ir.passes.schedules.cpu_costs import (
+    FETCH_CYCLES,
+    LAUNCH_CYCLES,
+    block_sizes,
+    register_tiles,
+    tiles_cycles,
+)
 from miopen_ir.target import Target
 
-LAUNCH_CYCLES = 60_000
-FETCH_CYCLES = 8.0  # for a cache line that is not in this core's caches, when it is waited for
 MAX_BLOCK_BYTES = 640 * 1024
 MAX_SCRATCH_BYTES = 64 * 2**20
-CANDIDATES = 200
 
 
-def candidates(gemm: Gemm, target: Target, options: Options) -> list[CpuParams]:
-    """Best guess first."""
-    choices = (choice for vector in "nm" for choice in _Model(gemm, target, options, vector).choices())
-    found = [
-        CpuParams(**fields) for _, fields in nsmallest(CANDIDATES, choices, key=lambda choice: choice[0])
-    ]
-    fitting = [params for params in found if cpu.local_memory(params, gemm.sizes) <= target.local_memory]
-    smallest = CpuParams(
-        lanes=target.lanes, rows=4, vectors=1, m_per_block=4, n_per_block=target.lanes, k_per_block=16
-    )
-    return fitting or [smallest]
-
-
-def _register_tiles(target: Target) -> list[tuple[int, int]]:
-    """Rows by vectors. The sums, one row of vectors and a broadcast must all stay in registers."""
-    if target.vector_registers >= 32:
-        return [(8, 3), (6, 4), (7, 3), (12, 2), (14, 2), (5, 5)]
-    return [(6, 2), (4, 3), (5, 2)]
-
-
-@cache
-def _step_cycles(rows: int, vectors: int, lanes: int) -> float:
-    """One k of a register tile is bound by its multiplications, its loads, or their latency."""
-    from_second_level = vectors * lanes / 6
-    return (
-        max(rows * vectors / 2, (rows + vectors) * 0.6, from_second_level, 4.0)
-        + 0.3
-        + 0.04 * rows
-        + 0.15 * vectors
-    )
-
-
-@cache
-def _tiles_cycles(height: int, vectors_wide: int, rows: int, vectors: int, lanes: int) -> tuple[float, int]:
-    """The cycles for one k over a whole block, and the number of register tiles in it."""
-    heights = [(rows, height // rows), (height % rows, 1)]
-    widths = [(vectors, vectors_wide // vectors), (vectors_wide % vectors, 1)]
-    shapes = [(h, w, down * across) for (h, down), (w, across) in product(heights, widths) if h and w]
-    return sum(count * _step_cycles(h, w, lanes) for h, w, count in shapes), sum(
-        count for _, _, count in shapes
-    )
-
-
-def _block_sizes(extent: int, wanted: tuple[int, ...], unit: int, units: int) -> list[int]:
-    """Sizes near the `wanted` ones that cut `extent` evenly, into a multiple of `units` blocks too."""
-    counts = {ceil_div(extent, size) for size in wanted}
-    counts |= {round_up(count, units) for count in counts}
-    return sorted({min(round_up(ceil_div(extent, count), unit), extent) for count in counts})
+def choices(gemm: Gemm, target: Target, options: Options) -> Iterator[tuple[float, dict[str, Any]]]:
+    """Cycles, and the fields of the parameters that cost them."""
+    for vector in "nm":
+        yield from _Model(gemm, target, options, vector).choices()
+    smallest = {"m_per_block": 4, "n_per_block": target.lanes, "k_per_block": 16}  # fits any device
+    yield float("inf"), {"lanes": target.lanes, "rows": 4, "vectors": 1, **smallest}
 
 
 @dataclass(frozen=True)
@@ -100,7 +60,7 @@ class _Model:
     def _pack(self, role: str) -> float:
         operand, lanes = self.gemm.operands[role], self.lanes
         along_k, across = (operand.walks[axis].vector_cycles(lanes) for axis in AXES[role][1:])
-        along_k += cpu.transpose_cycles(lanes) * (role == self.wide)
+        along_k += transpose_cycles(lanes) * (role == self.wide)
         return (min(along_k, across) + 2.5) / lanes + self._fetch(operand)
 
     def _stagings(self, role: str, depth: int, whole_slabs: bool) -> list[_Staging]:
@@ -138,7 +98,7 @@ class _Model:
         c, lanes = self.gemm.operands["c"], self.lanes
         along = c.walks[self.vector] if splits == 1 else Walk(1, 1, 1, False, 4)
         straight = along.vector_cycles(lanes)
-        transposed = c.walks[self.row_axis].vector_cycles(lanes) + cpu.transpose_cycles(lanes) + 2
+        transposed = c.walks[self.row_axis].vector_cycles(lanes) + transpose_cycles(lanes) + 2
         memory = FETCH_CYCLES / 16
         if slabs > 1 or transposed + 3 < straight:
             return "block", (min(straight, transposed) + 3 * slabs + 1) / lanes + memory
@@ -148,7 +108,7 @@ class _Model:
 
     def _depths(self, k: int) -> list[int]:
         """Slab sizes that waste little, and those that divide K in step with the operands' runs."""
-        depths = set(_block_sizes(k, (128, 256, 384, 576), 1, 1))
+        depths = set(block_sizes(k, (128, 256, 384, 576), 1, 1))
         runs = {self.gemm.operands[role].walks["k"].run for role in "ab"}
         divisors = [
             d for d in range(48, 600) if k % d == 0 and all(run % d == 0 or d % run == 0 for run in runs)
@@ -174,7 +134,7 @@ class _Model:
             ),
         ]
 
-    def choices(self) -> Iterator[tuple[float, dict[str, int | str]]]:
+    def choices(self) -> Iterator[tuple[float, dict[str, Any]]]:
         sizes, lanes, units = self.gemm.sizes, self.lanes, self.target.compute_units
         columns = ceil_div(sizes[self.vector], lanes)
         for splits in self._splits():
@@ -188,18 +148,18 @@ class _Model:
                 stagings = list(
                     product(*(self._stagings(role, depth, whole) for role in (self.tall, self.wide)))
                 )
-                for rows, vectors in _register_tiles(self.target):
+                for rows, vectors in register_tiles(self.target):
                     widths = {
                         w
                         for unit in (1, vectors)
-                        for w in _block_sizes(
+                        for w in block_sizes(
                             columns, tuple(n // lanes for n in (64, 128, 256, 512)), unit, units
                         )
                     }
-                    heights = _block_sizes(sizes[self.row_axis], (48, 128, 256, 512, 2048), rows, units)
+                    heights = block_sizes(sizes[self.row_axis], (48, 128, 256, 512, 2048), rows, units)
                     for wide, height in product(sorted(widths), heights):
                         width = wide * lanes
-                        step, tiles = _tiles_cycles(height, wide, rows, vectors, lanes)
+                        step, tiles = tiles_cycles(height, wide, rows, vectors, lanes)
                         groups = (
                             sizes["g"]
                             * splits

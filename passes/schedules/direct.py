@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 from xdsl.ir import SSAValue
 
@@ -16,7 +17,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.errors import ArgumentError
-from miopen_ir.params import DirectParams
+from miopen_ir.params import DirectParams, Params
 from miopen_ir.passes.lowering.builder import Builder
 from miopen_ir.passes.lowering.launcher import Launcher
 from miopen_ir.passes.lowering.traits import AXES, Walk, ceil_div, round_up
@@ -35,6 +36,11 @@ def fit(params: DirectParams, sizes: dict[str, int]) -> DirectParams:
 
 def local_memory(params: DirectParams, sizes: dict[str, int]) -> int:
     return 0
+
+
+def interleaves_k(params: Params) -> bool:
+    """Whether the parts of a split K take turns, so that neighbouring items read neighbouring elements."""
+    return isinstance(params, DirectParams) and params.vector == "k" and params.block_size > 1
 
 
 def common_run(walks: Sequence[Walk], lanes: int) -> int:
@@ -56,10 +62,13 @@ def to_blockwise(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -
     tile = {"g": params.g, "m": params.m, "n": params.n, "k": sizes["k"]}
     count = {name: ceil_div(sizes[name], tile[name]) for name in "gmn"}
     spread = axis if axis != "k" else max(count, key=count.__getitem__)
+    spread = "g" if interleaves_k(params) else spread
     others = [name for name in "gmn" if name != spread]
-    per_group = params.repeat * params.block_size
+    # A GPU's groups run on from one row of tiles into the next, so that short rows still fill them.
+    others, joined = ([], [*others, spread]) if params.block_size > 1 else (others, [spread])
+    per_group, in_a_row = params.repeat * params.block_size, prod(count[name] for name in joined)
     grid = {f"{name}_tile": count[name] for name in others} | {
-        f"{spread}_block": ceil_div(count[spread], per_group)
+        f"{spread}_block": ceil_div(in_a_row, per_group)
     }
     b, (*places, block), item = launcher.launch(params.block_size, **grid)
 
@@ -67,11 +76,12 @@ def to_blockwise(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -
         if axis in axes and run % lanes and run < op.sizes[axis]:
             views[role] = _with_whole_vectors_in_each_run(b, views[role], axes.index(axis), run, lanes)
     with b.loop("tile", params.repeat) as repeat:
-        index = dict(zip(others, places)) | {
-            spread: block * per_group + repeat * params.block_size + item,
-            "k": Expr(),
-        }
-        with b.when(index[spread], high=count[spread]):
+        position = block * per_group + repeat * params.block_size + item
+        with b.when(position, high=in_a_row):
+            digits = (
+                [position] if others else b.split_index(position, **{f"{n}_tile": count[n] for n in joined})
+            )
+            index = dict(zip([*others, *joined], [*places, *digits])) | {"k": Expr()}
             tiles = [
                 b.tile(
                     views[role],

@@ -55,7 +55,7 @@ def _tiles(
 
     def extents(name: str) -> set[int]:
         even = {ceil_div(steps[name], ceil_div(steps[name], size)) for size in (1, 2, 4, 8, 12)}
-        return even if name != axis or target.schedule == "cpu" else {1}
+        return even if name != axis.replace("k", "g") or target.schedule == "cpu" else {1}
 
     for tile in (dict(zip("gmn", sizes)) for sizes in product(*map(sorted, map(extents, "gmn")))):
         sums = prod(tile.values())
@@ -109,7 +109,14 @@ def _spread_over_gpu(
     params: DirectParams, counts: dict[str, int], gemm: Gemm, target: Target, options: Options
 ) -> DirectParams:
     counts = {name: ceil_div(gemm.sizes[name], getattr(params, name)) for name in "gmn"}
-    along = counts[_spread_axis(params, counts)]
-    block = min(target.max_work_group, 256 if along >= 1024 else 64, 1 << (along - 1).bit_length())
-    wanted = 256 * target.compute_units // prod(counts.values())
-    return replace(params, block_size=block, split_k=_splits(gemm, wanted, options))
+    tiles, sizes = prod(counts.values()), gemm.sizes
+    wanted = 512 * target.compute_units // tiles
+    if params.vector == "k":  # the parts stand in for lanes, as long as their sums stay small beside the data
+        limit = 2**26 if options.workspace_limit is None else options.workspace_limit
+        fitting = limit // (4 * sizes["g"] * sizes["m"] * sizes["n"])
+        most = min(max(wanted, 32), sizes["k"] // (4 * min(sizes["m"], sizes["n"]) + 4), fitting, 1024)
+        splits = 1 << max(most, 1).bit_length() - 1
+    else:
+        splits = _splits(gemm, wanted, options)
+    block = 256 if tiles * splits >= 1024 * target.compute_units else 64
+    return replace(params, block_size=min(block, target.max_work_group), split_k=splits)

@@ -11,6 +11,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.gemm import CopyOp, FillOp, ReduceOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp
 from miopen_ir.dialect.views import SplatOp
+from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import packed_strides
 from miopen_ir.params import CpuParams, Params
 from miopen_ir.passes.lowering.launcher import Launcher
@@ -24,6 +25,8 @@ def to_blockwise(op: Operation, params: Params, launcher: Launcher) -> None:
     if isinstance(op, CopyOp) and isinstance(params, CpuParams) and len(types.shape_of(op.source)) == 3:
         _copy_by_blocks(op, params, launcher)
         return
+    if "matrix" in op.attributes:
+        raise ArgumentError("only the CPU schedule can copy through a matrix")
     shape, dtype = types.shape_of(op.target), types.dtype_of(op.target).accumulator
     target = launcher.resolver.resolve(op.target)
     # Visit the target in memory order, whatever the order of its dimensions.
@@ -66,9 +69,16 @@ def _copy_by_blocks(op: CopyOp, params: CpuParams, launcher: Launcher) -> None:
     """Blocks as the GEMM has them, so that each lands on whole panels."""
     groups, depth, extent = types.shape_of(op.source)
     columns = params.n_per_block if types.get_int(op, "operand") else params.m_per_block
-    shape = (1, min(depth, params.k_per_block), min(extent, columns))
+    size, matrix = (min(depth, params.k_per_block), min(extent, columns)), op.attributes.get("matrix")
     b, (g, block, slab), _ = launcher.launch(
-        1, g=groups, block=ceil_div(extent, shape[2]), slab=ceil_div(depth, shape[1])
+        1, g=groups if matrix is None else 1, block=ceil_div(extent, size[1]), slab=ceil_div(depth, size[0])
     )
-    origin = (g, slab * shape[1], block * shape[2])
-    b.add(BlockwiseCopyOp(b.tile(op.source, origin, shape), b.tile(op.target, origin, shape), {}))
+    source, target = (
+        b.tile(
+            end,
+            (g, slab * size[0], block * size[1]),
+            (1 if matrix is None else types.shape_of(end)[0], *size),
+        )
+        for end in (op.source, op.target)
+    )
+    b.add(BlockwiseCopyOp(source, target, {"matrix": matrix}))

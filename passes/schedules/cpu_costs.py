@@ -1,0 +1,49 @@
+"""The parts of the CPU cost model that plain and Winograd GEMMs share. The unit is one core's cycle."""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import product
+
+from miopen_ir.passes.lowering.traits import ceil_div, round_up
+from miopen_ir.target import Target
+
+LAUNCH_CYCLES = 60_000
+FETCH_CYCLES = 8.0  # for a cache line that is not in this core's caches, when it is waited for
+
+
+def register_tiles(target: Target) -> list[tuple[int, int]]:
+    """Rows by vectors. The sums, one row of vectors and a broadcast must all stay in registers."""
+    if target.vector_registers >= 32:
+        return [(8, 3), (6, 4), (7, 3), (12, 2), (14, 2), (5, 5)]
+    return [(6, 2), (4, 3), (5, 2)]
+
+
+@cache
+def _step_cycles(rows: int, vectors: int, lanes: int) -> float:
+    """One k of a register tile is bound by its multiplications, its loads, or their latency."""
+    from_second_level = vectors * lanes / 6
+    return (
+        max(rows * vectors / 2, (rows + vectors) * 0.6, from_second_level, 4.0)
+        + 0.3
+        + 0.04 * rows
+        + 0.15 * vectors
+    )
+
+
+@cache
+def tiles_cycles(height: int, vectors_wide: int, rows: int, vectors: int, lanes: int) -> tuple[float, int]:
+    """The cycles for one k over a whole block, and the number of register tiles in it."""
+    heights = [(rows, height // rows), (height % rows, 1)]
+    widths = [(vectors, vectors_wide // vectors), (vectors_wide % vectors, 1)]
+    shapes = [(h, w, down * across) for (h, down), (w, across) in product(heights, widths) if h and w]
+    return sum(count * _step_cycles(h, w, lanes) for h, w, count in shapes), sum(
+        count for _, _, count in shapes
+    )
+
+
+def block_sizes(extent: int, wanted: tuple[int, ...], unit: int, units: int) -> list[int]:
+    """Sizes near the `wanted` ones that cut `extent` evenly, into a multiple of `units` blocks too."""
+    counts = {ceil_div(extent, size) for size in wanted}
+    counts |= {round_up(count, units) for count in counts}
+    return sorted({min(round_up(ceil_div(extent, count), unit), extent) for count in counts})
