@@ -86,7 +86,8 @@ class ConvOp(IRDLOperation):
 
     @property
     def flip(self) -> bool:
-        return "flip" in self.attributes and str(self.attributes["flip"]) != "false"
+        spelled = {"true": True, "false": False}.get(str(self.attributes.get("flip")))
+        return types.has_flag(self, "flip") if spelled is None else spelled
 
     def geometry(self) -> ConvProblem:
         """The problem that the operands' shapes and the attributes describe, with packed tensors."""

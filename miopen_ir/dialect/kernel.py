@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType, StringAttr
@@ -28,6 +29,7 @@ from miopen_ir.dialect.types import INDEX, get_int, get_string, shape_of
 from miopen_ir.dtypes import DType
 
 VECTOR_WIDTHS = (1, 2, 4, 8, 16)
+MAX_UNROLLED_STEPS = 2**15
 
 
 @irdl_op_definition
@@ -186,6 +188,12 @@ class BlockwiseGemmOp(ProductOp):
     def verify_(self) -> None:
         verify_in_launch(self)
         super().verify_()
+        types.has_flag(self, "accumulate")
+
+
+def _verify_unrolled(elements: int, lanes: int | None) -> None:
+    if (steps := elements // (lanes or 1)) > MAX_UNROLLED_STEPS:
+        raise VerifyException(f"it unrolls into {steps} steps, past the limit of {MAX_UNROLLED_STEPS}")
 
 
 def _verify_lanes(op: Operation, *extents: int) -> None:
@@ -221,6 +229,8 @@ class ThreadwiseCopyOp(TransferOp):
                 raise VerifyException(
                     "with a matrix, loads and stores run along one dimension after the first"
                 )
+        if types.has_flag(self, "unroll"):
+            _verify_unrolled(prod(shape), get_int(self, "lanes"))
 
 
 @irdl_op_definition
@@ -239,3 +249,6 @@ class ThreadwiseGemmOp(ProductOp):
         if axis not in self.sizes:
             raise VerifyException(f"'vector' must be g, m, n or k, but is {axis}")
         _verify_lanes(self, self.sizes[axis])
+        types.has_flag(self, "accumulate")
+        unrolled = "gmnk" if types.has_flag(self, "unroll") else "gmn"
+        _verify_unrolled(prod(self.sizes[axis] for axis in unrolled), get_int(self, "lanes"))

@@ -76,6 +76,8 @@ def strides_of(value: SSAValue) -> tuple[tuple[int, ...], int]:
     """A buffer's strides and offset, in elements."""
     shape = shape_of(value)
     assert isinstance(value.type, MemRefType)
+    if min(shape, default=1) < 1:
+        raise VerifyException(f"lowering needs static sizes of at least 1, but a buffer is {value.type}")
     layout = value.type.layout
     if isinstance(layout, builtin.NoneAttr):
         return packed_strides(shape), 0
@@ -112,6 +114,14 @@ def get_string(op: Operation, name: str) -> str | None:
     if found is not None and not isinstance(found, StringAttr):
         raise VerifyException(f"'{name}' must be a string, but is {found}")
     return None if found is None else found.data
+
+
+def has_flag(op: Operation, name: str) -> bool:
+    """A flag is there or not. With a value, such as `false`, it would still count as there."""
+    found = op.attributes.get(name)
+    if found is not None and not isinstance(found, builtin.UnitAttr):
+        raise VerifyException(f"'{name}' takes no value: write it alone, or leave it out")
+    return found is not None
 
 
 def get_ints(op: Operation, name: str) -> list[int]:
