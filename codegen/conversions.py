@@ -29,10 +29,11 @@ def _widen(dtype: DType, n: str) -> list[str]:
     if dtype is DType.BF16:
         return [f"return as_float{n}(convert_uint{n}(x) << 16);"]
     mantissa, bias = _EIGHT_BIT[dtype]
+    smallest = float_literal(2.0 ** (1 - bias - mantissa))
     return [
         f"const int{n} bits = convert_int{n}(x), magnitude = bits & 0x7f;",
         f"const float{n} normal = as_float{n}((magnitude << {23 - mantissa}) + ({127 - bias} << 23));",
-        f"const float{n} subnormal = convert_float{n}(magnitude) * {float_literal(2.0 ** (1 - bias - mantissa))};",
+        f"const float{n} subnormal = convert_float{n}(magnitude) * {smallest};",
         f"const float{n} size = magnitude < {1 << mantissa} ? subnormal : normal;",
         f"return bits == 0x80 ? (float{n})(NAN) : bits > 0x80 ? -size : size;",
     ]
@@ -49,11 +50,12 @@ def _round(dtype: DType, n: str) -> list[str]:
         ]
     mantissa, bias = _EIGHT_BIT[dtype]
     dropped, largest = 23 - mantissa, (2 - 2.0**-mantissa) * 2.0 ** ((0x7F >> mantissa) - bias)
+    steps, least_normal = float_literal(2.0 ** (bias + mantissa - 1)), float_literal(2.0 ** (1 - bias))
     return [
         f"const float{n} size = fmin(fabs(x), {float_literal(largest)});",
         f"const int{n} bits = as_int{n}(size);",
         f"const int{n} rounded = (bits + {(1 << dropped - 1) - 1} + (bits >> {dropped} & 1)) >> {dropped};",
-        f"const int{n} subnormal = convert_int{n}(rint(size * {float_literal(2.0 ** (bias + mantissa - 1))}));",
-        f"const int{n} code = size < {float_literal(2.0 ** (1 - bias))} ? subnormal : rounded - {127 - bias << mantissa};",
+        f"const int{n} subnormal = convert_int{n}(rint(size * {steps}));",
+        f"const int{n} code = size < {least_normal} ? subnormal : rounded - {127 - bias << mantissa};",
         f"return convert_uchar{n}(x != x ? (int{n})(0x80) : x < 0.0f && code != 0 ? (code | 0x80) : code);",
     ]

@@ -186,10 +186,8 @@ def _broadcast(w: KernelWriter, op: vector.BroadcastOp) -> None:
 
 
 def _lanes(w: KernelWriter, op: flat.LanesOp) -> None:
-    name = w.names.fresh("lane")
-    w.line(
-        f"const {w.type(op.result)} {name} = ({w.type(op.result)})({', '.join(map(str, range(lanes_of(op.result))))});"
-    )
+    name, numbers = w.names.fresh("lane"), ", ".join(map(str, range(lanes_of(op.result))))
+    w.line(f"const {w.type(op.result)} {name} = ({w.type(op.result)})({numbers});")
     w.texts[op.result] = Text(name)
 
 

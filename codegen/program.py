@@ -127,9 +127,8 @@ class _FunctionWriter:
         if offset < least_offset(shape, strides):
             raise VerifyException(f"{value.type} reaches below the start of its buffer")
         packed = strides == packed_strides(shape) and offset == 0
-        buffer = Buffer(
-            self.names[value], "in", types.dtype_of(value), shape, *([] if packed else [strides, offset])
-        )  # type: ignore[arg-type]
+        buffer = Buffer(self.names[value], "in", types.dtype_of(value), shape)
+        buffer = buffer if packed else replace(buffer, strides=strides, offset=offset)
         role: Role = "in"
         if not isinstance(value, BlockArgument):
             role = "scratch"

@@ -16,6 +16,11 @@ _NVIDIA = "#if (defined(__NV_CL_C_VERSION) || defined(__NVPTX__)) && !defined(MI
 _BITS = "__builtin_ia32_cvtd2mask512"
 
 
+def _raw(pointer: str) -> str:
+    """The built-ins know no address spaces."""
+    return f"(void *)(size_t)({pointer})"
+
+
 @dataclass(frozen=True)
 class VectorAccess:
     """One kind of access. Its methods give C text, and add the functions that they call to `helpers`."""
@@ -174,15 +179,16 @@ class VectorAccess:
 
     def _x86_load(self) -> tuple[str, list[str]] | None:
         if self._vector == "ushort16" and self.stride == 1:
-            loaded = f"__builtin_ia32_loaddquhi256_mask((const void *)(size_t)(p + at), as_short16(other), {_BITS}(mask))"
+            loaded = f"__builtin_ia32_loaddquhi256_mask({_raw('p + at')}, as_short16(other), {_BITS}(mask))"
             return "__AVX512BW__", [f"return as_ushort16({loaded});"]
         if self._vector not in ("float16", "float8") or self.stride not in (1, 2):
             return None
 
         def load(at: str, mask: str, other: str | None = None) -> str:
             if self.lanes == 16:
-                return f"__builtin_ia32_loadups512_mask((const void *)(size_t)({at}), {other or '(float16)(0)'}, {_BITS}({mask}))"
-            loaded = f"as_float8(__builtin_ia32_maskloadps256((const void *)(size_t)({at}), {mask}))"
+                kept = other or "(float16)(0)"
+                return f"__builtin_ia32_loadups512_mask({_raw(at)}, {kept}, {_BITS}({mask}))"
+            loaded = f"as_float8(__builtin_ia32_maskloadps256({_raw(at)}, {mask}))"
             return f"select({other}, {loaded}, {mask})" if other else loaded
 
         lines = [f"return {load('p + at', 'mask', 'other')};"]
@@ -198,15 +204,15 @@ class VectorAccess:
     def _x86_store(self) -> tuple[str, list[str]] | None:
         if self._vector == "ushort16" and self.stride == 1:
             return "__AVX512BW__", [
-                f"__builtin_ia32_storedquhi256_mask((void *)(size_t)(p + at), as_short16(value), {_BITS}(mask));"
+                f"__builtin_ia32_storedquhi256_mask({_raw('p + at')}, as_short16(value), {_BITS}(mask));"
             ]
         if self._vector not in ("float16", "float8") or self.stride not in (1, 2):
             return None
 
         def store(at: str, mask: str, value: str) -> str:
             if self.lanes == 16:
-                return f"__builtin_ia32_storeups512_mask((void *)(size_t)({at}), {value}, {_BITS}({mask}));"
-            return f"__builtin_ia32_maskstoreps256((void *)(size_t)({at}), {mask}, {value});"
+                return f"__builtin_ia32_storeups512_mask({_raw(at)}, {value}, {_BITS}({mask}));"
+            return f"__builtin_ia32_maskstoreps256({_raw(at)}, {mask}, {value});"
 
         lines = [store("p + at", "mask", "value")]
         if self.stride == 2:
@@ -225,7 +231,8 @@ def prefetch(buffer: str, offset: str, helpers: dict[str, str]) -> str:
     """OpenCL's own `prefetch` does nothing on PoCL, and must stay inside its buffer."""
     helpers.setdefault(
         "prefetch_ahead",
-        "#if (defined(__x86_64__) || defined(__aarch64__)) && defined(__clang__) && !defined(MIOPEN_IR_PORTABLE)\n"
+        "#if (defined(__x86_64__) || defined(__aarch64__)) && defined(__clang__) && "
+        "!defined(MIOPEN_IR_PORTABLE)\n"
         "#define prefetch_ahead(p) __builtin_prefetch((const void *)(size_t)(p))\n"
         "#else\n#define prefetch_ahead(p)\n#endif\n",
     )

@@ -96,6 +96,8 @@ class Layout:
             raise ArgumentError(f"{tensor} layout '{self.order}' is not an order of the letters '{dims}'")
         if self.strides is not None and len(self.strides) != len(order):
             raise ArgumentError(f"{tensor} layout '{order}' has {len(self.strides)} strides")
+        if self.strides is None and self.offset:
+            raise ArgumentError(f"{tensor} layout '{order}' has the offset {self.offset}, but no strides")
         return Layout(order, self.strides, self.offset)
 
     def renamed(self, old: str, new: str) -> Layout:

@@ -219,4 +219,6 @@ def parse_perf_config(text: str) -> Params:
         kind, pairs = "gpu", list(zip(names, words))
     else:
         pairs = [word.partition("=")[::2] for word in words]
+        if twice := [name for name, value in pairs if dict(pairs)[name] != value]:
+            raise ArgumentError(f"invalid perf_config '{text}': '{twice[0]}' is given twice")
     return make_params(kind, {name: int(v) if v.isdecimal() and len(v) < 20 else v for name, v in pairs})

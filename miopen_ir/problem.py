@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
@@ -81,6 +82,19 @@ class _Problem:
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
+    def _set_integers(self, *names: str) -> None:
+        """NumPy's integers would overflow, and lists have no hash: both become plain values."""
+
+        def plain(value: Any) -> Any:
+            nested = isinstance(value, Iterable) and not isinstance(value, str)
+            return tuple(map(plain, value)) if nested else operator.index(value)
+
+        for name in names:
+            try:
+                self._set(name, plain(getattr(self, name)))
+            except TypeError:
+                raise ArgumentError(f"{name} must be whole, but is {getattr(self, name)!r}") from None
+
     def _check_sizes(self, **sizes: int | Sequence[int]) -> None:
         for name, value in sizes.items():
             for size in value if isinstance(value, Sequence) else (value,):
@@ -132,18 +146,22 @@ class ConvProblem(_Problem):
     gemm_id: int | None = None
 
     def __post_init__(self) -> None:
-        rank = len(self.input_size)
+        per_axis = ("input_size", "filter_size", "stride", "dilation", "padding", "output_padding")
+        self._set_integers("batch", "in_channels", "out_channels", "groups", *per_axis)
+        rank = len(self.input_size) if isinstance(self.input_size, tuple) else 1
         if not 1 <= rank <= 3:
             raise ArgumentError(f"a convolution has 1 to 3 spatial axes, not {rank}")
+        if self.direction not in tuple(Direction):
+            raise ArgumentError(f"unknown direction {self.direction!r}; choose {', '.join(Direction)}")
         self._set("direction", Direction(self.direction))
         self._set("dtype", DType.parse(self.dtype))
-        self._set("padding", tuple((before, after) for before, after in self.padding or [(0, 0)] * rank))
-        for name, default in (("stride", 1), ("dilation", 1), ("output_padding", 0)):
+        for name, default in (("stride", 1), ("dilation", 1), ("output_padding", 0), ("padding", (0, 0))):
             self._set(name, getattr(self, name) or (default,) * rank)
-        for name in ("input_size", "filter_size", "stride", "dilation", "padding", "output_padding"):
-            self._set(name, tuple(getattr(self, name)))
-            if len(getattr(self, name)) != rank:
+        for name in per_axis:
+            if not isinstance(getattr(self, name), tuple) or len(getattr(self, name)) != rank:
                 raise ArgumentError(f"{name} {getattr(self, name)} does not fit {rank} spatial axes")
+        if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in self.padding):
+            raise ArgumentError(f"padding needs a (before, after) pair for each axis, but is {self.padding}")
         for name, dims in self._dims.items():
             layout = getattr(self, f"{name}_layout")
             layout = Layout.parse(layout) if isinstance(layout, str) else layout
@@ -302,6 +320,7 @@ class GemmProblem(_Problem):
     epilogue: Epilogue = Epilogue()
 
     def __post_init__(self) -> None:
+        self._set_integers("m", "n", "k", "batch")
         self._set("dtype", DType.parse(self.dtype))
         for name, dims in _GEMM_DIMS.items():
             layout = getattr(self, f"{name}_layout")

@@ -44,8 +44,12 @@ def _flatten(item: object) -> str:
 
 def problem_from_text(text: str) -> Problem:
     try:
-        kind, *words = text.split()
-        given = dict(word.partition("=")[::2] for word in words)
+        kind, *words = text.split() or [""]
+        given: dict[str, str] = {}
+        for name, _, value in (word.partition("=") for word in words):
+            if name in given:
+                raise ValueError(f"'{name}' is given twice")
+            given[name] = value
         epilogue = Epilogue(**_take(Epilogue, given))
         arguments = _take(_KINDS[kind], given)
         if given:
@@ -66,7 +70,11 @@ def _take(record: type[Problem | Epilogue], given: dict[str, str]) -> dict[str, 
         text, annotation = given.pop(field.name), str(field.type).removesuffix(" | None")
         if annotation.startswith("tuple"):
             numbers = [int(part) for part in text.split(",")]
+            if field.name == "padding" and len(numbers) % 2:
+                raise ValueError(f"padding needs two numbers for each axis, but has {len(numbers)}")
             taken[field.name] = list(zip(numbers[::2], numbers[1::2])) if field.name == "padding" else numbers
+        elif annotation == "bool" and text:
+            raise ValueError(f"'{field.name}' takes no value")
         else:
             taken[field.name] = True if annotation == "bool" else _READERS.get(annotation, str)(text)
     return taken

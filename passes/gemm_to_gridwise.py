@@ -18,7 +18,7 @@ from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.views import TransformOp
 from miopen_ir.options import Options
 from miopen_ir.params import CpuParams, GpuParams, Params
-from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing
+from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing, require_static
 from miopen_ir.passes.lowering.choice import affix_to_gemm, check_algorithm, record_launch_sizes
 from miopen_ir.passes.lowering.resolver import Resolver
 from miopen_ir.passes.lowering.traits import AXES, round_up
@@ -45,6 +45,7 @@ class GemmToGridwise(FunctionPass):
     def run(self, function: FuncOp) -> None:
         useful = padded = scratch = 0
         for op in ops_of(function, GemmOp):
+            require_static(op)
             if get_params(op) is None:
                 with blaming(op):
                     affix_to_gemm(op, self.options)

@@ -35,7 +35,7 @@ def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
 
 
 def _varied(ranked: list[Params]) -> list[Params]:
-    """A model ranks near-twins side by side. Push back each candidate for what it shares with earlier ones."""
+    """A model ranks near-twins side by side. Push each one back for what it shares with earlier ones."""
 
     def traits(params: Params) -> list[tuple[str, object]]:
         return [

@@ -75,7 +75,7 @@ class View:
     def embed(
         self, offsets: Mapping[str, int] | None = None, /, **parts: Mapping[str, tuple[int, int]]
     ) -> View:
-        """Replaces each dimension with new ones, given as `name: (size, stride)`, that start at its offset."""
+        """Replaces each dimension with new ones, given as `name: (size, stride)`, from its offset on."""
         steps = []
         for name, uppers in parts.items():
             offset = (offsets or {}).get(name, 0)

@@ -54,7 +54,8 @@ def function_name(problem: Problem) -> str:
     if isinstance(problem, GemmProblem):
         return f"miopen_gemm_{orders}_0"
     suffix = dict(zip(Direction, ("", "_bwd_data", "_bwd_weight", "_bwd_bias")))[problem.direction]
-    return f"miopen_conv{problem.rank}d{'_transpose' * problem.transposed}{suffix}_{orders}_{problem.gemm_id or 0}"
+    operation = f"conv{problem.rank}d{'_transpose' * problem.transposed}{suffix}"
+    return f"miopen_{operation}_{orders}_{problem.gemm_id or 0}"
 
 
 def _broadcast_dims(tensor: Tensor) -> list[str]:

@@ -42,7 +42,10 @@ class ConvOp(IRDLOperation):
     filter = operand_def(MemRefType)
     input = operand_def(MemRefType)
     output = operand_def(MemRefType)
-    assembly_format = "`(` $filter `,` $input `,` $output `)` attr-dict `:` type($filter) `,` type($input) `,` type($output)"
+    assembly_format = (
+        "`(` $filter `,` $input `,` $output `)` attr-dict "
+        "`:` type($filter) `,` type($input) `,` type($output)"
+    )
 
     @property
     def tensors(self) -> dict[str, SSAValue]:

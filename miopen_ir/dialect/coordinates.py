@@ -112,9 +112,9 @@ def verify_coordinates(coordinates: AffineMap, dims: int, symbols: int, results:
         raise VerifyException(f"expected {results} coordinates, but found {len(coordinates.results)}")
     if (coordinates.num_dims, coordinates.num_symbols) != (dims, symbols):
         raise VerifyException(f"the coordinates must be a map of {dims} dimensions and {symbols} symbols")
-    unknown = Expr.var("unknown", 2**62)
+    unknown = [Expr.var(f"unknown{index}", 2**62) for index in range(dims + symbols)]
     for result in coordinates.results:
         try:
-            from_affine(result, [unknown] * dims, [unknown] * symbols)
+            from_affine(result, unknown[:dims], unknown[dims:])
         except IndexError:
             raise VerifyException(f"'{format_affine(result)}' names a dimension that is not there") from None

@@ -109,16 +109,19 @@ class TransformOp(ViewOp):
         for layer in self.layers:
             if layer.lower_shape != shape:
                 raise VerifyException(
-                    f"the transform's lower sizes are {list(layer.lower_shape)}, but its operand's are {list(shape)}"
+                    f"the transform's lower sizes are {list(layer.lower_shape)}, "
+                    f"but its operand's are {list(shape)}"
                 )
             if names is not None and layer.lower_names != names:
                 raise VerifyException(
-                    f"the transform's lower names are {list(layer.lower_names)}, but its operand's are {list(names)}"
+                    f"the transform's lower names are {list(layer.lower_names)}, "
+                    f"but its operand's are {list(names)}"
                 )
             shape, names = layer.upper_shape, layer.upper_names
         if shape != shape_of(self.result):
             raise VerifyException(
-                f"the transform's upper sizes are {list(shape)}, but its result's are {list(shape_of(self.result))}"
+                f"the transform's upper sizes are {list(shape)}, "
+                f"but its result's are {list(shape_of(self.result))}"
             )
 
 

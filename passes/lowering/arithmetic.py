@@ -128,9 +128,10 @@ class Arithmetic:
         *earlier, last = ordered = sorted(checks, key=lambda check: self._depth(check.value))
         name = "mask" if lanes_in(last.value) > 1 else "inside"
         if earlier:
-            both = [self.holds(earlier), self.holds([last])]
+            left, right = self.holds(earlier), self.holds([last])
+            assert left is not None and right is not None
             return self._once(
-                tuple(ordered), self._depth(last.value), lambda: arith.AndIOp(*filter(None, both)), name
+                tuple(ordered), self._depth(last.value), lambda: arith.AndIOp(left, right), name
             )
         shift = last.value.constant if last.value.terms else 0
         low, high = -shift if last.may_underflow else None, last.extent - shift if last.may_overflow else None

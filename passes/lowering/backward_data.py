@@ -3,7 +3,9 @@
 Input pixel h gets the tap y of output pixel ho where `h + pad = y * dilation + ho * stride`. Taps that are
 `period` apart reach the same residue of h modulo the stride. So each residue is a dense GEMM of its own:
 
-    y = ydot * period + ytilda      h + pad = ytilda * dilation + htilda * stride      ho = htilda - ydot * step
+    y = ydot * period + ytilda
+    h + pad = ytilda * dilation + htilda * stride
+    ho = htilda - ydot * step
 """
 
 from __future__ import annotations

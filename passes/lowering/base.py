@@ -72,6 +72,5 @@ def replacing(op: Operation) -> Iterator[Block]:
         if new.location is UNKNOWN_LOC:
             new.location = op.location
     for new in list(block.ops):
-        new.detach()
-        parent.insert_op_before(new, op)
+        parent.insert_op_before(block.detach_op(new), op)
     parent.erase_op(op)

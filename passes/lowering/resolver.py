@@ -18,7 +18,7 @@ from miopen_ir.passes.lowering.indices import Indices
 
 @dataclass(frozen=True)
 class Resolved:
-    """A view in terms of its buffer. The coordinates of `access` are the offset and the epilogue's channel."""
+    """A view in terms of its buffer. `access` gives the offset and the epilogue's channel."""
 
     buffer: SSAValue
     dims: Sequence[Var]
@@ -64,7 +64,7 @@ class Resolver:
         return resolved
 
     def _through(self, op: ViewOp, below: Resolved) -> Resolved:
-        """Working upwards, each layer sees plain variables, which gives the digits their best chance to fuse."""
+        """Working upwards, each layer sees plain variables, whose digits fuse best."""
         if isinstance(op, TransformOp):
             for layer in op.layers:
                 dims = dimension_vars(layer.upper_shape)

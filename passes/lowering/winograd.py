@@ -49,14 +49,16 @@ def matrices(tile: int) -> tuple[Matrix, Matrix, Matrix]:
     def with_roots(roots: list[Fraction]) -> list[Fraction]:
         coefficients = [Fraction(1)]
         for root in roots:
-            coefficients = [low - root * high for low, high in zip([0, *coefficients], [*coefficients, 0])]
+            pairs = zip([Fraction(0), *coefficients], [*coefficients, Fraction(0)])
+            coefficients = [low - root * high for low, high in pairs]
         return coefficients + [Fraction(0)] * (len(points) - len(roots))
 
     others = {point: [other for other in points if other != point] for point in points}
     g = [[p**tap / prod(p - other for other in others[p]) for tap in range(TAPS)] for p in points]
     b = [*(with_roots(others[point]) for point in points), with_roots(points)]
     a = [[*(point**row for point in points), Fraction(row == tile - 1)] for row in range(tile)]
-    first, second, third = (tuple(tuple(map(float, row)) for row in rows) for rows in ([*g, [0, 0, 1]], b, a))
+    g.append([Fraction(tap == TAPS - 1) for tap in range(TAPS)])
+    first, second, third = (tuple(tuple(map(float, row)) for row in rows) for rows in (g, b, a))
     return first, second, third
 
 

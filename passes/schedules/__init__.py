@@ -116,7 +116,8 @@ def check_params(params: Params, forms: Forms, target: Target, options: Options)
     for what, needed, limit in needs:
         if limit is not None and needed > limit:
             raise ArgumentError(
-                f"invalid perf_config '{params.perf_config}': it needs {needed} {what}, and the limit is {limit}"
+                f"invalid perf_config '{params.perf_config}': it needs {needed} {what}, "
+                f"and the limit is {limit}"
             )
 
 

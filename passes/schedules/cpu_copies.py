@@ -30,7 +30,7 @@ def transpose_cycles(lanes: int) -> float:
 
 
 def plane_cycles(view: Resolved, dim: int, lanes: int) -> float:
-    """For each vector along `dim`, in a copy that takes all of G at once and so can sort interleaved planes."""
+    """For each vector along `dim`, in a copy that takes all of G at once, and sorts interleaved planes."""
     walk, group = Walk.along(view, dim), interleaving(view, dim)
     if group == 1:
         return walk.vector_cycles(lanes)

@@ -36,7 +36,7 @@ def block_extent(params: CpuParams, role: str) -> int:
 
 
 def _keeps_rows(view: Resolved, role: str, params: CpuParams) -> bool:
-    """Broadcasts do not mind the layout. So where the source runs along k, keep that and spare a transpose."""
+    """Broadcasts do not mind the layout. Where the source runs along k, keeping that spares a transpose."""
     if params.planes > 1:
         along_k, across = (plane_cycles(view, dim, params.lanes) for dim in (1, 2))
     else:

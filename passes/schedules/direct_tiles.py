@@ -72,7 +72,7 @@ def _tiles(
         unroll = axis != "k" and steps["k"] * sum(loads.values()) <= MAX_UNROLLED_LOADS
         own_lanes = lanes if target.schedule == "cpu" else 1
         sizes = {name: size * (own_lanes if name == axis else 1) for name, size in tile.items()}
-        params = DirectParams(lanes=own_lanes, vector=axis, unroll=int(unroll), **sizes)  # type: ignore[arg-type]
+        params = DirectParams(lanes=own_lanes, vector=axis, unroll=int(unroll), **sizes)
         yield total * (0.7 if unroll else 1), params, counts
 
 
