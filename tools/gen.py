@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import BoolAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute
 
@@ -102,6 +103,10 @@ def _build(problems: list[Problem], options: Options, arguments: argparse.Namesp
 def _run(words: Sequence[str]) -> int:
     arguments, problems, options = read_request(words)
     module = _build(problems, options, arguments)
+    if arguments.kernel_id is not None:
+        from miopen_ir.passes.conv_to_gemm import ConvToGemm
+
+        ConvToGemm().apply_to_clone(Context(), module)  # it alone knows which phases there are
     if arguments.pv:
         from miopen_ir.runtime import open_device
 

@@ -20,7 +20,8 @@ from miopen_ir.tools.check_lines import FUNCTION, Block, checks_for
 from miopen_ir.tools.cli import FAILURE, ArgumentParser, report, run_tool
 
 _RUN = re.compile(r"\s*//\s*RUN:(.*)")
-_TO_FILECHECK = re.compile(r"(?P<command>.*)\|\s*(?:FileCheck|filecheck)\b(?P<flags>[^|]*%s[^|]*)")
+_FILECHECK = re.compile(r"(?P<before>(?:.*(?:\||&&))?)\s*(?:FileCheck|filecheck)\b(?P<flags>[^|&]*%s[^|&]*)")
+_INPUT_FILE = re.compile(r"(?:<|--?input-file[= ])\s*(\S+)")
 _PREFIX = re.compile(r"--?check-prefix(?:es)?[= ]\s*(?:[\w-]+,)*([\w-]+)")
 # As in lit: a failure anywhere in a pipe counts, and `not` is built in.
 _PRELUDE = 'set -o pipefail; not() { ! "$@"; }; '
@@ -43,8 +44,9 @@ def _runs(lines: Sequence[str]) -> Iterator[_Run]:
         if command.endswith("\\"):
             command = command[:-1]
             continue
-        if checked := _TO_FILECHECK.fullmatch(command):
-            yield _Run(start, checked["command"], ["CHECK", *_PREFIX.findall(checked["flags"])][-1])
+        if checked := _FILECHECK.fullmatch(command):
+            shown = f"{checked['before']} cat {' '.join(_INPUT_FILE.findall(checked['flags']))}"
+            yield _Run(start, shown, ["CHECK", *_PREFIX.findall(checked["flags"])][-1])
         elif "%t" in command and not re.search("FileCheck|filecheck", command):
             yield _Run(start, command, None)  # a later line may read what it writes
         command = ""
@@ -74,7 +76,7 @@ def _collect(lines: Sequence[str], path: str) -> dict[str, list[Block]]:
     """The checks by prefix."""
     runs = list(_runs(lines))
     if not any(run.prefix for run in runs):
-        raise Error(f"{path}: error: no RUN line ends in `| FileCheck %s`")
+        raise Error(f"{path}: error: no RUN line ends in `FileCheck %s`")
     checks: dict[str, list[Block]] = {}
     with tempfile.TemporaryDirectory(prefix="miopen-checks-") as folder:
         for run in runs:

@@ -91,6 +91,18 @@ func.func @two_spellings(%filter: memref<1x4x3x3x3xf32>, %input: memref<2x1x3x5x
 
 // -----
 
+func.func @flip(%filter: memref<1x4x3x3x3xf32>, %input: memref<2x1x3x5x6xf32>, %output: memref<2x1x4x3x4xf32>) {
+  // expected-error @+1 {{'flip' takes no value}}
+  miopen.conv2d(%filter, %input, %output) {
+    filter_layout = ["g", "k", "c", "y", "x"], input_layout = ["ni", "gi", "ci", "hi", "wi"],
+    output_layout = ["no", "go", "ko", "ho", "wo"],
+    flip = 0
+  } : memref<1x4x3x3x3xf32>, memref<2x1x3x5x6xf32>, memref<2x1x4x3x4xf32>
+  return
+}
+
+// -----
+
 func.func @misspelled(%filter: memref<1x4x3x3x3xf32>, %input: memref<2x1x3x5x6xf32>, %output: memref<2x1x4x3x4xf32>) {
   // expected-error @+1 {{did you mean 'miopen.conv2d_bwd_data'?}}
   miopen.conv2d_bwd_dta(%filter, %input, %output) {

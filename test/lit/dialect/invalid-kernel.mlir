@@ -69,6 +69,28 @@ func.func @f(%x: memref<4x8xf32>) {
 
 // -----
 
+func.func @f(%x: memref<1x4x4xf32>) {
+  miopen.launch "k" (%group, %item) {block_size = 1, grid_size = 1} {
+    // expected-error @+1 {{'accumulate' takes no value}}
+    miopen.blockwise_gemm %x = %x * %x {accumulate = false}
+      : memref<1x4x4xf32> = memref<1x4x4xf32> * memref<1x4x4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: memref<1x999x999xf32>) {
+  miopen.launch "k" (%group, %item) {block_size = 1, grid_size = 1} {
+    // expected-error @+1 {{it unrolls into 998001 steps, past the limit of 32768}}
+    miopen.threadwise_gemm %x = %x * %x {lanes = 1, vector = "n"}
+      : memref<1x999x999xf32> = memref<1x999x999xf32> * memref<1x999x999xf32>
+  }
+  return
+}
+
+// -----
+
 func.func @f(%x: memref<4x8xf32>) {
   // expected-error @+1 {{flattens to memref<32xf32>}}
   %0 = miopen.flatten %x : memref<4x8xf32> to memref<30xf32>
