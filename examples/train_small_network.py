@@ -17,7 +17,7 @@ from torch import nn
 
 import miopen_ir.torch
 
-TOLERANCE = 1e-2  # relative: rounding differences grow over the steps
+TOLERANCE = 1e-3  # relative: rounding differences grow over the steps
 
 
 def make_network(width):

@@ -1,0 +1,95 @@
+"""Tuning from Python. Nothing else in the library ever tunes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from miopen_ir import runtime
+from miopen_ir.api import call
+from miopen_ir.api.dispatch import forget_calls
+from miopen_ir.api.keywords import make_options
+from miopen_ir.errors import ArgumentError, Error
+from miopen_ir.files import FilePath
+from miopen_ir.options import Options
+from miopen_ir.problem import Problem
+from miopen_ir.tuning.bench import device_address
+from miopen_ir.tuning.records import TuningResult
+from miopen_ir.tuning.search import DEFAULT_BUDGET, DEFAULT_CANDIDATE_LIMIT, Job, Settings
+from miopen_ir.tuning.session import tune_jobs
+
+if TYPE_CHECKING:
+    from miopen_ir.runtime import DeviceSpec
+
+
+def tune(
+    problem: Problem,
+    budget: float = DEFAULT_BUDGET,
+    *,
+    candidate_limit: float = DEFAULT_CANDIDATE_LIMIT,
+    retune: bool = False,
+    database: FilePath | None = None,
+    arch: str | None = None,
+    workspace_limit: int | None = None,
+    winograd: bool = True,
+    constant_filter: bool = False,
+    device: DeviceSpec = None,
+) -> TuningResult:
+    """Searches for `budget` seconds, and stores the winner if it is right and beats the default.
+
+    Later calls use it, in this process and in others. `constant_filter` tunes for a `Conv` layer.
+    """
+    if not isinstance(problem, Problem):
+        raise ArgumentError(
+            f"problem must be a ConvProblem or a GemmProblem, not {type(problem).__name__}; "
+            "to tune calls on arrays, use tune_calls"
+        )
+    settings = Settings(budget=budget, candidate_limit=candidate_limit, retune=retune)
+    job = Job(problem, make_options(arch, None, workspace_limit, winograd, constant_filter))
+    return _tune([job], settings, device_address(runtime.open_device(device, prove=False)), database)[0]
+
+
+def tune_calls(
+    function: Callable[[], object],
+    budget: float = DEFAULT_BUDGET,
+    *,
+    candidate_limit: float = DEFAULT_CANDIDATE_LIMIT,
+    retune: bool = False,
+    database: FilePath | None = None,
+) -> list[TuningResult]:
+    """Calls `function` once, and tunes each distinct problem that it runs for `budget` seconds.
+
+    The problems are exactly those of its arrays, layouts and keywords. A call with a `perf_config` is left out.
+    """
+    if not callable(function):
+        raise ArgumentError(f"tune_calls takes a function of no arguments, not {type(function).__name__}")
+    settings = Settings(budget=budget, candidate_limit=candidate_limit, retune=retune)
+    by_device: dict[str, dict[Job, None]] = {}
+
+    def note(problem: Problem, options: Options, device: runtime.Device) -> None:
+        if options.perf_config is None:
+            by_device.setdefault(device_address(device), {})[Job(problem, options)] = None
+
+    call.observers.append(note)
+    try:
+        forget_calls()
+        function()
+    finally:
+        call.observers.remove(note)
+    return [result for name, jobs in by_device.items() for result in _tune([*jobs], settings, name, database)]
+
+
+def _tune(
+    jobs: Sequence[Job], settings: Settings, device: str, database: FilePath | None
+) -> list[TuningResult]:
+    try:
+        ends = tune_jobs(jobs, replace(settings, device=device), database)
+    finally:
+        forget_calls()
+    results = []
+    for end in ends:
+        if isinstance(end, Error):
+            raise end
+        results.append(end)
+    return results

@@ -1,0 +1,76 @@
+"""Whatever an array's strides, its problem's tensor names the same elements of the memory passed on."""
+
+from types import SimpleNamespace
+
+import ml_dtypes
+import numpy as np
+import pytest
+from api_support import integers
+from numpy.testing import assert_array_equal
+
+import miopen_ir
+from miopen_ir.api import dispatch
+from miopen_ir.verification import logical_view
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """The tensors of the last call, as its kernel would address them. Nothing is compiled."""
+    tensors = {}
+
+    def load(problem, *_):
+        def run(spans, *_):
+            for name, tensor in problem.tensors.items():
+                flat = spans[name].ravel("K")
+                assert flat.size == tensor.span and np.shares_memory(flat, spans[name])
+                tensors[name] = logical_view(tensor, flat)
+
+        return SimpleNamespace(run_unchecked=run, device=SimpleNamespace(shares_host_memory=True))
+
+    monkeypatch.setattr("miopen_ir.api.call.load_problem", load)
+    monkeypatch.setattr(dispatch, "_planned", dispatch._planned.__wrapped__)
+    return tensors
+
+
+def scattered(random, shape, dtype, broadcast=True):
+    """Permuted, gapped, reversed and broadcast at random."""
+    order, steps = random.permutation(len(shape)), random.choice([1, 1, 1, -1, 2, -3], len(shape))
+    sizes = [1 if broadcast and random.random() < 0.15 else size for size in shape]
+    whole = integers(*(sizes[a] * abs(steps[a]) for a in order), dtype=dtype, seed=random.integers(99))
+    array = whole.transpose(np.argsort(order))[tuple(slice(None, None, step) for step in steps)]
+    return np.broadcast_to(array, shape) if broadcast else array
+
+
+def assert_in_place(tensor, array):
+    assert np.shares_memory(tensor, array)
+    assert_array_equal(tensor.reshape(array.shape).astype(float), array.astype(float))
+
+
+def test_convolutions(seen):
+    random = np.random.default_rng(0)
+    for case in range(150):
+        dtype = (np.float32, ml_dtypes.bfloat16)[case % 2]
+        n, groups, c, k = random.integers(1, 4, 4)
+        taps = random.integers(1, 3, random.integers(1, 4))
+        pixels = random.integers(1, 4, len(taps))
+        x = scattered(random, (n, groups * c, *(pixels + taps - 1)), dtype)
+        w = scattered(random, (groups * k, c, *taps), dtype)
+        out = scattered(random, (n, groups * k, *pixels), dtype, broadcast=False)
+        miopen_ir.conv(x, w, groups=groups, out=out)
+        for name, array in (("input", x), ("filter", w), ("output", out)):
+            assert_in_place(seen[name], array)
+
+
+def test_matrix_products(seen):
+    random = np.random.default_rng(0)
+    for _ in range(150):
+        batch, m, n, k = random.integers(1, 4, 4)
+        a, b = (
+            scattered(random, [(), (1,), (batch,)][random.integers(3)] + shape, np.float32)
+            for shape in ((m, k), (k, n))
+        )
+        out = scattered(random, (a @ b).shape, np.float32, broadcast=False)
+        miopen_ir.gemm(a, b, out=out)
+        assert_in_place(seen["c"], out)
+        for name, array in (("a", a), ("b", b)):
+            assert_in_place(seen[name], np.broadcast_to(array, seen[name].shape))
