@@ -14,12 +14,12 @@ from miopen_ir.workloads.flags import BASES, CONV, FAMILIES, Invocation
 MAX_COMMAND_LENGTH = 65536
 
 _FLAG = r"--?[A-Za-z_!@#$%^]"
+_ANY_FLAG = re.compile(rf"(?<!\S){_FLAG}")
 _STEMS = "|".join(family.name for family in FAMILIES)
 _NAMED = re.compile(rf"{DRIVER_NAME}[\"']?\s+(?=[A-Za-z]|{_FLAG})")
 _BARE = re.compile(rf"(?<![\w./\\-])(?:{_STEMS})\w{{0,8}}\s+{_FLAG}")
 _OLD_PREFIX = re.compile(r"miopenConvolution(Forward|BackwardData|BackwardWeights)\w{0,20}:")
 _OLD_DIRECTIONS = {"Forward": 1, "BackwardData": 2, "BackwardWeights": 4}
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TYPOGRAPHY = str.maketrans(
     {"\N{EN DASH}": "-", "\N{MINUS SIGN}": "-", "\N{EM DASH}": "--", "\N{ZERO WIDTH SPACE}": ""}
     | dict.fromkeys("\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}", '"')
@@ -31,7 +31,10 @@ _SHAPE_FLAGS = ("batchsize", "in_channels", "in_w", "out_channels", "fil_w")
 
 
 def read_driver_line(number: int, line: str) -> Iterator[Finding]:
-    line = _COLOUR.sub("", line if line.isascii() else line.translate(_TYPOGRAPHY))
+    line = line if line.isascii() else line.translate(_TYPOGRAPHY)
+    if not _ANY_FLAG.search(line) and "river" not in line:  # most of a verbose log
+        yield Skipped(number)
+        return
     starts = [named.end() for named in _NAMED.finditer(line)]
     bare = _BARE.search(line, 0, starts[0] if starts else len(line))
     # After a flag, `conv` is that flag's value.
@@ -77,7 +80,7 @@ def looks_like_convolution(words: Sequence[str]) -> bool:
 
 def _read_baseless(number: int, line: str) -> Finding:
     """rocMLIR leaves out the base command. A line that lost its start must not pass for that."""
-    words = _split(line[:MAX_COMMAND_LENGTH]) if "-" in line else None
+    words = _split(line[:MAX_COMMAND_LENGTH]) if "-k" in line or "--out" in line else None
     if not words or not looks_like_convolution(words):
         return Skipped(number)
     if words[0].startswith("-"):
@@ -89,14 +92,15 @@ def _read_baseless(number: int, line: str) -> Finding:
     return Note(number, "these are a convolution's flags, but the command's start is missing or misspelt")
 
 
-def _split(text: str) -> list[str] | None:
+@lru_cache(maxsize=4096)  # logs repeat heavily
+def _split(text: str) -> tuple[str, ...] | None:
     words, position = [], 0
     while word := _WORD.match(text, position):
         words.append(_QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", word[1]))
         position = word.end()
-    return None if position > MAX_COMMAND_LENGTH else words
+    return None if position > MAX_COMMAND_LENGTH else tuple(words)
 
 
-@lru_cache(maxsize=4096)  # logs repeat heavily
+@lru_cache(maxsize=4096)
 def _read(words: tuple[str, ...]) -> Invocation:
     return Invocation.read(words)

@@ -57,10 +57,11 @@ def _blank_logical_line(lines: list[str], index: int) -> None:
 
 def _without_here_documents(lines: list[str]) -> list[str]:
     end = None
+    last_seen = {line.strip(): index for index, line in enumerate(lines)}
     for index, line in enumerate(lines):
         if end is not None:
             end = None if line.strip() == end else end
             lines[index] = ""
         elif "<<" in line and (found := _HERE_DOCUMENT.match(line)):
-            end = found[1] if any(later.strip() == found[1] for later in lines[index + 1 :]) else None
+            end = found[1] if last_seen.get(found[1], 0) > index else None
     return lines

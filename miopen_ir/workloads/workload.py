@@ -22,6 +22,7 @@ MAX_WORKLOAD_BYTES = 2**30
 
 _RUN_FLAGS = frozenset(flag.name for flag in RUN_FLAGS)
 _CONTINUED = re.compile(r"(?:\\|\s[`^])$")  # in sh, PowerShell and cmd
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _COMMENT = re.compile(r"#|//|::|(?i:rem)\s")
 _LOG = re.compile(r"MIOpen[^\n]{0,20}: Command \[|miopenConvolution\w{1,30}: ")
 # Without `#!`, a script shows by a block, or by a variable in an assignment or among flags.
@@ -87,7 +88,7 @@ def read_workload(
         from miopen_ir.workloads.onnx_model import read_model
 
         return _collect(Workload(source), read_model(data, source, defines), overrides, ": node ")
-    text = decode_text(data, source)
+    text = _COLOUR.sub("", decode_text(data, source))
     if _is_script(text):
         from miopen_ir.workloads.shell import read_script
 

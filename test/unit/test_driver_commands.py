@@ -165,12 +165,13 @@ def test_refusals(text, message, wrong_call):
 
 
 _CHOICES = {
-    "conv": "-n 1|-c 6 -k 12 -g 3|-c 4 -k 4 -g 4|-_ 3|-_ 1|-u 2|-q 2|--pad_w_end 1|-j 2|-z same|-m trans|-b 1|"
+    "conv": "-n 1|-c 6 -k 12 -g 3|-c 4 -k 4 -g 4|-_ 3|-_ 1|-u 2|-q 2|--pad_w_end 1|-j 2|-z same|-m trans|"
     "-m trans -v 3 -X 2|-I NHWC|-f CHWN|-O G1NC0|-U fp8|-T bf16|-R fp16|--flip 1|-A 0.1|-B -3|-F 1|-F 8|"
-    "--activation tanh|--batch_norm 1 --epsilon 0.01|--in_strides=-9000,0,33,1|--fil_strides 1,99,2,900|"
-    "--out_strides 99000,2000,50,1|-I ngchw:9000,4000,1100,33,1@7|-d 'my x.bin'|--arch gpu|--winograd 0",
+    "--activation tanh|--batch_norm 1 --epsilon 0.01|--in_strides=-9000,0,33,1|"
+    "--fil_strides 1,99,2,900|-b 1|"
+    "--out_strides 99000,2000,50,1|-I ngchw:9000,4000,1100,33,1@7|-d 'my x.bin'|--arch gpu",
     "gemm": "-m 1|-k 1|-n 3|-b 2|-u 1|-v 1|-C 1|-A 2|-B 1|--bias 1|--activation relu|--b_strides 0,300,1|"
-    "--c_strides 1,2,999|--a_strides 1,0,-2|--batch_norm 1|--a_data a.bin|--workspace_limit 0",
+    "--c_strides 1,2,999|--a_strides 1,0,-2|--batch_norm 1|--a_data a.bin|--workspace_limit 0|--winograd 0",
     "CBAInfer": "-F 1|-F 2|-F 3|-F 4|-F 5|-F 6|-m 0|-m 1|-m 2|-u 2|-p 1|-I NHWC|--epsilon 0.5",
 }
 

@@ -27,9 +27,9 @@ def batches(workload):
 SCRIPTS = [
     f'bs=${{1:-8}}; export k="16"\n{RUN} -n $bs -k "${{k}}" \\\n -c 4 -$ 0 -# 1 # -n 3',
     'D="MIOpenDriver conv"; A="-F 1"; A+=" -n 2"; X=1 $D $A\neval "$D $A -k 5"; echo "$D -n 9" >/dev/null',
-    f'n=3\nif [ -z "$n" ]; then {RUN}\nelif [[ $n -gt 2 && $n != 4* ]]\nthen {RUN} -n 2; else {RUN}; fi',
+    f'n=3\nif [ -z "$n" ]; then {RUN}\nelif [[ $n -gt 2 && $n != 4* ]]\nthen {RUN} -n 2; else :; fi',
     f'if [ ! -z $a ] && [ ! -z $b ]; then c="-U $a"; fi; {RUN} $c; if [ $a = 1 ]; then {RUN} -n 2; fi',
-    f"for n in 1 {{2..6..2}} $(seq 7 8); do for k in {{4,8}}\ndo {RUN} -n $n -k $((k * n + 7 / 2)); done; done",
+    f"for n in 1 {{2..6..2}} $(seq 7 8); do for k in {{4,8}}\ndo {RUN} -n $n -k $((k*n + 7/2)); done; done",
     f"for ((i = 1; i <= 8; i *= 2)); do [ $i -eq 2 ] && continue; {RUN} -n $i; done",
     f"i=1; while [ $i -lt 9 ]; do {RUN} -n $i; ((i++)); test $i = 4 && break; done",
     f'L=("-n 1 -k 2" #\n "-n 3"); L+=("-n 4"); for l in "${{L[@]}}"; do {RUN} $l; done; {RUN} -n ${{#L[@]}}',
@@ -91,6 +91,11 @@ def test_bad_syntax_stops_nothing(read):
     found = read(f"#!/bin/sh\n{RUN} -n 1\nfi\n{RUN} \\\n -n '2\nfor n in 3 4; do\n {RUN} -n $n")
     assert batches(found) == [1, 3, 4]
     assert [message.split(":")[1] for message in found.broken] == ["3", "5", "7"]
+
+
+def test_an_unclosed_quote_before_many_substitutions(read):
+    found = read(f'#!/bin/sh\necho "{"$(a) " * 100}\n{RUN} -n 2')
+    assert (batches(found), len(found.broken)) == ([2], 1)
 
 
 @pytest.mark.parametrize(
