@@ -91,7 +91,8 @@ class CpuParams(_Params):
     Vectors run along the axis `vector`. The operand with that axis is the wide one; the other one is
     broadcast. `a` and `b` are read in place (`direct`), packed block by block (`pack`), or packed whole by
     a launch of their own (`prepack`). `c` is written straight from registers (`direct`), or by way of a
-    buffer for each `tile` or for the `block`; several slabs of K always need the last.
+    buffer for each `tile` or for the `block`; several slabs of K always need the last. `prefetch` names the
+    operands whose next part is fetched while the register tiles run.
     """
 
     kind = "cpu"
@@ -100,6 +101,7 @@ class CpuParams(_Params):
         "a": ("pack", "direct", "prepack"),
         "b": ("pack", "direct", "prepack"),
         "c": ("tile", "direct", "block"),
+        "prefetch": ("none", "a", "b", "c", "ab", "ac", "bc", "abc"),
     }
     lanes: int
     vector: str = "n"
@@ -112,6 +114,7 @@ class CpuParams(_Params):
     a: str = "pack"
     b: str = "pack"
     c: str = "tile"
+    prefetch: str = "none"
 
     def _check(self) -> None:
         self._require(self.rows * self.vectors <= MAX_UNROLLED, f"rows * vectors exceeds {MAX_UNROLLED}")

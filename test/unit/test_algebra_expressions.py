@@ -1,0 +1,107 @@
+"""The laws of index expressions, each checked at every point of a small grid."""
+
+import random
+
+import numpy as np
+import pytest
+
+from miopen_ir.algebra import Expr, Var
+from random_indices import DIVISORS, as_expr, every_point, random_formula, random_variables
+
+
+def samples(seed, count=250):
+    rng = random.Random(seed)
+    for _ in range(count):
+        variables, formula = random_variables(rng), random_formula(rng, rng.randint(1, 5))
+        yield rng, variables, formula, as_expr(formula, variables)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_simplifying_keeps_every_value_within_the_range(seed):
+    for _, variables, formula, expr in samples(seed):
+        points = every_point(variables)
+        assert np.all(expr.evaluate(points) == eval(formula, dict(points))), (formula, variables)
+        for part in [expr, *map(Expr.of, expr.divisions()), *(atom.operand for atom in expr.divisions())]:
+            values = part.evaluate(points)
+            assert part.low <= np.min(values) and np.max(values) <= part.high, (formula, variables)
+
+
+@pytest.mark.parametrize("seed", range(10, 13))
+def test_substituting_is_composing(seed):
+    """Also where the new value leaves the variable's range, as it does in padding."""
+    for rng, variables, formula, expr in samples(seed):
+        inner = [random_formula(rng, rng.randint(0, 2)) for _ in variables]
+        moved = expr.substitute({old: as_expr(new, variables) for old, new in zip(variables, inner)})
+        points = every_point(variables)
+        values = {old.name: eval(new, dict(points)) for old, new in zip(variables, inner)}
+        assert np.all(moved.evaluate(points) == expr.evaluate(values)), (formula, inner, variables)
+
+
+def test_the_text_means_the_same():
+    for _, variables, _, expr in samples(20):
+        points = every_point(variables)
+        python = str(expr).replace("floordiv", "//").replace("mod", "%")
+        assert np.all(eval(python, dict(points)) == expr.evaluate(points)), expr
+
+
+def test_a_stride_is_the_step_between_neighbours():
+    for _, variables, _, expr in samples(21):
+        points, stride = every_point(variables), expr.stride(variables[0])
+        if stride is not None:
+            stepped = expr.evaluate(points | {"x": points["x"] + 1})
+            assert np.all(stepped - expr.evaluate(points) == stride), expr
+
+
+def test_sums_commute_and_cancel():
+    for rng, variables, _, expr in samples(22):
+        other = as_expr(random_formula(rng, 2), variables)
+        assert expr + other == other + expr and hash(expr + other) == hash(other + expr)
+        assert expr - expr == Expr() == expr * 0
+
+
+def test_a_linear_range_is_exact():
+    rng = random.Random(23)
+    for _ in range(100):
+        variables = random_variables(rng)
+        expr = Expr.sum([(Expr.of(v), rng.randint(-9, 9)) for v in variables], rng.randint(-9, 9))
+        values = expr.evaluate(every_point(variables))
+        assert (expr.low, expr.high) == (np.min(values), np.max(values))
+
+
+def test_digits_fuse_back_into_their_number():
+    rng = random.Random(24)
+    for _ in range(200):
+        sizes = [rng.choice(DIVISORS) for _ in range(rng.randint(2, 4))]
+        number, factor = Expr.var("n", int(np.prod(sizes))), rng.choice((1, 3, -2))
+        strides = [int(np.prod(sizes[place + 1 :])) for place in range(len(sizes))]
+        digits = [(number // stride % size, stride * factor) for size, stride in zip(sizes, strides)]
+        rng.shuffle(digits)
+        assert Expr.sum(digits) == number * factor, sizes
+
+
+N, LANE, WIDE = Expr.var("n", 70), Expr.var("lane", 4), Expr.of(Var("w", -9, 99))
+
+
+@pytest.mark.parametrize(
+    ("expr", "text"),
+    [
+        (N // 35 * 105 + N // 7 % 5 * 7 + N % 7, "(n floordiv 35) * 105 + n mod 35"),
+        ((N * 4 + LANE) // 12, "n floordiv 3"),
+        ((N * 4 + LANE) % 12, "(n mod 3) * 4 + lane"),
+        (WIDE // 2 // 3, "w floordiv 6"),
+        (WIDE % 12 % 4, "w mod 4"),
+        (WIDE % 12 // 4, "(w floordiv 4) mod 3"),
+        ((LANE - 4) // 4, "-1"),
+        ((-LANE + 3) % 4, "-lane + 3"),
+        (N % 70 + N // 70, "n"),
+        (Expr.var("one", 1) * 5 + 2, "2"),
+    ],
+)
+def test_rules_fire(expr, text):
+    assert str(expr) == text
+
+
+@pytest.mark.parametrize("divisor", [0, -2])
+def test_only_positive_divisors(divisor):
+    with pytest.raises(ZeroDivisionError, match=f"divided by {divisor}"):
+        N // divisor
