@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # Code that has no say in what a kernel looks like.
 _NOT_THE_COMPILER = {"api", "runtime", "tools", "tuning", "verification", "workloads", "__pycache__"}
-_NOT_THE_COMPILER |= {"__init__.py", "files.py", "loader.py", "reference.py", "torch.py"}
+_NOT_THE_COMPILER |= {"explain", "__init__.py", "files.py", "loader.py", "reference.py", "torch.py"}
 _DEFAULT_OPTIONS = Options()
 _loading = threading.Lock()
 
