@@ -47,3 +47,12 @@ def _packs_to(value: float, exact: bytes) -> bool:
 
 def plus(base: str, amount: int) -> str:
     return base if amount == 0 else f"{base} {'+' if amount > 0 else '-'} {abs(amount)}"
+
+
+def define_helper(
+    helpers: dict[str, str], result: str, name: str, parameters: Sequence[str], body: Sequence[str]
+) -> str:
+    """Adds a small function to the top of the source, once, and gives its name."""
+    lines = "".join(f"{line}\n" if line.startswith("#") else f"  {line}\n" for line in body)
+    helpers.setdefault(name, f"static inline {result} {name}({', '.join(parameters)}) {{\n{lines}}}\n")
+    return name

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from miopen_ir.codegen.c_types import STORAGE, float_literal, vector_of
+from miopen_ir.codegen import x86
+from miopen_ir.codegen.c_types import STORAGE, define_helper, float_literal, vector_of
 from miopen_ir.dtypes import DType
 
 # Bits of mantissa, and the exponent's bias. Neither type has an infinity or a negative zero: 0x80 is NaN.
@@ -15,12 +16,11 @@ def convert(value: str, source: DType, target: DType, lanes: int, helpers: dict[
     widening = target is DType.F32
     narrow = source if widening else target
     name = f"{'widen' if widening else 'round'}_{narrow}" + f"x{lanes}" * (lanes > 1)
-    if name not in helpers:
-        taken, given = (vector_of(STORAGE[dtype], lanes) for dtype in (source, target))
-        body = (_widen if widening else _round)(narrow, "" if lanes == 1 else str(lanes))
-        lines = "".join(f"  {line}\n" for line in body)
-        helpers[name] = f"static inline {given} {name}({taken} x) {{\n{lines}}}\n"
-    return f"{name}({value})"
+    taken, given = (vector_of(STORAGE[dtype], lanes) for dtype in (source, target))
+    body = (_widen if widening else _round)(narrow, "" if lanes == 1 else str(lanes))
+    if narrow is DType.F16:
+        body = x86.or_else((x86.widen_halves if widening else x86.round_to_halves)(lanes), body)
+    return f"{define_helper(helpers, given, name, [f'{taken} x'], body)}({value})"
 
 
 def _widen(dtype: DType, n: str) -> list[str]:

@@ -232,8 +232,8 @@ def _shuffle(w: KernelWriter, op: flat.ShuffleOp) -> None:
         for source in by_source:
             placed = w.use(source, _ATOM) + swizzle([lane if other is source else 0 for other, lane in picks])
             mask = ", ".join(str(-(other is source)) for other, _ in picks)
-            code = f"select({code}, {placed}, (int{len(picks)})({mask}))" if code else placed
-        w.define(op.result, code)
+            code = f"(int{len(picks)})({mask}) ? {placed} : {code}" if code else placed
+        w.define(op.result, code, _CHOICE)
         return
     if uneven:
         groups, order = [(source, [lane]) for source, lane in picks], list(range(len(picks)))

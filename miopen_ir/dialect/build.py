@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, StridedLayoutAttr, Strin
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
-from miopen_ir.algebra import View
+from miopen_ir.algebra import TransformMap, View
 from miopen_ir.dialect import types
 from miopen_ir.dialect.conv import CONV_OPS, SUFFIXES, TENSORS, ConvOp
 from miopen_ir.dialect.gemm import GemmOp
@@ -79,10 +79,19 @@ def _buffer_type(tensor: Tensor) -> MemRefType:
 def add_view(block: Block, source: SSAValue, view: View, before: Operation | None = None) -> SSAValue:
     """Adds one transform op for each layer of `view`, at the end of `block` or before an op in it."""
     for layer in view.layers:
-        op = TransformOp(source, layer)
+        op = TransformOp(source, _named_for(source, layer))
         block.insert_op_before(op, before) if before else block.add_op(op)
         source = op.result
     return source
+
+
+def _named_for(source: SSAValue, layer: TransformMap) -> TransformMap:
+    """A source that is itself a transform has already named its dimensions."""
+    below = source.owner
+    if not isinstance(below, TransformOp) or (names := below.layers[-1].upper_names) == layer.lower_names:
+        return layer
+    renamed = (replace(t, lower_names=tuple(names[dim] for dim in t.lower_dims)) for t in layer.transforms)
+    return replace(layer, transforms=tuple(renamed))
 
 
 def _operand_view(block: Block, problem: Problem, name: str, arguments: Mapping[str, SSAValue]) -> SSAValue:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType, StringAttr
-from xdsl.ir import Block, BlockArgument, Operation, Region
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     attr_def,
     irdl_op_definition,
+    operand_def,
     region_def,
     result_def,
     traits_def,
@@ -179,15 +180,47 @@ class BlockwiseCopyOp(TransferOp):
         super().verify_()
 
 
+class KernelProductOp(ProductOp):
+    """A product inside a kernel. While it runs, it may prefetch the views `ahead`."""
+
+    a = operand_def(MemRefType)
+    b = operand_def(MemRefType)
+    c = operand_def(MemRefType)
+    ahead = var_operand_def(MemRefType)
+    assembly_format = (
+        "$c `=` $a `*` $b (`ahead` `(` $ahead^ `:` type($ahead) `)`)? attr-dict "
+        "`:` type($c) `=` type($a) `*` type($b)"
+    )
+
+    def __init__(
+        self,
+        a: SSAValue,
+        b: SSAValue,
+        c: SSAValue,
+        attributes: Mapping[str, Attribute | None],
+        ahead: Sequence[SSAValue] = (),
+    ) -> None:
+        IRDLOperation.__init__(self, operands=[a, b, c, ahead], attributes=attributes)
+
+    def verify_ahead(self, rank: int) -> None:
+        for view in self.ahead:
+            if len(shape_of(view)) != rank or not types.is_static(view):
+                raise VerifyException(f"a view ahead needs {rank} static dimensions here, but is {view.type}")
+
+
 @irdl_op_definition
-class BlockwiseGemmOp(ProductOp):
-    """The work-group multiplies two staged blocks. With `accumulate`, it adds to C."""
+class BlockwiseGemmOp(KernelProductOp):
+    """The work-group multiplies two staged blocks. With `accumulate`, it adds to C.
+
+    The views `ahead` are prefetched meanwhile, bit by bit.
+    """
 
     name = "miopen.blockwise_gemm"
 
     def verify_(self) -> None:
         verify_in_launch(self)
         super().verify_()
+        self.verify_ahead(3)
         types.has_flag(self, "accumulate")
 
 
@@ -234,10 +267,11 @@ class ThreadwiseCopyOp(TransferOp):
 
 
 @irdl_op_definition
-class ThreadwiseGemmOp(ProductOp):
+class ThreadwiseGemmOp(KernelProductOp):
     """One item multiplies with all of C in registers: vectors of `lanes` along the axis `vector`.
 
-    With `accumulate`, it adds to C. With `unroll`, no loop over k is left.
+    With `accumulate`, it adds to C. With `unroll`, no loop over k is left. Each element of the views
+    `ahead` is prefetched in the course of that loop.
     """
 
     name = "miopen.threadwise_gemm"
@@ -245,6 +279,7 @@ class ThreadwiseGemmOp(ProductOp):
     def verify_(self) -> None:
         verify_in_launch(self)
         super().verify_()
+        self.verify_ahead(1)
         axis = get_string(self, "vector")
         if axis not in self.sizes:
             raise VerifyException(f"'vector' must be g, m, n or k, but is {axis}")

@@ -202,10 +202,13 @@ class Builder:
         axis: str,
         accumulate: bool,
         unroll: bool = False,
+        ahead: Sequence[SSAValue] = (),
     ) -> ThreadwiseGemmOp:
         attributes = {"lanes": types.i32(lanes), "vector": StringAttr(axis)}
         return self.add(
-            ThreadwiseGemmOp(a, b, c, {**attributes, "accumulate": flag(accumulate), "unroll": flag(unroll)})
+            ThreadwiseGemmOp(
+                a, b, c, {**attributes, "accumulate": flag(accumulate), "unroll": flag(unroll)}, ahead
+            )
         )
 
     def _place(

@@ -16,9 +16,10 @@ from miopen_ir.dialect.kernel import ThreadwiseGemmOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.params import MAX_UNROLLED
 from miopen_ir.passes.lowering.builder import Builder
-from miopen_ir.passes.lowering.traits import AXES
+from miopen_ir.passes.lowering.traits import AXES, ceil_div
 
 MAX_UNROLLED_PRODUCTS = 8192
+_STRETCHES = sorted(range(4, 33), key=lambda steps: abs(steps - 16))
 
 
 def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
@@ -50,14 +51,10 @@ def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
     def nest(counts: Sequence[int], k: Expr, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
         if not counts:
             return multiply(k, sums)
-        hint = (types.get_int(op, "unroll_by") or 1) if len(counts) == 1 else 1
-        return b.fold(
-            "k",
-            counts[0],
-            sums,
-            lambda at, inner: nest(counts[1:], k + at * prod(counts[1:]), inner),
-            unroll=hint,
-        )
+        if len(counts) == 1 and op.ahead:
+            _prefetch(b, op.ahead, k // counts[0], count["k"] // counts[0])
+        below = prod(counts[1:])
+        return b.fold("k", counts[0], sums, lambda at, inner: nest(counts[1:], k + at * below, inner))
 
     sums: Sequence[SSAValue] = [b.number(0, types.dtype_of(op.c).accumulator, lanes)] * len(cells)
     if accumulate and axis != "k":
@@ -69,12 +66,22 @@ def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
         views = [b.resolver.resolve(op.a), b.resolver.resolve(op.b)]
         expressions = [value for view in views for value in view.access.expressions]
         *outer, inner = loop_nest(expressions, views[0].dims[1])
-        sums = nest([count["k"]] if inner % step["k"] else [*outer, inner // step["k"]], Expr(), sums)
+        *outer, inner = [count["k"]] if inner % step["k"] else [*outer, inner // step["k"]]
+        # Prefetches go between short stretches of the loop: in one burst they would wait on each other.
+        stretch = next((steps for steps in _STRETCHES if inner % steps == 0 and op.ahead), inner)
+        sums = nest([*outer, inner // stretch, stretch], Expr(), sums)
     for cell, total in zip(cells, sums):
         if axis == "k":
             total = _sum_of_lanes(b, total)
             total = b.plus(total, b.load(op.c, cell, c_lanes)) if accumulate else total
         b.store(total, op.c, cell, c_along)
+
+
+def _prefetch(b: Builder, views: Sequence[SSAValue], turn: Expr, turns: int) -> None:
+    for view in views:
+        each = ceil_div(types.shape_of(view)[0], turns)
+        with b.loop("line", each) as line:
+            b.prefetch(view, [turn * each + line])
 
 
 def _sum_of_lanes(b: Builder, value: SSAValue) -> SSAValue:

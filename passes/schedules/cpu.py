@@ -9,7 +9,7 @@ for each slab of K:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from xdsl.ir import Attribute, SSAValue
@@ -21,12 +21,20 @@ from miopen_ir.dialect.kernel import AllocOp, BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.dialect.matrices import get_matrix
 from miopen_ir.dialect.views import SplatOp, buffer_of
 from miopen_ir.errors import ArgumentError
+from miopen_ir.layout import packed_strides
 from miopen_ir.params import CpuParams
 from miopen_ir.passes.lowering.builder import Builder, flag
 from miopen_ir.passes.lowering.launcher import Launcher
 from miopen_ir.passes.lowering.traits import AXES, ceil_div, round_up, stored_extent
 from miopen_ir.passes.schedules.cpu_copies import copy_block, copy_through_matrix
-from miopen_ir.passes.schedules.cpu_packing import block_extent, local_planes, packed_block, packed_elements
+from miopen_ir.passes.schedules.cpu_packing import (
+    block_extent,
+    is_wide,
+    local_planes,
+    packed_block,
+    packed_elements,
+)
+from miopen_ir.passes.schedules.cpu_prefetch import share_of_lines
 
 
 def blocks(params: CpuParams) -> dict[str, int]:
@@ -55,10 +63,8 @@ def local_memory(params: CpuParams, sizes: dict[str, int]) -> int:
 def to_blockwise(op: GridwiseGemmOp, params: CpuParams, launcher: Launcher) -> None:
     tall, wide = ("b", "a") if params.vector == "m" else ("a", "b")
     count = {axis: ceil_div(op.sizes[axis], size) for axis, size in blocks(params).items()}
-    b, (g, column_block, row_block), _ = launcher.launch(
-        1, g=count["g"], column_block=count[params.vector], row_block=count[AXES[tall][2]]
-    )
-    first = {tall: row_block * params.height, wide: column_block * params.width}
+    grid = {"g": count["g"], "column_block": count[params.vector], "row_block": count[AXES[tall][2]]}
+    b, here, _ = launcher.launch(1, **grid)
     shape, matrices = (params.planes, params.height, params.width), op.matrices
     if any(getattr(params, role) not in ("pack", "block") for role in matrices) or (
         matrices and count["g"] > 1
@@ -71,27 +77,44 @@ def to_blockwise(op: GridwiseGemmOp, params: CpuParams, launcher: Launcher) -> N
     def applying(role: str) -> dict[str, Attribute | None]:
         return {"matrix": op.attributes.get(f"{role}_matrix")}
 
-    def place_in_c(plane: Expr, row: Expr, column: Expr) -> list[Expr]:
-        at = {tall: first[tall] + row, wide: first[wide] + column}
-        return [g * params.planes + plane, at["a"], at["b"]]
+    def first(role: str, place: Sequence[Expr]) -> Expr:
+        return place[2] * params.height if role == tall else place[1] * params.width
 
-    def operand(role: str, slab: Expr) -> SSAValue:
-        packs = getattr(params, role) == "pack"
+    def place_in_c(plane: Expr, row: Expr, column: Expr) -> list[Expr]:
+        at = {tall: first(tall, here) + row, wide: first(wide, here) + column}
+        return [here[0] * params.planes + plane, at["a"], at["b"]]
+
+    def block_of(role: str, place: Sequence[Expr], name: str) -> SSAValue:
         # Rows past the end of C are never stored. Reading real ones instead spares the inner loop a check.
         end = stored_extent(b.resolver.resolve(op.c), AXES["c"].index(AXES[role][2]))
         wraps = role == tall and getattr(params, role) == "direct"
 
-        def place(plane: Expr, k: Expr, column: Expr) -> list[Expr]:
-            at = first[role] + column
-            return [g * params.planes + plane, slab * params.k_per_block + k, at % end if wraps else at]
+        def at(plane: Expr, k: Expr, column: Expr) -> list[Expr]:
+            column += first(role, place)
+            return [
+                place[0] * params.planes + plane,
+                place[3] * params.k_per_block + k,
+                column % end if wraps else column,
+            ]
 
         size = (planes(role), params.k_per_block, block_extent(params, role))
-        block = b.window(getattr(op, role), size, place, f"{role}_block")
-        if not packs:
+        return b.window(getattr(op, role), size, at, f"{role}_{name}")
+
+    def operand(role: str, slab: Expr) -> SSAValue:
+        block = block_of(role, [*here, slab], "block")
+        if getattr(params, role) != "pack":
             return block
         packed = packed_block(b, block, role, params)
         b.add(BlockwiseCopyOp(block, packed, applying(role)))
         return packed
+
+    def ahead(slab: Expr) -> list[SSAValue]:
+        """The blocks of the next slab, or of the next work-group, which most often runs on the same core."""
+        by_block = [role for role in "ab" if role in params.prefetch and not _by_strip(role, params)]
+        extents = {f"next_{name}": extent for name, extent in grid.items()} | {"next_slab": count["k"]}
+        step = Expr.sum(zip([*here, slab], packed_strides(list(extents.values()))), 1)
+        following = b.split_index(step, **extents) if by_block else []
+        return [block_of(role, following, "next") for role in by_block]
 
     sums = result = b.window(op.c, (planes("c"), *shape[1:]), place_in_c, "c_block")
     if count["k"] > 1 or params.c == "block":
@@ -100,9 +123,14 @@ def to_blockwise(op: GridwiseGemmOp, params: CpuParams, launcher: Launcher) -> N
         b.add(BlockwiseCopyOp(b.value(SplatOp(0, shape, types.dtype_of(sums)), "zeros"), sums, {}))
     with b.loop("slab", count["k"]) as slab:
         rows, columns = operand(tall, slab), operand(wide, slab)
-        b.add(BlockwiseGemmOp(rows, columns, sums, {"accumulate": flag(count["k"] > 1)}))
+        b.add(BlockwiseGemmOp(rows, columns, sums, {"accumulate": flag(count["k"] > 1)}, ahead(slab)))
     if sums is not result:
         b.add(BlockwiseCopyOp(sums, result, applying("c")))
+
+
+def _by_strip(role: str, params: CpuParams) -> bool:
+    """A tall operand that is read in place is needed strip by strip, and prefetched so."""
+    return not is_wide(params, role) and getattr(params, role) != "pack" and params.planes == 1
 
 
 def _pieces(b: Builder, name: str, extent: int, size: int) -> Iterator[tuple[Expr, int]]:
@@ -117,15 +145,27 @@ def _pieces(b: Builder, name: str, extent: int, size: int) -> Iterator[tuple[Exp
 def gemm_to_threadwise(op: BlockwiseGemmOp, params: CpuParams, b: Builder, item: Expr) -> None:
     sizes, lanes, accumulate = op.sizes, params.lanes, "accumulate" in op.attributes
     in_memory = not isinstance(buffer_of(op.c).owner, AllocOp)
+    width, tall = params.vectors * lanes, "b" if params.vector == "m" else "a"
+    strips, panels = ceil_div(sizes["m"], params.rows), ceil_div(sizes["n"], width)
     with b.loop("g", sizes["g"]) as g:
         for row, rows in _pieces(b, "strip", sizes["m"], params.rows):
             strip = b.tile(op.a, (g, 0, row), (1, sizes["k"], rows), "strip")
-            for column, columns in _pieces(b, "panel", round_up(sizes["n"], lanes), params.vectors * lanes):
+            for column, columns in _pieces(b, "panel", round_up(sizes["n"], lanes), width):
                 panel = b.tile(op.b, (g, 0, column), (1, sizes["k"], columns), "panel")
                 sums = tile = b.tile(op.c, (g, row, column), (1, rows, columns), "c_tile")
+                turn, turns = (
+                    (g * strips + row // params.rows) * panels + column // width,
+                    sizes["g"] * strips * panels,
+                )
+                ahead = [lines for view in op.ahead for lines in share_of_lines(b, view, turn, turns)]
+                if tall in params.prefetch and _by_strip(tall, params):
+                    following = b.tile(op.a, (g, 0, row + rows), (1, sizes["k"], params.rows), "next_strip")
+                    ahead += share_of_lines(b, following, column // width, panels)
+                if "c" in params.prefetch:
+                    ahead += share_of_lines(b, tile, Expr(), 1)
                 if in_memory and params.c == "tile" and not accumulate:
                     sums = b.alloc("sums", "private", (1, rows, columns), types.dtype_of(op.c).accumulator)
-                b.threadwise_gemm(strip, panel, sums, lanes, "n", accumulate)
+                b.threadwise_gemm(strip, panel, sums, lanes, "n", accumulate, ahead=ahead)
                 if sums is not tile:
                     b.threadwise_copy(sums, tile, lanes, 2, 2)
 

@@ -15,7 +15,7 @@ FETCH_CYCLES = 8.0  # for a cache line that is not in this core's caches, when i
 def register_tiles(target: Target) -> list[tuple[int, int]]:
     """Rows by vectors. The sums, one row of vectors and a broadcast must all stay in registers."""
     if target.vector_registers >= 32:
-        return [(8, 3), (6, 4), (7, 3), (12, 2), (14, 2), (5, 5)]
+        return [(8, 3), (6, 4), (7, 3), (12, 2), (8, 2), (5, 5)]
     return [(6, 2), (4, 3), (5, 2)]
 
 

@@ -28,7 +28,9 @@ def panel_width(params: CpuParams, role: str) -> int:
     """A panel holds this many columns of the operand for each k in turn."""
     if is_wide(params, role):
         return min(params.vectors * params.lanes, params.width)
-    return params.rows if params.rows in (4, 8, 16) and params.planes == 1 else params.lanes
+    # A panel for each strip is best to read. It is dear to write unless its width is a vector's.
+    exact = params.rows in (4, 8, 16) or getattr(params, role) == "prepack"
+    return params.rows if exact and params.planes == 1 else params.lanes
 
 
 def block_extent(params: CpuParams, role: str) -> int:
