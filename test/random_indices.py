@@ -29,7 +29,7 @@ def random_formula(rng, depth, names="xyz"):
         return rng.choice(names)
     inner, n, m = random_formula(rng, depth - 1, names), rng.choice(DIVISORS), rng.choice(DIVISORS)
     factor = rng.choice(DIVISORS) * rng.choice((1, 1, -1))
-    match rng.randrange(9):
+    match rng.randrange(10):
         case 0 | 1:
             return f"({inner} // {n})"
         case 2 | 3:
@@ -39,6 +39,9 @@ def random_formula(rng, depth, names="xyz"):
         case 5:  # neighbouring digits, now and then with a weight that must not fuse
             high = rng.choice((f"{inner} // {n}", f"{inner} // {n} % {m}", f"{inner} % {n * m} // {n}"))
             return f"({high} * {factor * rng.choice((n, n, n, m))} + {inner} % {n} * {factor})"
+        case 6:  # a digit into which another number is carried
+            carried = f"{rng.choice(names)} * {rng.choice((1, 1, -1, 2))} + {rng.randint(-2, 2)}"
+            return f"(({inner} // {n} + {carried}) % {m} * {factor * n} + {inner} % {n} * {factor})"
         case _:
             other = random_formula(rng, rng.randrange(depth), names)
             return f"({inner} * {factor} {rng.choice('+-')} {other} * {rng.choice((1, 1, m))})"

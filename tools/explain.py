@@ -80,10 +80,8 @@ def _read_groups(arguments: argparse.Namespace) -> list[Group]:
     if arguments.conv_config is not None:
         _, problems, configured = read_request(["--conv-config", arguments.conv_config])
         typed = {f.name: value for f in fields(options) if (value := getattr(options, f.name)) != f.default}
-        options = replace(configured, **typed)
-        return [
-            g for problem in problems for g in _groups_in(build_module(problem), arguments.level, options)
-        ]
+        options, level = replace(configured, **typed), arguments.level or "gridwise"
+        return [g for problem in problems for g in _groups_in(build_module(problem), level, options)]
     given = arguments.input
     source = Source(given, "<chain>") if _is_typed_chain(given) else Source.read(given)
     if source.name == "<chain>" or is_chain(source.text):

@@ -128,4 +128,11 @@ def formulas(transform: Transform, layer: TransformMap) -> list[str]:
     if transform.kind is not Kind.MERGE:
         shape = [max(size, 2) for size in shape]
     lower = transform.apply([*map(Expr.of, dimension_vars(shape, uppers))])
-    return [f"{label(name)} = {value}" for name, value in zip(transform.lower_names, lower)]
+    lines = [
+        "lower " * (name in transform.upper_names) + f"{label(name)} = {value}"
+        for name, value in zip(transform.lower_names, lower)
+    ]
+    if transform.kind is Kind.PAD:
+        amounts = zip(transform.parameters[::2], transform.parameters[1::2])
+        return [f"{line} ({before} before, {after} after)" for line, (before, after) in zip(lines, amounts)]
+    return lines

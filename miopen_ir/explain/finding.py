@@ -29,6 +29,7 @@ class Group:
     title: str = ""
     notes: list[str] = field(default_factory=list)
     is_gemm: bool = False
+    mixes_planes: bool = False  # Winograd's matrices stand between the views and the product
 
     @property
     def by_axes(self) -> dict[str, Chain]:
@@ -43,7 +44,8 @@ def find_groups(module: ModuleOp) -> list[Group]:
     for op, roles in found:
         try:
             chains = {role: _chain(value) for role, value in roles.items()}
-            groups.append(Group(chains, _title(op), list(_notes(op)), isinstance(op, ProductOp)))
+            mixes = isinstance(op, ProductOp) and bool(op.matrices)
+            groups.append(Group(chains, _title(op), list(_notes(op)), isinstance(op, ProductOp), mixes))
         except (ArgumentError, VerifyException) as error:
             raise IRError(op, str(error)) from None
     return groups
@@ -108,6 +110,8 @@ def _notes(op: Operation) -> Iterator[str]:
     yield "sizes: " + ", ".join(f"{axis.upper()} = {size}" for axis, size in op.sizes.items())
     if params := get_params(op):
         yield f"perf_config: {params.perf_config}"
+    if op.matrices:
+        yield "Winograd: matrices mix the planes along G, so the border is no share of the multiply-adds"
     function = op.parent_op()
     if function is not None and isinstance(share := function.attributes.get("gemm_padding"), FloatAttr):
         yield f"whole tiles: {share.value.data * 100:.4g}% of the function's multiply-adds only fill them up"

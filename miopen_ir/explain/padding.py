@@ -50,12 +50,14 @@ def failing_share(checks: Iterable[Check]) -> Share:
     return Share(1 - passing, exact)
 
 
-def gemm_share(operands: Mapping[str, Chain]) -> Share:
+def gemm_share(operands: Mapping[str, Chain], mixes_planes: bool = False) -> Share:
     """Of the multiply-adds that read padding, or whose sum is dropped. The keys are axes, such as `gkm`."""
     checks = []
     for axes, chain in operands.items():
         shared = dict(zip(chain.top.variables, map(Expr.of, dimension_vars(chain.top.shape, axes))))
         checks += chain.access.substitute(shared).checks
+    if mixes_planes:
+        checks = [check for check in checks if "g" not in map(str, check.value.variables)]
     return failing_share(dict.fromkeys(checks))
 
 

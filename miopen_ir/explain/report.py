@@ -13,7 +13,7 @@ def describe_group(group: Group) -> Iterator[str]:
     yield group.title
     yield from (f"  {note}" for note in group.notes)
     if group.is_gemm:
-        yield f"  padding: {gemm_share(group.by_axes)} of this GEMM's multiply-adds"
+        yield f"  padding: {gemm_share(group.by_axes, group.mixes_planes)} of this GEMM's multiply-adds"
 
 
 def describe_chain(chain: Chain) -> Iterator[str]:

@@ -5,6 +5,7 @@ from io import StringIO
 
 import numpy as np
 import pytest
+from random_indices import as_expr, every_point, random_formula, random_variables
 from xdsl.context import Context
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
 from xdsl.parser import Parser
@@ -14,7 +15,6 @@ from xdsl.utils.exceptions import VerifyException
 from miopen_ir.algebra import Expr, Var
 from miopen_ir.dialect.affine import format_affine_map, from_affine, to_affine_map
 from miopen_ir.dialect.coordinates import CoordinateParser, print_coordinates, verify_coordinates
-from random_indices import as_expr, every_point, random_formula, random_variables
 
 VARIABLES = [Var("x", -5, 12), Var("y", 0, 6)]
 

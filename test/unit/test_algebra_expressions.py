@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 import pytest
+from random_indices import DIVISORS, as_expr, every_point, random_formula, random_variables
 
 from miopen_ir.algebra import Expr, Var
-from random_indices import DIVISORS, as_expr, every_point, random_formula, random_variables
 
 
 def samples(seed, count=250):
@@ -89,6 +89,8 @@ N, LANE, WIDE = Expr.var("n", 70), Expr.var("lane", 4), Expr.of(Var("w", -9, 99)
         ((N * 4 + LANE) // 12, "n floordiv 3"),
         ((N * 4 + LANE) % 12, "(n mod 3) * 4 + lane"),
         (WIDE // 2 // 3, "w floordiv 6"),
+        ((LANE + WIDE // 2) // 3, "(lane * 2 + w) floordiv 6"),
+        ((LANE + WIDE // 2) % 3 * 2 + WIDE % 2, "(lane * 2 + w) mod 6"),
         (WIDE % 12 % 4, "w mod 4"),
         (WIDE % 12 // 4, "(w floordiv 4) mod 3"),
         ((LANE - 4) // 4, "-1"),

@@ -5,13 +5,13 @@ from math import prod
 
 import numpy as np
 import pytest
+from random_indices import PADDING, as_expr, every_point, passes, random_formula, random_view
 
 from miopen_ir.algebra import Access, Check, Expr, Kind, Transform, TransformMap, Var, View
 from miopen_ir.algebra.access import dimension_vars, loop_nest
 from miopen_ir.algebra.lanes import is_one_vector, shared_by_lanes, split_into_runs
 from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import packed_strides
-from random_indices import PADDING, as_expr, every_point, passes, random_formula, random_view
 
 
 def samples(seed, count=200):

@@ -1,0 +1,41 @@
+"""The output that docs/architecture.md and docs/explain.md quote is what the tools print."""
+
+import re
+import shlex
+from itertools import pairwise
+from pathlib import Path
+
+from miopen_ir.tools import explain, gen, opt
+
+DOCS = Path(__file__).parents[2] / "docs"
+TOOLS = {"miopen-gen": gen.main, "miopen-opt": opt.main, "miopen-explain": explain.main}
+
+
+def quotations(page):
+    """Each command whose next block is its output, as its words and that block."""
+    blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (DOCS / page).read_text("utf-8"))
+    return [
+        (shlex.split(command.replace("\\\n", " ")), quoted)
+        for (kind, command), (following, quoted) in pairwise(blocks)
+        if kind == "sh" and following in ("mlir", "c", "text")
+    ]
+
+
+def test_each_level_has_the_quoted_lines_in_order(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    levels = quotations("architecture.md")
+    assert len(levels) == 8
+    for (tool, *words), excerpt in levels:
+        assert TOOLS[tool](words) == 0
+        lines = iter(Path(words[-1]).read_text("utf-8").splitlines())
+        for quoted in excerpt.splitlines():
+            pattern = ".*".join(map(re.escape, quoted.strip().split("...")))
+            assert any(re.fullmatch(pattern, line.strip()) for line in lines), f"{words[-1]} lacks: {quoted}"
+
+
+def test_explain_prints_what_its_page_says(capfd):
+    examples = quotations("explain.md")
+    assert len(examples) == 2
+    for (tool, *words), quoted in examples:
+        assert TOOLS[tool](words) == 0
+        assert capfd.readouterr().out == quoted
