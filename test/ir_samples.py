@@ -28,6 +28,8 @@ COMMANDS = {
     "--perf_config 16,8,8,4,2,2",
     "backward-data": "conv -n 1 -c 3 -H 5 -W 6 -k 4 -y 1 -x 2 -u 2 -F 2 --arch cpu:sse",
     "split-k": "convint8 -n 2 -c 3 -H 5 -W 6 -k 4 -y 2 -x 2 -F 1 --perf_config v2:16,8,8,4,2,2,2",
+    "winograd": "conv -n 1 -c 4 -H 6 -W 6 -k 4 -y 3 -x 3 -F 1 --arch cpu:sse --perf_config "
+    "winograd:lanes=4,rows=2,vectors=1,m_per_block=4,n_per_block=4,k_per_block=4,tile=2",
     "depthwise": "conv -n 1 -c 8 -g 8 -H 5 -W 6 -k 8 -y 2 -x 2 -q 1 -F 1 --arch cpu:sse",
 }
 

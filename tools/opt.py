@@ -21,7 +21,7 @@ from miopen_ir.syntax.source import SPLIT_MARKER
 from miopen_ir.tools import output
 from miopen_ir.tools.cli import FAILURE, run_tool
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
-from miopen_ir.tools.pass_runner import PassRunner, blaming
+from miopen_ir.tools.pass_runner import EVERY_PASS, PassRunner, blaming
 
 _EXAMPLE = """
     miopen-gen -p | miopen-opt -miopen-lowering -miopen-affine-transform
@@ -101,10 +101,9 @@ def _passes(registry: PassRegistry, arguments: argparse.Namespace, options: Opti
     return passes + [KernelPipeline(options=options)] * (arguments.emit != "mlir")
 
 
-def _chosen(registry: PassRegistry, given: list[str]) -> set[str]:
-    """The passes that these flags name. A 2021 name stands for each of its passes."""
-    kinds = [registry.find(name.lstrip("-")) for names in given for name in names.split(",")]
-    return {name for kind in kinds for name in getattr(kind, "members", ()) or [kind.name]}
+def _dumped(registry: PassRegistry, given: list[str], every: bool) -> list[str]:
+    named = [registry.find(name.lstrip("-")).name for names in given for name in names.split(",")]
+    return named + [EVERY_PASS] * every
 
 
 def _process(
@@ -140,8 +139,10 @@ def _run(words: Sequence[str]) -> int:
     options = output.compiler_options(arguments)
     try:
         passes = _passes(registry, arguments, options)
-        before = _chosen(registry, arguments.mlir_print_ir_before)
-        after = _chosen(registry, arguments.mlir_print_ir_after)
+        dumps = {
+            "Before": _dumped(registry, arguments.mlir_print_ir_before, arguments.mlir_print_ir_before_all),
+            "After": _dumped(registry, arguments.mlir_print_ir_after, arguments.mlir_print_ir_after_all),
+        }
     except UnknownPassError as error:
         parser.error(f"unknown pass or flag '-{error.name}'{error.hint(parser.flag_names)}")
     except ArgumentError as error:
@@ -150,8 +151,7 @@ def _run(words: Sequence[str]) -> int:
         context=context,
         options=options,
         print_ir=partial(output.print_ir, arguments=arguments),
-        print_before=lambda name: arguments.mlir_print_ir_before_all or name in before,
-        print_after=lambda name: arguments.mlir_print_ir_after_all or name in after,
+        dumps=dumps,
         verify_each=arguments.verify_each,
         numerically=arguments.verify_each_numerically,
     )

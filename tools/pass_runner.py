@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -17,6 +17,8 @@ from miopen_ir.errors import ArgumentError, Error, IRError
 from miopen_ir.options import Options
 from miopen_ir.passes.registry import PassGroup, describe_crash
 from miopen_ir.syntax import verify_module
+
+EVERY_PASS = "*"
 
 
 @dataclass
@@ -47,8 +49,7 @@ class PassRunner:
     context: Context
     options: Options
     print_ir: Callable[[ModuleOp], str]
-    print_before: Callable[[str], bool] = lambda name: False
-    print_after: Callable[[str], bool] = lambda name: False
+    dumps: Mapping[str, Collection[str]]  # for "Before" and "After", the names of passes or EVERY_PASS
     verify_each: bool = True
     numerically: bool = False
     timer: Timer = field(default_factory=Timer)
@@ -57,16 +58,22 @@ class PassRunner:
         """Raises `IRError`."""
         original = module.clone() if self.numerically else None
         for step in passes:
-            with blaming(module, f"-{step.name}"):
-                members = step.passes(module) if isinstance(step, PassGroup) else [step]
-            for member in members:
-                self._run_one(module, member)
-                if original is not None:
-                    self._check_numerically(module, original, member.name)
+            self._run(module, step, original)
 
-    def _run_one(self, module: ModuleOp, step: ModulePass) -> None:
-        if self.print_before(step.name):
-            self._dump(module, f"Before {step.name}")
+    def _run(self, module: ModuleOp, step: ModulePass, original: ModuleOp | None) -> None:
+        self._dump(module, "Before", step)
+        if isinstance(step, PassGroup):
+            with blaming(module, f"-{step.name}"):
+                members = step.passes(module)
+            for member in members:
+                self._run(module, member, original)
+        else:
+            self._apply(module, step)
+        self._dump(module, "After", step)
+        if original is not None and not isinstance(step, PassGroup):
+            self._check_numerically(module, original, step.name)
+
+    def _apply(self, module: ModuleOp, step: ModulePass) -> None:
         with self.timer.timing(step.name), blaming(module, f"-{step.name}"):
             step.apply(self.context, module)
         if self.verify_each:
@@ -75,11 +82,13 @@ class PassRunner:
                     verify_module(module)
             except IRError as error:
                 raise IRError(error.op, f"after -{step.name}: {error}") from None
-        if self.print_after(step.name):
-            self._dump(module, f"After {step.name}")
 
-    def _dump(self, module: ModuleOp, when: str) -> None:
-        print(f"// -----// IR Dump {when} //----- //\n{self.print_ir(module)}", file=sys.stderr)
+    def _dump(self, module: ModuleOp, when: str, step: ModulePass) -> None:
+        wanted = self.dumps.get(when, ())
+        if step.name in wanted or (EVERY_PASS in wanted and not isinstance(step, PassGroup)):
+            print(
+                f"// -----// IR Dump {when} {step.name} //----- //\n{self.print_ir(module)}", file=sys.stderr
+            )
 
     def _check_numerically(self, module: ModuleOp, original: ModuleOp, name: str) -> None:
         from miopen_ir.dialect.function import functions_of

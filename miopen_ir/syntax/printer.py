@@ -30,7 +30,16 @@ def print_module(module: ModuleOp, syntax: Syntax = "compact", generic: bool = F
     return "".join(printer.definitions) + body.getvalue() + "\n"
 
 
-class _ModulePrinter(Printer):
+class _QuickPrinter(Printer):
+    def print_string_literal(self, string: str) -> None:
+        """xDSL escapes byte by byte, which took most of the time of printing a view."""
+        if string.isascii() and string.isidentifier():
+            self.print_string(f'"{string}"')
+        else:
+            super().print_string_literal(string)
+
+
+class _ModulePrinter(_QuickPrinter):
     def __init__(self, stream: StringIO, syntax: Syntax, generic: bool) -> None:
         super().__init__(stream, print_generic_format=generic)
         self.definitions: list[str] = []
@@ -115,7 +124,8 @@ class _ModulePrinter(Printer):
         if isinstance(attribute, AffineMapAttr):
             alias, text = f"#map{index or ''}", format_affine_map(attribute.data)
         else:
-            alias, text = f"#transform_map{index}", str(attribute)
+            _QuickPrinter(stream := StringIO()).print_attribute(attribute)
+            alias, text = f"#transform_map{index}", stream.getvalue()
         self._aliases[attribute] = alias
         self.definitions.append(f"{alias} = {text}\n")
         return alias

@@ -211,6 +211,8 @@ def test_dumps_and_timing_go_to_standard_error(run):
     assert re.search(r"\d\.\d{4} \( *[\d.]+%\)  miopen-gemm-to-gridwise", result.err)
     one = run("-miopen-lowering -mlir-print-ir-before=miopen-gemm-to-gridwise").err
     assert re.findall(r"IR Dump (\w+ \S+)", one) == ["Before miopen-gemm-to-gridwise"]
+    group = run("-miopen-lowering -mlir-print-ir-after=miopen-lowering").err
+    assert group == f"// -----// IR Dump After miopen-lowering //----- //\n{result.out}\n"
 
 
 def test_generic_form_and_unknown_ops(run):

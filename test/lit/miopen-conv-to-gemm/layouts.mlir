@@ -38,3 +38,18 @@ func.func @three_axes(%filter: memref<1x4x3x2x1x3xf16>, %input: memref<1x1x3x3x4
   } : memref<1x4x3x2x1x3xf16>, memref<1x1x3x3x4x5xf16>, memref<1x1x4x2x4x3xf16>
   return
 }
+
+#repeated = #miopen.transform_map<affine_map<(d0, d1, d2) -> (d1, d2)> by [<AddDim{2} ["copy"] at [0] -> [] at []>,
+  <PassThrough ["row", "column"] at [1, 2] -> ["row", "column"] at [0, 1]>] bounds = [2, 3, 7] -> [3, 7]>
+
+// An operand may be a view, whatever its dimensions are called.
+// CHECK-LABEL: func.func @view_as_input
+// CHECK:       miopen.gemm {{.*}} : memref<1x4x10xf32> = memref<1x9x4xf32> * memref<1x9x10xf32>
+func.func @view_as_input(%filter: memref<4x3x3xf32>, %one: memref<3x7xf32>, %output: memref<2x4x5xf32>) {
+  %input = miopen.transform %one by [#repeated] : memref<3x7xf32> to memref<2x3x7xf32>
+  miopen.conv1d(%filter, %input, %output) {
+    filter_layout = ["k", "c", "x"], input_layout = ["ni", "ci", "wi"],
+    output_layout = ["no", "ko", "wo"]
+  } : memref<4x3x3xf32>, memref<2x3x7xf32>, memref<2x4x5xf32>
+  return
+}
