@@ -44,6 +44,7 @@ def parse_chain(source: Source) -> Chain:
         chain = Chain.of_buffer("chain", names, shape, strides, least_offset(shape, strides))
     for count, step in enumerate(steps):
         keyword, *parts = step.children
+        assert isinstance(keyword, Token)
         with _blaming(source, keyword.start_pos):
             if count == MAX_STEPS:
                 raise ArgumentError(f"a chain may have {MAX_STEPS} steps")
@@ -112,7 +113,8 @@ def _parse(source: Source) -> Tree[Any]:
         start = len(source.text.rstrip()) if ended else error.pos_in_stream or 0
         word = re.match(r"\w{1,40}|.", source.text[start:])
         found = f"'{word[0]}'" if word and not ended else "the end"
-        wanted = " or ".join(sorted(map(_describe, error.interactive_parser.accepts())))
+        stopped: Any = error.interactive_parser
+        wanted = " or ".join(sorted(map(_describe, stopped.accepts())))
         message = f"expected {wanted}, but found {found}"
         raise SourceError(source.diagnostic(*source.place(start), message)) from None
 

@@ -52,7 +52,7 @@ def failing_share(checks: Iterable[Check]) -> Share:
 
 def gemm_share(operands: Mapping[str, Chain], mixes_planes: bool = False) -> Share:
     """Of the multiply-adds that read padding, or whose sum is dropped. The keys are axes, such as `gkm`."""
-    checks = []
+    checks: list[Check] = []
     for axes, chain in operands.items():
         shared = dict(zip(chain.top.variables, map(Expr.of, dimension_vars(chain.top.shape, axes))))
         checks += chain.access.substitute(shared).checks

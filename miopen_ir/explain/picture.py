@@ -155,5 +155,5 @@ def _draw_legend(canvas: Canvas, chain: Chain, shades: Shades) -> None:
         y = canvas.bottom + 22
         canvas.box(MARGIN, y - 9, 26, 18, fill=fill, stroke=RULE)
         canvas.text(MARGIN + 36, y, heading, fill=ink, font_weight="bold")
-        for index, line in enumerate((part for line in lines for part in wrap(line, 100)), 1):
+        for index, line in enumerate((part for whole in lines for part in wrap(whole, 100)), 1):
             canvas.text(MARGIN + 36, y + 2 + index * _LINE, line, 12)
