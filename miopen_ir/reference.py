@@ -11,7 +11,6 @@ from itertools import product
 from math import gcd, prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,6 +25,7 @@ Factor = Callable[[str, Array], Array]
 
 BLOCK_ELEMENTS = 1 << 21
 SATURATING = (DType.FP8, DType.BF8)
+_IN_NUMPY = (DType.F32, DType.F16, DType.I8, DType.I32)
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -35,10 +35,16 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 def numpy_type(dtype: DType) -> np.dtype[Any]:
+    if dtype not in _IN_NUMPY:
+        import ml_dtypes  # noqa: F401 (teaches NumPy the name, and is slow to import)
     return np.dtype(dtype.numpy_name)
 
 
 def float_info(dtype: DType) -> Any:
+    if dtype in _IN_NUMPY:
+        return np.finfo(numpy_type(dtype))
+    import ml_dtypes
+
     return ml_dtypes.finfo(numpy_type(dtype))
 
 

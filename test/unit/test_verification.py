@@ -1,5 +1,7 @@
 """The check passes honest f32 arithmetic, and fails the faults that kernels really have."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -196,3 +198,15 @@ def test_winograd_has_a_wider_bound_that_still_sees_a_dropped_channel(c, size):
     dropped = {name: array.copy() for name, array in arrays.items()}
     views_of(problem, dropped)["input"][:, :, -1] = 0
     assert not verify(problem, arrays, correct(problem, dropped), perf_config="winograd:4").ok
+
+
+def test_verifying_f32_imports_neither_ml_dtypes_nor_xdsl():
+    script = """if True:
+        import sys
+        from miopen_ir.problem import GemmProblem
+        from miopen_ir.verification import make_arrays, verify
+        problem = GemmProblem(m=2, n=2, k=2)
+        arrays = make_arrays(problem)
+        print(verify(problem, arrays, arrays["c"]).ok, {"ml_dtypes", "xdsl", "pyopencl"} & set(sys.modules))
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False set()\n"
