@@ -45,7 +45,7 @@ def parse_chain(source: Source) -> Chain:
     for count, step in enumerate(steps):
         keyword, *parts = step.children
         assert isinstance(keyword, Token)
-        with _blaming(source, keyword.start_pos):
+        with _blaming(source, keyword.start_pos or 0):
             if count == MAX_STEPS:
                 raise ArgumentError(f"a chain may have {MAX_STEPS} steps")
             view = _within_rank(_apply(view, keyword, parts))
