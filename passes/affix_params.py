@@ -15,7 +15,7 @@ from miopen_ir.options import Options
 from miopen_ir.passes.conv_to_gemm import lower_convolution, record_problem
 from miopen_ir.passes.lowering import winograd
 from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, require_static
-from miopen_ir.passes.lowering.choice import affix, affix_to_gemm, record_launch_sizes
+from miopen_ir.passes.lowering.choice import affix, affix_to_gemm, record_launch_sizes, target_of
 from miopen_ir.passes.lowering.traits import Gemm
 from miopen_ir.passes.schedules import Forms
 
@@ -43,20 +43,20 @@ class AffixParams(FunctionPass):
         record_problem(function)
         for op in ops_of(function, ConvOp):
             with blaming(op):
-                affix(op, forms_of(op), options)
+                affix(op, forms_of(op, options), options)
         for product in ops_of(function, GemmOp, GridwiseGemmOp):
             with blaming(product):
                 affix_to_gemm(product, options)
         record_launch_sizes(function)
 
 
-def forms_of(op: ConvOp) -> Forms:
+def forms_of(op: ConvOp, options: Options) -> Forms:
     """The phases of backward data share their parameters, so the one with the most work stands for all."""
     require_static(op)
     forms = {}
     for tile in (0, *(() if winograd.obstacle(op) else winograd.TILES)):
         trial = Block()
-        lower_convolution(op, trial, tile)
+        lower_convolution(op, trial, tile, join=target_of(op, options).schedule == "cpu")
         gemms = [Gemm.of(gemm, buffer_of(op.filter)) for gemm in ops_of(trial, GemmOp)]
         for inner in reversed(list(trial.ops)):
             trial.erase_op(inner)

@@ -47,7 +47,10 @@ class ConvToGemm(FunctionPass):
             if op.DIRECTION is Direction.BACKWARD_DATA and not one_phase:
                 vouch_for(op.input, function)
             with replacing(op) as block:
-                lower_convolution(op, block, winograd_tile(get_params(op)))
+                params = get_params(op)
+                lower_convolution(
+                    op, block, winograd_tile(params), join=params is not None and params.block_size == 1
+                )
 
 
 def record_problem(function: FuncOp) -> None:
@@ -56,8 +59,12 @@ def record_problem(function: FuncOp) -> None:
         function.attributes.setdefault("buffers", types.string_array(found[1]))
 
 
-def lower_convolution(op: ConvOp, block: Block, tile: int) -> None:
-    """Appends what replaces `op` to `block`. `tile` is Winograd's, or 0 for an implicit GEMM."""
+def lower_convolution(op: ConvOp, block: Block, tile: int, join: bool) -> None:
+    """Appends what replaces `op` to `block`. `tile` is Winograd's, or 0 for an implicit GEMM.
+
+    With `join`, phases of backward data that have equally many taps share a GEMM. On a CPU that packs the
+    output once for all of them, and writes each cache line of the input in one go.
+    """
     require_static(op)
     chains = _Chains(op)
     attributes = {name: op.attributes.get(name) for name in TARGET_ATTRIBUTES}
@@ -77,7 +84,7 @@ def lower_convolution(op: ConvOp, block: Block, tile: int) -> None:
         axes = Axis.all_of(chains.problem)
         for box in unwritten_boxes(axes) if gemm_id is None else []:
             block.add_op(FillOp(add_view(block, op.input, chains.pixels_in(box)), attributes))
-        for phases in phases_to_run(axes, gemm_id):
+        for phases in phases_to_run(axes, gemm_id, join):
             add_gemm(chains.backward_data(axes, phases), "acb")
     elif op.DIRECTION is Direction.FORWARD:
         add_gemm(chains.forward(), "abc")

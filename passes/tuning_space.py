@@ -27,7 +27,7 @@ def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
     """Each `perf_config` worth trying. The default comes first, and then what differs most from it."""
     function = functions_of(build_module(problem))[0]
     (op,) = (op for op in function.walk() if isinstance(op, ConvOp | GemmOp))
-    forms = forms_of(op) if isinstance(op, ConvOp) else {0: Gemm.of(op)}
+    forms = forms_of(op, options) if isinstance(op, ConvOp) else {0: Gemm.of(op)}
     if not forms:
         return []
     ranked = islice(candidate_params(forms, target_of(op, options), options), _RANKED)

@@ -79,10 +79,10 @@ def _runs(values: Iterable[int]) -> list[range]:
     return runs
 
 
-def phases_to_run(axes: Sequence[Axis], gemm_id: int | None) -> list[tuple[range, ...]]:
-    """For each GEMM, the phases that it covers on each axis."""
+def phases_to_run(axes: Sequence[Axis], gemm_id: int | None, join: bool) -> list[tuple[range, ...]]:
+    """For each GEMM, the phases that it covers on each axis. With `join`, all that can share one do."""
     if gemm_id is None:
-        joined = prod(min(axis.period, axis.taps) for axis in axes) > MAX_SEPARATE_PHASES
+        joined = join or prod(min(axis.period, axis.taps) for axis in axes) > MAX_SEPARATE_PHASES
         return list(product(*(axis.phases(joined) for axis in axes)))
     rest, chosen = gemm_id, []
     for axis in reversed(axes):

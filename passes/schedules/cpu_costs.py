@@ -9,6 +9,7 @@ from miopen_ir.passes.lowering.traits import ceil_div, round_up
 from miopen_ir.target import Target
 
 LAUNCH_CYCLES = 60_000
+TILE_CYCLES = 40  # to start and end the loop of one register tile
 FETCH_CYCLES = 8.0  # for a cache line that is not in this core's caches, when it is waited for
 
 
@@ -23,12 +24,8 @@ def register_tiles(target: Target) -> list[tuple[int, int]]:
 def _step_cycles(rows: int, vectors: int, lanes: int) -> float:
     """One k of a register tile is bound by its multiplications, its loads, or their latency."""
     from_second_level = vectors * lanes / 6
-    return (
-        max(rows * vectors / 2, (rows + vectors) * 0.6, from_second_level, 4.0)
-        + 0.3
-        + 0.04 * rows
-        + 0.15 * vectors
-    )
+    bound = max(rows * vectors / 2, (rows + vectors) * 0.6, from_second_level, 4.0)
+    return bound + 0.3 + 0.012 * rows**2 + 0.1 * vectors  # many rows crowd the registers and the cache
 
 
 @cache

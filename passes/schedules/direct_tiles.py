@@ -14,7 +14,7 @@ from miopen_ir.passes.schedules.direct import common_run
 from miopen_ir.target import Target
 
 MAX_NARROW_SIDE = 8  # with more rows and columns than this, staging pays
-MAX_UNROLLED_LOADS = 100
+MAX_UNROLLED_LOADS = 150
 
 
 def suits(gemm: Gemm, target: Target) -> bool:
@@ -73,7 +73,7 @@ def _tiles(
         own_lanes = lanes if target.schedule == "cpu" else 1
         sizes = {name: size * (own_lanes if name == axis else 1) for name, size in tile.items()}
         params = DirectParams(lanes=own_lanes, vector=axis, unroll=int(unroll), **sizes)
-        yield total * (0.7 if unroll else 1), params, counts
+        yield total * (0.5 if unroll else 1), params, counts
 
 
 def _splits(gemm: Gemm, wanted: int, options: Options) -> int:

@@ -1,0 +1,22 @@
+"""Timing on a machine whose speed drifts: contenders alternate, and each keeps its best round."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+PAUSE = 0.03  # lets the other library's threads stop spinning
+
+
+def race(calls: Mapping[str, Callable[[], Any]], rounds: int = 10) -> dict[str, float]:
+    """The best seconds of each call. Each timed call follows one that warms up."""
+    best = dict.fromkeys(calls, float("inf"))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(PAUSE)
+            call()
+            start = time.perf_counter()
+            call()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
