@@ -8,7 +8,7 @@ from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import Layout, least_offset
 from miopen_ir.options import Options
-from miopen_ir.params import CpuParams, DirectParams, GpuParams
+from miopen_ir.params import CpuParams, DirectParams, GpuParams, WinogradParams
 from miopen_ir.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue, GemmProblem
 from miopen_ir.reference import phase_counts
 
@@ -23,6 +23,10 @@ def random_problem(seed):
     rng = random.Random(seed)
     dtype = rng.choice(DTYPES)
     problem = _gemm(rng, dtype) if rng.random() < 0.12 else _convolution(rng, dtype)
+    return _decorated(rng, problem)
+
+
+def _decorated(rng, problem):
     if rng.random() < 0.45:
         problem = replace(problem, epilogue=_epilogue(rng, problem))
     style = rng.choice(["default", "channels last", "any order", "any strides"])
@@ -182,3 +186,28 @@ def _gpu_tiles(rng, split_k):
         n_per_thread=n,
         split_k=split_k,
     )
+
+
+def random_winograd(seed):
+    """A problem that Winograd applies to, and options that force it."""
+    rng = random.Random(f"winograd {seed}")
+    transposed = rng.random() < 0.25
+    padding = [0, 1, 1] if transposed else [0, 1, 1, 2, 4]
+    problem = ConvProblem(
+        batch=rng.choice([1, 2, 3]),
+        in_channels=rng.choice([1, rng.randint(2, 40), 32]),
+        out_channels=rng.choice([1, rng.randint(2, 40), 32]),
+        input_size=(rng.randint(3, 15), rng.choice([rng.randint(3, 15), 70])),
+        filter_size=(3, 3),
+        padding=[rng.choices(padding, k=2) for _ in "hw"],
+        direction=rng.choice([Direction.FORWARD, Direction.BACKWARD_DATA]),
+        dtype=rng.choice([dtype for dtype in DTYPES if not dtype.is_integer]),
+        flip=rng.random() < 0.3,
+        transposed=transposed,
+        filter_cast=rng.choice([*CASTS, *[None] * 20]),
+        input_cast=rng.choice([*CASTS, *[None] * 20]),
+    )
+    staging = {name: rng.choice(WinogradParams.choices[name]) for name in ("a", "b", "c", "tile")}
+    tiles = vars(_cpu_tiles(rng, split_k=1)) | staging | {"k_per_block": rng.choice([5, 16, 24])}
+    options = Options(arch="cpu", perf_config=WinogradParams(**tiles).perf_config)
+    return _decorated(rng, problem), options

@@ -19,7 +19,7 @@ from miopen_ir.problem import ConvProblem, Epilogue, Problem
 from miopen_ir.reference import Array, Index
 
 UNIT_ROUNDOFF = 2.0**-24  # of f32, in which every floating-point type is summed
-SUM_FACTOR = 4  # about 25 standard deviations of the error of a plain loop
+SUM_FACTOR = 4  # a plain loop needs under half of this, at the worst of ten million elements
 EPILOGUE_FACTOR = 16  # OpenCL allows sqrt, division, exp and tanh up to 5 ulp, of 2 u each
 WINOGRAD_FACTOR = 32  # its transforms amplify the error of the sum
 WINOGRAD_TRANSFORM_STEPS = 16  # and round by themselves, however few the channels

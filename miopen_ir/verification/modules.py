@@ -13,6 +13,7 @@ from xdsl.dialects.func import FuncOp
 from miopen_ir import runtime
 from miopen_ir.compiler import compile_module
 from miopen_ir.dialect.function import functions_of
+from miopen_ir.dialect.types import get_string
 from miopen_ir.errors import IRError
 from miopen_ir.options import Options
 from miopen_ir.reference import Array
@@ -57,7 +58,8 @@ def check_numerically(
             after = {
                 position: found.values for position, found in evaluate(function, trial.arguments).items()
             }
-            yield FunctionReport(function.sym_name.data, trial.judge(after, None))
+            verdict = trial.judge(after, get_string(function, "perf_config"))
+            yield FunctionReport(function.sym_name.data, verdict)
 
 
 def _executables(module: ModuleOp, options: Options, spec: DeviceSpec) -> Iterator[Executable]:

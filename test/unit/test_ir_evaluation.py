@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from random_problems import random_options, random_problem
+from random_problems import random_options, random_problem, random_winograd
 
 from miopen_ir.dialect.build import build_module
 from miopen_ir.dialect.function import functions_of
@@ -63,17 +63,21 @@ def test_a_wrong_chain_fails_against_the_problem():
     assert "FAILED: output[n=0, g=0, k=0, w=0]" in str(report)
 
 
-@pytest.mark.parametrize("seed", range(100, 160))
-def test_every_level_down_to_gridwise_computes_the_problem(seed):
-    module, options = (
-        build_module(random_problem(seed)),
-        random_options(seed, "gpu" if seed % 3 == 0 else "cpu"),
-    )
+def check_down_to_gridwise(problem, options):
+    module = build_module(problem)
     original = module.clone()
     for step in (AffixParams(options=options), ConvToGemm(), GemmToGridwise(options=options)):
         step.apply(make_context(), module)
-        if obstacle(functions_of(module)[0]) is None:
-            (report,) = check_numerically(module, original)
-            assert report.ok, f"after {step.name}: {report}"
-        else:
-            assert "winograd" in str(module), "only Winograd may leave NumPy's reach so early"
+        assert obstacle(functions_of(module)[0]) is None
+        (report,) = check_numerically(module, original)
+        assert report.ok, f"after {step.name}: {report}"
+
+
+@pytest.mark.parametrize("seed", range(100, 160))
+def test_every_level_down_to_gridwise_computes_the_problem(seed):
+    check_down_to_gridwise(random_problem(seed), random_options(seed, "gpu" if seed % 3 == 0 else "cpu"))
+
+
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_winograd_down_to_gridwise_computes_the_problem(seed):
+    check_down_to_gridwise(*random_winograd(seed))
