@@ -21,7 +21,9 @@ def peak_call() -> tuple[Callable[[], object], int]:
     source = f"""__kernel void peak(__global float *out) {{
       const float{lanes} a = out[0], b = out[1];
       float{lanes} {", ".join(f"{name} = out[{index}]" for index, name in enumerate(sums))};
-      for (int step = 0; step < {_STEPS}; step++) {{ {" ".join(f"{name} = {name} * a + b;" for name in sums)} }}
+      for (int step = 0; step < {_STEPS}; step++) {{
+        {" ".join(f"{name} = {name} * a + b;" for name in sums)}
+      }}
       vstore{lanes}({" + ".join(sums)}, {_SUMS} + get_group_id(0), out);
     }}"""
     out = np.zeros((_SUMS + groups) * lanes, np.float32)

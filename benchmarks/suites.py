@@ -18,7 +18,7 @@ WORKLOADS = Path(__file__).resolve().parents[2] / "shared" / "workloads"
 
 @dataclass(frozen=True)
 class Match:
-    """Calls that alternate in one race. Each of `ours` is checked, and compared with the best of its peers."""
+    """Calls that alternate in one race. Each of ours is checked, and compared with its best peer."""
 
     problem: ConvProblem
     calls: dict[str, Call]

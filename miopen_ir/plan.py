@@ -107,7 +107,7 @@ def _read(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_function(record: dict[str, Any]) -> Function:
-    parts = {
+    parts: dict[str, Any] = {
         key: tuple(kind(**_read(item)) for item in record.get(key, ()))
         for key, kind in (("buffers", Buffer), ("launches", Launch), ("scalars", Scalar))
     }

@@ -141,7 +141,7 @@ class BufferAccessOp(IRDLOperation):
             if parser.parse_optional_keyword(name)
         }
         parser.parse_punctuation(":")
-        place = [parser.resolve_operand(buffer, parser.parse_type())]
+        place: list[SSAValue] = [parser.resolve_operand(buffer, parser.parse_type())]
         with parser.in_square_brackets():
             place.append(parser.resolve_operand(offset, parser.parse_type()))
         parser.parse_punctuation(",")
