@@ -13,6 +13,7 @@ from miopen_ir.passes.universe import UNIVERSE
 from miopen_ir.tools import opt
 
 BROKEN = CONVOLUTION.replace("strides = [1, 1]", "strides = [2, 1]")
+SMALL_TILES = "--perf_config 16,8,8,4,2,2"
 PLUGIN = """
 from dataclasses import dataclass
 from typing import Literal
@@ -100,16 +101,16 @@ def test_ways_to_say_the_same(run, flags):
 )
 def test_the_names_of_2021_give_the_same_kernel(run, start):
     steps = " ".join(f"-miopen-lowering-step{step}" for step in range(2, 6))
-    flat = run(f"{start} -miopen-affine-transform {steps}").out
+    flat = run(f"{start} -miopen-affine-transform {steps} {SMALL_TILES}").out
     assert "miopen.buffer_store" in flat
-    assert flat == run("-miopen-kernel-pipeline").out
+    assert flat == run(f"-miopen-kernel-pipeline {SMALL_TILES}").out
 
 
 def test_emit_runs_what_remains_from_any_level(run):
-    wanted = run("--emit=plan").out
+    wanted = run(f"--emit=plan {SMALL_TILES}").out
     assert '"launches"' in wanted
-    assert run("--emit=plan", run("-miopen-lowering --syntax=2021").out).out == wanted
-    assert run("--emit=plan", run("-miopen-kernel-pipeline").out).out == wanted
+    assert run("--emit=plan", run(f"-miopen-lowering --syntax=2021 {SMALL_TILES}").out).out == wanted
+    assert run("--emit=plan", run(f"-miopen-kernel-pipeline {SMALL_TILES}").out).out == wanted
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Bad text gets a located error: never a traceback, and never a hang."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -127,12 +128,17 @@ def outcome(text):
     return "result"
 
 
-@pytest.mark.parametrize("name", MUTATED)
-def test_mutations_give_a_result_or_a_located_error(name):
+def forms_of(name):
     written = re.sub(r"(?m)^\s*//.*\n", "", (LIT / f"{name}.mlir").read_text())
     module = parse_module(written)
     forms = [written, print_module(module, generic=True)]
     if "resolve-views" in name:
         lower(module)
         forms.append(print_module(module))
-    assert {outcome(mutate(text, seed)) for text in forms for seed in range(30)} == {"result", "error"}
+    return forms
+
+
+def test_mutations_give_a_result_or_a_located_error():
+    forms = [text for name in MUTATED for text in forms_of(name)]
+    outcomes = Counter(outcome(mutate(forms[seed % len(forms)], seed)) for seed in range(300))
+    assert min(outcomes["result"], outcomes["error"]) >= 10

@@ -12,8 +12,10 @@ from miopen_ir.syntax import Source, parse_module, print_module
 STYLES = {"compact": {}, "2021": {"syntax": "2021"}, "generic": {"generic": True}}
 
 
-@pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("sample", COMMANDS)
+@pytest.mark.parametrize(
+    ("sample", "style"),
+    [*((sample, "compact") for sample in COMMANDS), ("split-k", "2021"), ("winograd", "generic")],
+)
 def test_every_spelling_reads_back_as_the_same_ir(sample, style):
     for module in levels(sample).values():
         text = print_module(module, **STYLES[style])

@@ -17,3 +17,12 @@ func.func @dynamic(%a: memref<1x2x4xf32>, %b: memref<1x2x?xf32>, %c: memref<1x4x
     : memref<1x4x?xf32> = memref<1x2x4xf32> * memref<1x2x?xf32>
   return
 }
+
+// -----
+
+func.func @dynamic_with_params(%a: memref<1x2x4xf32>, %b: memref<1x2x?xf32>, %c: memref<1x4x?xf32>) {
+  // expected-error @+1 {{lowering needs static sizes}}
+  miopen.gemm %c = %a * %b {params = #miopen.params<direct, lanes = 1, vector = n>}
+    : memref<1x4x?xf32> = memref<1x2x4xf32> * memref<1x2x?xf32>
+  return
+}
