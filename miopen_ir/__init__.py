@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from miopen_ir.api.keywords import BatchNorm
     from miopen_ir.api.layer import Conv
     from miopen_ir.api.matmul import gemm
+    from miopen_ir.api.tuning import tune, tune_calls
     from miopen_ir.dtypes import DType
     from miopen_ir.layout import Layout
     from miopen_ir.plan import Plan
     from miopen_ir.problem import ConvProblem, Direction, Epilogue, GemmProblem
     from miopen_ir.runtime import list_devices
+    from miopen_ir.tuning.records import TuningResult
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -40,11 +42,13 @@ else:
             "api.keywords": ("BatchNorm",),
             "api.layer": ("Conv",),
             "api.matmul": ("gemm",),
+            "api.tuning": ("tune", "tune_calls"),
             "dtypes": ("DType",),
             "layout": ("Layout",),
             "plan": ("Plan",),
             "problem": ("ConvProblem", "Direction", "Epilogue", "GemmProblem"),
             "runtime": ("list_devices",),
+            "tuning.records": ("TuningResult",),
         },
     )
 
@@ -62,6 +66,7 @@ __all__ = [
     "GemmProblem",
     "Layout",
     "Plan",
+    "TuningResult",
     "compile",
     "conv",
     "conv_backward_bias",
@@ -70,6 +75,8 @@ __all__ = [
     "conv_transpose",
     "gemm",
     "list_devices",
+    "tune",
+    "tune_calls",
 ]
 
 

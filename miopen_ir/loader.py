@@ -6,18 +6,21 @@ import hashlib
 import json
 import os
 import threading
+import warnings
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from miopen_ir import __version__, runtime
+from miopen_ir.errors import Error
 from miopen_ir.options import Options
 from miopen_ir.plan import Plan, Program
 from miopen_ir.problem import Problem
 from miopen_ir.problem_text import problem_to_text
 from miopen_ir.runtime.cache import read_entry, write_entry
 from miopen_ir.target import choose_target
+from miopen_ir.tuning.lookup import stored_params
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, DeviceSpec, Executable
@@ -32,10 +35,17 @@ _loading = threading.Lock()
 def load_problem(
     problem: Problem, options: Options = _DEFAULT_OPTIONS, device: DeviceSpec = None
 ) -> Executable:
-    """The problem, compiled and built for a device. One that cannot fit is refused first."""
+    """The problem, compiled and built for a device. One that cannot fit is refused first.
+
+    Without a `lookup` or a `perf_config` in `options`, the tuning database is asked.
+    """
     opened = runtime.open_device(device, prove=False)
     opened.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
-    return _load(problem, *_settle(problem, replace(options, device=opened.target)), opened)
+    options = replace(options, device=opened.target)
+    if options.lookup is None and options.perf_config is None:
+        tuned = stored_params(problem_to_text(problem), options, opened.name, opened.driver)
+        return _load(problem, options, tuned, opened)
+    return _load(problem, *_settle(problem, options), opened)
 
 
 def load_program(problem: Problem, options: Options = _DEFAULT_OPTIONS) -> Program:
@@ -60,7 +70,14 @@ def _load(problem: Problem, options: Options, tuned: str | None, device: Device)
 
 @lru_cache(maxsize=16)
 def _load_alone(problem: Problem, options: Options, tuned: str | None, device: Device) -> Executable:
-    return device.load(_program(problem, options, tuned, device))
+    if tuned is not None:
+        try:
+            return device.load(_program(problem, options, tuned, device))
+        except Error as error:
+            warnings.warn(
+                f"passing over the tuning record of '{problem_to_text(problem)}': {error}", stacklevel=1
+            )
+    return device.load(_program(problem, options, None, device))
 
 
 def _program(problem: Problem, options: Options, tuned: str | None, device: Device | None = None) -> Program:
@@ -73,7 +90,8 @@ def _program(problem: Problem, options: Options, tuned: str | None, device: Devi
     from miopen_ir.compiler import compile_problem
 
     program = compile_problem(problem, replace(options, lookup=(lambda *_: tuned) if tuned else None))
-    write_entry(key, json.dumps([program.source, program.plan.to_json()]).encode())
+    if tuned is None or program.plan.functions[0].tuned:  # a record that is passed over must warn each time
+        write_entry(key, json.dumps([program.source, program.plan.to_json()]).encode())
     return program
 
 

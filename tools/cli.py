@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import textwrap
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -33,11 +34,20 @@ class ArgumentParser(argparse.ArgumentParser):
         self.exit(WRONG_CALL, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
+def seconds_argument(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+
+
 def run_tool(main: Callable[[], int]) -> int:
     """The exit status of `main`. A user's mistake is one message; Ctrl-C and a closed pipe are quiet."""
     try:
         try:
-            return main()
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+                return main()
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from miopen_ir import runtime
 from miopen_ir.errors import ArgumentError, Error
-from miopen_ir.tools.cli import FAILURE, ArgumentParser, report, run_tool
+from miopen_ir.tools.cli import FAILURE, ArgumentParser, report, run_tool, seconds_argument
 from miopen_ir.tools.driver_output import miopen_lines, progress_line, table
 from miopen_ir.tools.driver_records import RecordFiles, entry_record, result_record
 from miopen_ir.tools.driver_run import Result, run_entry
@@ -44,6 +44,9 @@ def _parser(family: Family) -> ArgumentParser:
     parser.add_argument("--list", action="store_true", help="only print each problem, as a driver command")
     parser.add_argument("--json", metavar="FILE", help="save the results as they come (- is standard output)")
     parser.add_argument("--csv", metavar="FILE", help="the same, as CSV")
+    parser.add_argument(
+        "--budget", type=seconds_argument, metavar="SECONDS", help="for each problem with -s 1"
+    )
     parser.add_argument("--devices", action="store_true", help="list the OpenCL devices")
     parser.add_argument("--device", metavar="P:D", help="run on this device (default: as PYOPENCL_CTX says)")
     return parser
@@ -69,6 +72,8 @@ def _drive(argv: list[str]) -> int:
         return 0
     _check_outputs(arguments)
     workload = select_workload(parser, arguments, words)
+    if arguments.budget and not workload.run.search:
+        parser.error("--budget needs -s 1")
     records = RecordFiles(arguments.json, arguments.csv)
     out = sys.stderr if "-" in (arguments.json, arguments.csv) else sys.stdout
     try:
@@ -76,16 +81,16 @@ def _drive(argv: list[str]) -> int:
             records.add(map(entry_record, workload.entries))
             print("\n".join(entry.text for entry in workload.entries), file=out)
             results = []
-        elif workload.run.search:
-            raise ArgumentError("-s 1 (tuning) is not available in this build; use -s 0")
         elif arguments.commands_file:
             if workload.run.dump_output:
                 parser.error("-o 1 needs a single command: each problem would overwrite the last one's file")
+            _search(workload, arguments)
             results = _run_file(workload, runtime.open_device(arguments.device), records, out)
         else:
             print("MIOpenDriver", *words, file=out, flush=True)
             if arguments.json or arguments.csv:
                 workload.run = replace(workload.run, time=True)
+            _search(workload, arguments)
             results = _run_command(workload, runtime.open_device(arguments.device), records, out)
     finally:
         records.finish()
@@ -106,6 +111,20 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
         if not os.path.isdir(os.path.dirname(path) or "."):
             raise ArgumentError(f"cannot write {path}: its folder does not exist")
         taken[target] = f"the output of {flag}"
+
+
+def _search(workload: Workload, arguments: argparse.Namespace) -> None:
+    """A problem that cannot be tuned still runs. One with a perf_config has nothing to tune."""
+    entries = [entry for entry in workload.entries if entry.command.options.perf_config is None]
+    if not workload.run.search or not entries:
+        return
+    from miopen_ir.tools.tune_output import Progress
+    from miopen_ir.tuning.search import DEFAULT_BUDGET, Job, Settings
+    from miopen_ir.tuning.session import tune_jobs
+
+    settings = Settings(budget=arguments.budget or DEFAULT_BUDGET, device=arguments.device)
+    jobs = [Job(entry.problem, entry.command.options) for entry in entries]
+    tune_jobs(jobs, settings, listener=Progress(entries, settings.budget))
 
 
 def _run_command(workload: Workload, device: Device, records: RecordFiles, out: TextIO) -> list[Result]:

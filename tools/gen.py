@@ -102,6 +102,7 @@ def _build(problems: list[Problem], options: Options, arguments: argparse.Namesp
 
 def _run(words: Sequence[str]) -> int:
     arguments, problems, options = read_request(words)
+    options = output.with_tuning_records(options, arguments)
     module = _build(problems, options, arguments)
     if arguments.kernel_id is not None:
         from miopen_ir.passes.conv_to_gemm import ConvToGemm
@@ -115,6 +116,10 @@ def _run(words: Sequence[str]) -> int:
         from miopen_ir.passes.pipeline import lower
 
         lower(module, options)
+    elif options.lookup is not None:
+        from miopen_ir.passes.affix_params import AffixParams
+
+        AffixParams(options=options).apply(Context(), module)  # or the record would be lost down a pipe
     if not arguments.pv or arguments.output != "-":
         write_whole(arguments.output, output.render(module, arguments))
     return _run_and_verify(module, options) if arguments.pv else 0

@@ -136,7 +136,7 @@ def _run(words: Sequence[str]) -> int:
     registry = PassRegistry(context)
     for path in arguments.load_pass_plugin:
         registry.load_file(path)
-    options = output.compiler_options(arguments)
+    options = output.with_tuning_records(output.compiler_options(arguments), arguments)
     try:
         passes = _passes(registry, arguments, options)
         dumps = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,6 +21,9 @@ def add_compiler_flags(parser: LlvmStyleParser) -> None:
     group.add_argument("--num_cu", type=int, metavar="N", help="compute units")
     group.add_argument("--perf_config", metavar="TILES", help="the tile parameters, in place of the default")
     group.add_argument("--workspace_limit", type=int, metavar="BYTES", help="the most scratch memory to use")
+    group.add_argument(
+        "--tuning-db", metavar="FILE", help="use the records of this database, or of its export"
+    )
     parser.add_switch("--winograd", default=True, group=group, help="--winograd=false rules Winograd out")
 
 
@@ -37,6 +41,15 @@ def compiler_options(arguments: argparse.Namespace) -> Options:
         workspace_limit=arguments.workspace_limit,
         winograd=arguments.winograd,
     )
+
+
+def with_tuning_records(options: Options, arguments: argparse.Namespace) -> Options:
+    """Comes last, since the other options decide which records apply."""
+    if arguments.tuning_db is None:
+        return options
+    from miopen_ir.tuning.lookup import lookup_in_file
+
+    return replace(options, lookup=lookup_in_file(arguments.tuning_db, options))
 
 
 def add_output_flags(parser: LlvmStyleParser) -> None:

@@ -17,11 +17,15 @@ from miopen_ir.loader import load_problem
 from miopen_ir.problem import BATCH_NORM_TENSORS, Epilogue, Problem
 
 if TYPE_CHECKING:
-    from miopen_ir.runtime import Executable
+    from miopen_ir.options import Options
+    from miopen_ir.runtime import Device, Executable
 
 VECTORS = ("bias", *BATCH_NORM_TENSORS)
 RESULT = "out"
 """Operands go by their tensors' names, and the result by this one."""
+
+observers: list[Callable[[Problem, Options, Device], None]] = []
+"""Told of each call that is planned, and not of its repeats."""
 
 
 class Shapes(NamedTuple):
@@ -77,7 +81,10 @@ def plan_call(operation: Operation, forms: Mapping[str, Form], alpha: bool, beta
         raise ArgumentError(f"out overlaps itself: shape {result.shape}, strides {result.byte_strides}")
     placed = {key: form for key, form in {**forms, name: result}.items() if key not in (*VECTORS, RESULT)}
     problem = _placed(problem, placed)
-    return Call(load_problem(problem, options, device), name, result, problem)
+    executable = load_problem(problem, options, device)
+    for observer in tuple(observers):
+        observer(problem, options, executable.device)
+    return Call(executable, name, result, problem)
 
 
 def _common_type(operands: Mapping[str, Form]) -> DType:

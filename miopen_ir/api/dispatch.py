@@ -99,6 +99,11 @@ def _find_call(operation: Operation, forms: tuple[Any, ...], scalars: Mapping[st
     return _planned(operation, *key)
 
 
+def forget_calls() -> None:
+    """Each call is planned once more, and so finds the tuning records that have come since."""
+    _planned.cache_clear()
+
+
 @lru_cache(maxsize=1024)
 def _planned(operation: Operation, forms: tuple[Any, ...], alpha: bool, beta: bool, _device: object) -> Call:
     return plan_call(operation, {name: Form(*form) for name, *form in forms}, alpha, beta)

@@ -60,7 +60,7 @@ def tune_calls(
 ) -> list[TuningResult]:
     """Calls `function` once, and tunes each distinct problem that it runs for `budget` seconds.
 
-    The problems are exactly those of its arrays, layouts and keywords. A call with a `perf_config` is left out.
+    The problems are those of its arrays, layouts and keywords. A call with a `perf_config` is left out.
     """
     if not callable(function):
         raise ArgumentError(f"tune_calls takes a function of no arguments, not {type(function).__name__}")

@@ -1,0 +1,1 @@
+"""The search for a problem's best parameters, and the database that keeps them."""

@@ -1,0 +1,180 @@
+"""The worker process's side of a search: it builds, times, verifies and races one problem's kernels."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
+from typing import TYPE_CHECKING, NamedTuple
+
+from miopen_ir import runtime
+from miopen_ir.errors import Error
+from miopen_ir.options import Options
+from miopen_ir.plan import Program
+from miopen_ir.problem import Problem
+from miopen_ir.target import Target
+from miopen_ir.tuning.records import Outcome
+
+if TYPE_CHECKING:
+    from miopen_ir.runtime import Device, Executable
+    from miopen_ir.runtime.executable import Prepared
+    from miopen_ir.verification import Verdict
+
+SLOW = 1.5  # times the leader's time, at which one timing is enough
+MARGIN = 0.97  # of a rival's time, below which a difference is taken to be real
+SHARE_OF_ROUNDS = 0.7  # that a winner must take
+_SCREENING, _RACE = (2, 5, 0.3), (5, 21, 1.0)  # fewest rounds, most rounds, and the seconds to aim for
+_SHORTEST_TIMING, _LONG_RUN = 0.003, 0.1
+_DEVICE_MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+
+
+class Machine(NamedTuple):
+    """`slot` tells the device from others on its host, even from one of the same name."""
+
+    device: str
+    driver: str
+    target: Target
+    slot: str
+    compiler: str
+
+
+class Measurement(NamedTuple):
+    outcome: Outcome
+    seconds: float = 0.0
+    default_seconds: float = 0.0
+    scratch_bytes: int = 0
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    executable: Executable
+    prepared: Prepared | None
+
+
+def device_address(device: Device) -> str:
+    """What opens the same device in another process."""
+    own = device.queue.device
+    siblings = own.platform.get_devices()
+    return f"{own.platform.name.strip()}:{siblings.index(own) if own in siblings else device.name}"
+
+
+def alternate(timers: Sequence[Callable[[], float]], fewest: int, most: int, aim: float) -> list[list[float]]:
+    """Each timer's seconds, round by round. The order rotates, so drift favours no one."""
+    times: list[list[float]] = [[] for _ in timers]
+    start = time.perf_counter()
+    for turn in range(most):
+        if turn >= fewest and time.perf_counter() - start > aim:
+            break
+        for place in range(len(timers)):
+            index = (turn + place) % len(timers)
+            times[index].append(timers[index]())
+    return times
+
+
+def beats(times: Sequence[float], rival: Sequence[float]) -> bool:
+    """At its best, in the typical round, and in most rounds: luck gives one of these, and not all."""
+    ratios = [own / other for own, other in zip(times, rival)]
+    often = sum(ratio < 1 for ratio in ratios) >= SHARE_OF_ROUNDS * len(ratios)
+    return often and median(ratios) < MARGIN and min(times) < MARGIN * min(rival)
+
+
+class Bench:
+    """Candidates bypass the kernel cache: all but one of them are never needed again."""
+
+    def open(self, device: str | None) -> Machine:
+        from miopen_ir.loader import compiler_fingerprint
+
+        opened = self.device = runtime.open_device(device, prove=False)
+        if opened.shares_host_memory:
+            slot = f"cores {sorted(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else 'all'}"
+        else:
+            slot = f"{device_address(opened)} {[os.environ.get(name) for name in _DEVICE_MASKS]}"
+        return Machine(opened.name, opened.driver, opened.target, slot, compiler_fingerprint()[:16])
+
+    def start(self, problem: Problem, options: Options) -> tuple[list[str], float]:
+        """The candidates, with the default first, and the default's seconds."""
+        from miopen_ir.verification import make_arrays
+
+        self.problem, self.options = problem, replace(options, device=self.device.target)
+        self.device.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
+        self.device.expect_build("tuning")
+        self.inputs = make_arrays(problem)
+        self.arrays = self.inputs | {problem.result.name: self.inputs[problem.result.name].copy()}
+        self.default = self.leader = self._build(None)
+        default = self.default.executable.function.perf_config or ""
+        others = [candidate for candidate in dict.fromkeys(self.candidates()[1:]) if candidate != default]
+        return [default, *others], min(alternate([lambda: self.time(self.default)], *_SCREENING)[0])
+
+    def lead_with(self, perf_config: str) -> None:
+        """Brings back a winner from before this process began."""
+        self.leader = self._build(perf_config)
+
+    def judge(self, perf_config: str) -> Measurement:
+        """A candidate that wins is the new leader."""
+        try:
+            kernel = self._build(perf_config)
+        except Error as error:
+            return Measurement("refused", note=str(error).partition("\n")[0])
+        seconds = self.time(kernel)
+        if seconds > SLOW * self.time(self.leader):
+            return Measurement("slow", seconds)
+        own, leader = self._race([kernel, self.leader], _SCREENING)
+        if min(own) >= MARGIN * min(leader):
+            return Measurement("lost", min(own))
+        if not (verdict := self._verify(kernel)):
+            return Measurement("wrong", min(own), note=verdict.message)
+        # Fresh rounds: those that picked the candidate out are biased in its favour.
+        rivals = [self.default] + [self.leader] * (self.leader is not self.default)
+        own, *others = self._race([kernel, *rivals], _RACE)
+        if not all(beats(own, other) for other in others):
+            return Measurement("lost", min(own))
+        self.leader = kernel
+        return Measurement("won", min(own), min(others[0]), kernel.executable.function.scratch_bytes)
+
+    def candidates(self) -> list[str]:
+        from miopen_ir.compiler import tuning_space
+
+        return tuning_space(self.problem, self.options)
+
+    def compile(self, perf_config: str | None) -> Program:
+        from miopen_ir.compiler import compile_problem
+
+        return compile_problem(self.problem, replace(self.options, perf_config=perf_config))
+
+    def time(self, kernel: Kernel) -> float:
+        """One timing. A short kernel runs several times for it, as the first run finds the caches cold."""
+        times = [self._run(kernel)]
+        end = time.perf_counter() + _SHORTEST_TIMING
+        while times[0] < _LONG_RUN and (len(times) < 2 or time.perf_counter() < end):
+            times.append(self._run(kernel))
+        return max(min(times), 1e-9)
+
+    def _build(self, perf_config: str | None) -> Kernel:
+        executable = self.device.load(self.compile(perf_config))
+        kernel = Kernel(executable, executable.prepare(self.inputs) if self.options.constant_filter else None)
+        self._run(kernel)  # some drivers finish compiling at the first launch
+        return kernel
+
+    def _run(self, kernel: Kernel) -> float:
+        from miopen_ir.verification.running import TEST_SCALARS
+
+        start = time.perf_counter()
+        in_kernels = kernel.executable.run(self.arrays, TEST_SCALARS, kernel.prepared)
+        # The clock also charges for each launch, but on other devices it would mostly measure the copies.
+        return time.perf_counter() - start if self.device.shares_host_memory else in_kernels
+
+    def _race(self, kernels: list[Kernel], length: tuple[int, int, float]) -> list[list[float]]:
+        return alternate([partial(self.time, kernel) for kernel in kernels], *length)
+
+    def _verify(self, kernel: Kernel) -> Verdict:
+        from miopen_ir.verification import verify
+        from miopen_ir.verification.running import TEST_SCALARS
+
+        name = self.problem.result.name
+        after = self.inputs[name].copy()
+        kernel.executable.run(self.inputs | {name: after}, TEST_SCALARS, kernel.prepared)
+        return verify(self.problem, self.inputs, after, TEST_SCALARS, kernel.executable.function.perf_config)

@@ -1,0 +1,105 @@
+"""Finding a problem's tuning record. Whatever is wrong with the database costs a warning and no more."""
+
+from __future__ import annotations
+
+import os
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+from miopen_ir.errors import ArgumentError, Error
+from miopen_ir.options import Options, ParamsLookup
+from miopen_ir.runtime.cache import cache_dir
+from miopen_ir.target import Target
+from miopen_ir.tuning.records import Key, Record, make_key, options_text, target_text
+
+READER_PATIENCE = 1.0  # seconds; a tuner holds the lock for milliseconds
+_RETRY_AFTER = 30.0  # so that a locked database delays one of a model's layers, and not each
+
+_failed_at: dict[Path, float] = {}
+_unstored: dict[tuple[Path, Key], str] = {}
+
+
+def default_database() -> Path:
+    return cache_dir() / "tuning.db"
+
+
+def use_in_this_process(key: Key, perf_config: str | None) -> None:
+    """For a winner that is not in the default database. None hands the key back to that database."""
+    _failed_at.clear()
+    if perf_config is None:
+        _unstored.pop((default_database(), key), None)
+    else:
+        _unstored[default_database(), key] = perf_config
+
+
+def stored_params(problem: str, options: Options, device: str, driver: str) -> str | None:
+    """The `perf_config` that the default database has for this very device, which `options` describes."""
+    path, key = default_database(), make_key(problem, options, device, driver)
+    if (path, key) in _unstored:
+        return _unstored[path, key]
+    if not os.path.exists(path) or time.monotonic() < _failed_at.get(path, -_RETRY_AFTER) + _RETRY_AFTER:
+        return None
+    from miopen_ir.tuning.database import Database
+
+    database = Database(path, READER_PATIENCE)
+    try:
+        usable = _usable(
+            database.records(problem=problem, device=device, driver=driver, target=key.target), options
+        )
+        # A search under these very limits has the last word, also where it found the default best.
+        if usable and (usable[0].key == key or not database.was_searched(key)):
+            return usable[0].perf_config
+    except Error as error:
+        _failed_at[path] = time.monotonic()
+        warnings.warn(f"using default parameters: {error}", stacklevel=1)
+    return None
+
+
+def lookup_in_file(path: str, options: Options) -> ParamsLookup:
+    """For compiling with no device: of the records for the target's schedule, the closest and newest."""
+    from miopen_ir.tuning.database import DatabaseError
+    from miopen_ir.tuning.exchange import read_records
+
+    if path == "-":
+        raise ArgumentError("--tuning-db needs a file, and cannot read standard input")
+    records: list[Record] = []
+    try:
+        records = read_records(path)
+    except Error as error:
+        if not isinstance(error, DatabaseError) and not os.path.isfile(path):
+            raise
+        warnings.warn(f"using default parameters: {error}".replace(": error:", ":"), stacklevel=1)
+
+    def lookup(problem: str, target: Target) -> str | None:
+        words = set(target_text(target).split())
+        found = [record for record in records if record.key.problem == problem]
+        found.sort(
+            key=lambda record: (len(words & set(record.key.target.split())), record.date), reverse=True
+        )
+        usable = _usable(found, options)
+        for record in usable:
+            if record.key.target.startswith(target.schedule):
+                return record.perf_config
+        if usable:
+            schedule = usable[0].key.target.partition(" ")[0]
+            warnings.warn(f"the tuning record of '{problem}' needs --arch {schedule}", stacklevel=1)
+        return None
+
+    return lookup
+
+
+def _usable(records: list[Record], options: Options) -> list[Record]:
+    """Those tuned under the same limits, and then those tuned under none that happen to keep them."""
+    exact = options_text(options)
+    unlimited = options_text(replace(options, winograd=True, workspace_limit=None))
+    usable = [
+        record
+        for record in records
+        if record.key.options in (exact, unlimited)
+        and not record.retired
+        and (options.winograd or not record.perf_config.startswith("winograd"))
+        and (options.workspace_limit is None or record.scratch_bytes <= options.workspace_limit)
+    ]
+    return sorted(usable, key=lambda record: record.key.options != exact)

@@ -1,0 +1,113 @@
+"""What tuning finds, and what it is filed under."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from miopen_ir.options import Options
+from miopen_ir.target import Target, choose_target
+
+Outcome = Literal["won", "lost", "slow", "wrong", "crashed", "hung", "refused"]
+
+
+class Key(NamedTuple):
+    """All that decides which parameters are best."""
+
+    problem: str
+    options: str
+    device: str
+    driver: str
+    target: str
+
+
+def make_key(problem: str, options: Options, device: str, driver: str) -> Key:
+    """`options.device` must be set. `arch` and `num_cu` count only where they change the target."""
+    target = choose_target(options.arch, options.num_cu, options.device)
+    return Key(problem, options_text(options), device, driver, target_text(target))
+
+
+def options_text(options: Options) -> str:
+    words = ["constant_filter"] * options.constant_filter + ["no_winograd"] * (not options.winograd)
+    if options.workspace_limit is not None:
+        words.append(f"workspace_limit={options.workspace_limit}")
+    return " ".join(words)
+
+
+def target_text(target: Target) -> str:
+    vectors = f" lanes={target.lanes} registers={target.vector_registers}" * (target.schedule == "cpu")
+    return f"{target.schedule}{vectors} units={target.compute_units}"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one candidate fared. `rival` led at the time, and is empty if that was the default.
+
+    `default_seconds` comes from the same race as `seconds`, and only a winner has it.
+    """
+
+    key: Key
+    compiler: str
+    perf_config: str
+    outcome: Outcome
+    rival: str = ""
+    seconds: float = 0.0
+    default_seconds: float = 0.0
+    scratch_bytes: int = 0
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A verified winner. `retired` says why a later search found it no longer worth using."""
+
+    key: Key
+    compiler: str
+    perf_config: str
+    seconds: float
+    default_seconds: float
+    scratch_bytes: int
+    date: str
+    retired: str = ""
+
+    @property
+    def speedup(self) -> float:
+        return self.default_seconds / self.seconds
+
+    def supersedes(self, other: Record) -> bool:
+        """Times from two compilers do not compare, as each has its own default."""
+        if self.compiler != other.compiler or self.retired or other.retired:
+            return self.date > other.date
+        return self.speedup > other.speedup
+
+
+@dataclass(frozen=True)
+class TuningResult:
+    """A finished search. `perf_config` is the winner's, or the default's if nothing beat it."""
+
+    key: Key
+    compiler: str
+    budget: float
+    candidates: int
+    tried: int
+    default_config: str
+    default_seconds: float
+    perf_config: str
+    seconds: float
+
+    @property
+    def tuned(self) -> bool:
+        return self.perf_config != self.default_config
+
+    @property
+    def speedup(self) -> float:
+        return self.default_seconds / self.seconds
+
+
+@dataclass
+class History:
+    """What earlier runs left under one key."""
+
+    record: Record | None = None
+    result: TuningResult | None = None
+    trials: list[Trial] = field(default_factory=list)

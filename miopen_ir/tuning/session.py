@@ -1,0 +1,68 @@
+"""Tuning a list of problems, here or on a cluster. Only this process writes the database."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+
+from miopen_ir.errors import Error
+from miopen_ir.files import FilePath
+from miopen_ir.tuning.journal import Journal
+from miopen_ir.tuning.lookup import default_database, use_in_this_process
+from miopen_ir.tuning.records import Trial, TuningResult
+from miopen_ir.tuning.search import Job, Searcher, Settings
+
+Event = Trial | TuningResult | Error | str
+"""A job's trials and remarks, and at last its result or the reason that there is none."""
+
+
+class Listener:
+    """Hears how a run goes. Jobs go by their index."""
+
+    def capacity(self, devices: int) -> None:
+        """How many jobs can run at once."""
+
+    def hear(self, job: int, event: Event) -> None:
+        """By now the event is in the database."""
+
+
+def tune_jobs(
+    jobs: Sequence[Job],
+    settings: Settings,
+    database: FilePath | None = None,
+    scheduler: str | None = None,
+    listener: Listener | None = None,
+) -> list[TuningResult | Error]:
+    """A job that fails does not stop the rest. From now on, this process loads the winners."""
+    path = default_database() if database is None else database
+    is_default = os.path.realpath(path) == os.path.realpath(default_database())
+    journal, audience = Journal(path), listener or Listener()
+    ends: dict[int, TuningResult | Error] = {}
+
+    def on_event(index: int, event: Event) -> None:
+        if isinstance(event, Trial | TuningResult):
+            journal.add(event)
+        if isinstance(event, TuningResult):
+            found_there = is_default and journal.holds(event.key)
+            use_in_this_process(event.key, event.perf_config if event.tuned and not found_there else None)
+        if isinstance(event, TuningResult | Error):
+            ends[index] = event
+        audience.hear(index, event)
+
+    if scheduler is not None:
+        from miopen_ir.tuning.cluster import search_on_cluster
+
+        search_on_cluster(scheduler, jobs, settings, journal.histories, on_event, audience.capacity)
+    else:
+        with closing(Searcher(settings)) as searcher:
+            searcher.machine()  # with no device, one error says all
+            for index, job in enumerate(jobs):
+                end: TuningResult | Error
+                try:
+                    end = searcher.search(job, partial(journal.histories, job), partial(on_event, index))
+                except Error as error:
+                    end = error
+                on_event(index, end)
+    return [ends[index] for index in range(len(jobs))]

@@ -1,0 +1,161 @@
+"""A bench in a process of its own, so that a kernel which crashes or hangs takes nothing else with it.
+
+It is a plain subprocess. `multiprocessing` would import the caller's script again, and cannot be used
+from a Dask worker.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO, Any
+
+from miopen_ir.errors import Error
+from miopen_ir.tuning.bench import Bench
+
+_ENDED: tuple[str, object] = ("ended", None)
+_LONGEST_WAIT = 1e6  # seconds; the system's timers overflow on much more
+
+
+class WorkerCrashed(Error):
+    pass
+
+
+class WorkerHung(Error):
+    pass
+
+
+class Worker:
+    """The process starts with the first call, and again with the first one after a failure."""
+
+    def __init__(self, bench: type[Bench]) -> None:
+        self._bench = bench
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    def call(self, limit: float, method: str, *arguments: object) -> Any:
+        """Runs a method of the bench for at most `limit` seconds."""
+        process = self._process or self._start()
+        assert process.stdin is not None
+        with suppress(OSError):  # a process that has ended is noticed below
+            pickle.dump((self._bench, method, arguments), process.stdin)
+            process.stdin.flush()
+        try:
+            kind, value = self._replies.get(timeout=min(max(limit, 0), _LONGEST_WAIT))
+        except Empty:
+            self.close()
+            raise WorkerHung(f"no answer within {limit:.3g} s") from None
+        if kind == "ended":
+            cause = self._cause_of_end(process)
+            self.close()
+            raise WorkerCrashed(cause)
+        if kind == "raised":
+            raise value
+        return value
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is None:
+            return
+        _kill_with_children(process.pid)
+        process.kill()
+        with suppress(subprocess.TimeoutExpired):  # a driver may hold on to a killed process
+            process.wait(1)
+        with suppress(OSError):
+            assert process.stdin is not None
+            process.stdin.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        try:
+            self._folder = tempfile.mkdtemp(prefix="miopen-ir-tune-")
+            # The drivers' own caches would keep every candidate for good.
+            environment = os.environ | dict.fromkeys(("POCL_CACHE_DIR", "CUDA_CACHE_PATH"), self._folder)
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+            environment["OPENBLAS_NUM_THREADS"] = "1"  # after a verification, idle threads spin into the race
+            with open(Path(self._folder, "log"), "wb") as log:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__, self._folder],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    env=environment,
+                    process_group=0,
+                )
+        except OSError as error:
+            raise Error(f"cannot start a process for tuning: {error}") from None
+        self._replies: SimpleQueue[Any] = SimpleQueue()
+        threading.Thread(target=_receive, args=(self._process.stdout, self._replies), daemon=True).start()
+        return self._process
+
+    def _cause_of_end(self, process: subprocess.Popen[bytes]) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(1)
+        status = process.returncode or 0
+        cause = f"the process ended with status {status}"
+        if status < 0:
+            cause = f"the process ended on a signal ({signal.strsignal(-status)})"
+        with suppress(OSError, IndexError):
+            cause += ": " + Path(self._folder, "log").read_text(errors="replace").splitlines()[-1][:200]
+        return cause
+
+
+def _receive(stream: IO[bytes], messages: SimpleQueue[Any]) -> None:
+    with stream, suppress(EOFError, OSError, pickle.UnpicklingError):
+        while True:
+            messages.put(pickle.load(stream))
+    messages.put(_ENDED)
+
+
+def _kill_with_children(worker: int) -> None:
+    """The worker leads a process group, which has only the linkers that its driver starts."""
+    with suppress(OSError, AttributeError):
+        os.killpg(worker, signal.SIGKILL)
+
+
+def _serve(folder: str) -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a kernel or a driver prints must not land among the replies
+    with suppress(ImportError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    requests: SimpleQueue[Any] = SimpleQueue()
+
+    def listen() -> None:
+        """When the tuner is killed, this process follows, even from within a kernel that never ends."""
+        try:
+            _receive(sys.stdin.buffer, requests)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    bench, reply = None, _ENDED
+    while (request := requests.get()) is not _ENDED:
+        kind, method, arguments = request
+        bench = bench or kind()
+        try:
+            reply = ("returned", getattr(bench, method)(*arguments))
+        except Error as error:
+            reply = ("raised", error)
+        with suppress(BrokenPipeError):
+            pickle.dump(reply, replies)
+            replies.flush()
+    threading.Event().wait()  # for `listen` to clean up
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])

@@ -1,0 +1,103 @@
+"""What the tuner prints: its progress, the table of default against tuned, and the stored records."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Iterator, Sequence
+
+from miopen_ir.errors import Error
+from miopen_ir.tuning.records import Record, Trial, TuningResult
+from miopen_ir.tuning.session import Event, Listener
+from miopen_ir.workloads import Entry
+
+
+class Progress(Listener):
+    """One line on standard error for each trial, with an estimate of the time left."""
+
+    def __init__(self, entries: Sequence[Entry], budget: float) -> None:
+        self.ends: dict[int, TuningResult | Error] = {}
+        self._entries, self._budget = entries, budget
+        self._devices = 1
+        self._began: dict[int, float] = {}
+        self._durations: list[float] = []
+        self._last_end = time.monotonic()
+        self._searching: set[int] = set()
+
+    def capacity(self, devices: int) -> None:
+        if self._devices and not devices:
+            print("waiting for a Dask worker to join the scheduler", file=sys.stderr)
+        self._devices = devices
+
+    def hear(self, job: int, event: Event) -> None:
+        place, now = f"[{job + 1}/{len(self._entries)}]", time.monotonic()
+        if job not in self._began:
+            self._began[job] = self._last_end
+            print(place, self._entries[job].text, file=sys.stderr)
+        if isinstance(event, Trial):
+            self._searching.add(job)
+        elif not isinstance(event, str):
+            self.ends[job], self._last_end = event, now
+            self._durations += [now - self._began[job]] * (job in self._searching)
+        left = f" (about {_duration(self.seconds_left())} left)" * (len(self.ends) < len(self._entries))
+        print(
+            f"{place}   {_describe(event)}{left * (not isinstance(event, str))}", file=sys.stderr, flush=True
+        )
+
+    def seconds_left(self) -> float:
+        """Each problem is expected to take as long as those before it, and the first its budget."""
+        each = sum(self._durations) / len(self._durations) if self._durations else self._budget
+        now = time.monotonic()
+        waiting = [job for job in range(len(self._entries)) if job not in self.ends]
+        work = sum(max(0.0, each - (now - self._began.get(job, now))) for job in waiting)
+        return work / max(1, min(self._devices, len(waiting)))
+
+
+def _describe(event: Event) -> str:
+    if isinstance(event, Trial):
+        parts = [event.outcome, f"{event.seconds * 1e3:.3f} ms" * bool(event.seconds), event.note]
+        if event.outcome == "won":
+            parts.append(f"{event.default_seconds / event.seconds:.2f}x the default")
+        return f"{event.perf_config}: {', '.join(filter(None, parts))}"
+    if isinstance(event, TuningResult):
+        verdict = f"tuned, {event.speedup:.2f}x" if event.tuned else "the default stands"
+        return f"{verdict}; {event.tried} of {event.candidates} candidates tried"
+    return event if isinstance(event, str) else f"not tuned: {event}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def table(entries: Sequence[Entry], ends: dict[int, TuningResult | Error]) -> Iterator[str]:
+    yield " count default ms   tuned ms speedup   tried  problem, and the winner's perf_config"
+    default = tuned = 0.0
+    for index, end in sorted(ends.items()):
+        entry = entries[index]
+        if isinstance(end, Error):
+            yield f"{entry.count:>6} {'-':>10} {'-':>10} {'-':>7} {'FAILED':>7}  {entry.text}"
+            continue
+        yield (
+            f"{entry.count:>6} {end.default_seconds * 1e3:>10.3f} {end.seconds * 1e3:>10.3f} "
+            f"{end.speedup:>6.2f}x {f'{end.tried}/{end.candidates}':>7}  {entry.text}"
+        )
+        yield f"{'':>46}  {end.perf_config if end.tuned else 'the default stands'}"
+        default, tuned = default + entry.count * end.default_seconds, tuned + entry.count * end.seconds
+    if tuned:
+        yield f"{'total':>6} {default * 1e3:>10.3f} {tuned * 1e3:>10.3f} {default / tuned:>6.2f}x"
+
+
+def record_lines(records: Sequence[Record]) -> Iterator[str]:
+    device = None
+    for record in sorted(records, key=lambda record: (record.key[2:], record.key)):
+        key = record.key
+        if device != (device := f"{key.device} ({key.driver}), {key.target}"):
+            yield device
+        yield f"  {key.problem}" + f" [{key.options}]" * bool(key.options)
+        yield (
+            f"    {record.perf_config}  {record.seconds * 1e3:.3f} ms, {record.speedup:.2f}x the default, "
+            f"{record.date[:10]}" + f", retired: {record.retired}" * bool(record.retired)
+        )
