@@ -66,7 +66,8 @@ def main() -> int:
         default, tuned = times[end.default_config] * 1e3, times[end.perf_config] * 1e3
         totals = [totals[0] + entry.count * default, totals[1] + entry.count * tuned]
         print(
-            f"{default:10.3f} {tuned:10.3f} {default / tuned:6.2f}x {end.tried:3}/{end.candidates:<3}  {entry.text}"
+            f"{default:10.3f} {tuned:10.3f} {default / tuned:6.2f}x "
+            f"{end.tried:3}/{end.candidates:<3}  {entry.text}"
         )
         print(
             f"    default {end.default_config}" + f"\n    winner  {end.perf_config}" * end.tuned, flush=True

@@ -131,6 +131,7 @@ def test_the_public_names_are_these():
     calls = "compile conv conv_backward_bias conv_backward_data conv_backward_weight conv_transpose gemm"
     values = "BatchNorm Compiled Conv ConvProblem DType Direction Epilogue GemmProblem Layout Plan"
     names = f"{calls} list_devices {values} ArgumentError DeviceError Error".split()
+    names += ["tune", "tune_calls", "TuningResult"]
     assert sorted(miopen_ir.__all__) == sorted(names)
     assert [getattr(miopen_ir, name).__name__ for name in names] == names
 
