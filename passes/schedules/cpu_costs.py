@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 
@@ -10,7 +11,16 @@ from miopen_ir.target import Target
 
 LAUNCH_CYCLES = 60_000
 TILE_CYCLES = 40  # to start and end the loop of one register tile
-FETCH_CYCLES = 8.0  # for a cache line that is not in this core's caches, when it is waited for
+ELEMENT_FETCH = 0.5  # for an f32 that is not in this core's caches, when its line is waited for
+
+
+@dataclass(frozen=True)
+class Staging:
+    """One way to read or write an operand: its cycles for each element of a block, and those spent once."""
+
+    mode: str
+    cycles: float
+    once: float = 0.0
 
 
 def register_tiles(target: Target) -> list[tuple[int, int]]:
@@ -25,7 +35,7 @@ def _step_cycles(rows: int, vectors: int, lanes: int) -> float:
     """One k of a register tile is bound by its multiplications, its loads, or their latency."""
     from_second_level = vectors * lanes / 6
     bound = max(rows * vectors / 2, (rows + vectors) * 0.6, from_second_level, 4.0)
-    return bound + 0.3 + 0.012 * rows**2 + 0.1 * vectors  # many rows crowd the registers and the cache
+    return bound + 0.3 + 0.012 * rows**2 + 0.05 * vectors  # many rows crowd the registers and the cache
 
 
 @cache

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 from math import gcd, prod
 from typing import Any
 
 from miopen_ir.options import Options
-from miopen_ir.passes.lowering.traits import AXES, CACHE_LINE, Gemm, Operand, Walk, ceil_div
+from miopen_ir.passes.lowering.traits import AXES, Gemm, Operand, Walk, ceil_div
 from miopen_ir.passes.schedules.cpu_copies import transpose_cycles
 from miopen_ir.passes.schedules.cpu_costs import (
-    FETCH_CYCLES,
+    ELEMENT_FETCH,
     LAUNCH_CYCLES,
     TILE_CYCLES,
+    Staging,
     block_sizes,
     register_tiles,
     tiles_cycles,
@@ -26,7 +26,6 @@ MAX_SCRATCH_BYTES = 64 * 2**20
 _DEPTHS = (128, 256, 384, 576)
 _WIDTHS = (64, 128, 256, 512)
 _HEIGHTS = (48, 128, 256, 512, 2048)
-_ELEMENT_FETCH = FETCH_CYCLES * 4 / CACHE_LINE
 
 Choice = tuple[float, dict[str, Any]]  # cycles, and the fields of the parameters that cost them
 
@@ -36,15 +35,6 @@ def choices(gemm: Gemm, target: Target, options: Options) -> Iterator[Choice]:
         yield from _Model(gemm, target, options, vector).choices()
     smallest = {"m_per_block": 4, "n_per_block": target.lanes, "k_per_block": 16}  # fits any device
     yield float("inf"), {"lanes": target.lanes, "rows": 4, "vectors": 1, **smallest}
-
-
-@dataclass(frozen=True)
-class _Staging:
-    """One way to read or write an operand: its cycles for each element of a block, and those spent once."""
-
-    mode: str
-    cycles: float
-    once: float = 0.0
 
 
 class _Model:
@@ -141,7 +131,7 @@ class _Model:
         """Cycles to bring one element in. Taps that overlap share their lines."""
         stored = operand.view.offset.high - operand.view.offset.low + 1
         spread = min(stored / prod(operand.view.shape), 2.0)
-        return _ELEMENT_FETCH * spread * operand.view.dtype.itemsize / 4
+        return ELEMENT_FETCH * spread * operand.view.dtype.itemsize / 4
 
     def _pack(self, role: str) -> float:
         operand, lanes = self.gemm.operands[role], self.lanes
@@ -149,9 +139,9 @@ class _Model:
         along_k += transpose_cycles(lanes) * (role == self.wide)
         return (min(along_k, across) + 2.5) / lanes + self._fetch(operand)
 
-    def _stagings(self, role: str, depth: int, whole_slabs: bool) -> list[_Staging]:
+    def _stagings(self, role: str, depth: int, whole_slabs: bool) -> list[Staging]:
         operand, options = self.gemm.operands[role], self.options
-        found = [_Staging("pack", self._pack(role))]
+        found = [Staging("pack", self._pack(role))]
         k, free = (operand.walks[axis] for axis in AXES[role][1:])
         steady = whole_slabs and (k.is_straight or k.run % depth == 0 or (depth % k.run == 0 and k.run >= 16))
         lined_up = free.stride == 1 and free.is_straight
@@ -160,25 +150,23 @@ class _Model:
         else:
             close = lined_up and free.extent % self.lanes == 0 and abs(k.stride) <= 128
         if operand.is_plain and steady and close:
-            found.append(_Staging("direct", 0.6 * self._fetch(operand)))
+            found.append(Staging("direct", 0.6 * self._fetch(operand)))
         elements = prod(operand.view.shape)
         if operand.is_filter and options.workspace_limit is None:
-            once = LAUNCH_CYCLES + elements * (self._pack(role) + _ELEMENT_FETCH) / self.units
+            once = LAUNCH_CYCLES + elements * (self._pack(role) + ELEMENT_FETCH) / self.units
             if options.constant_filter or 8 * elements <= self.scratch:
-                found.append(
-                    _Staging("prepack", 0.5 * _ELEMENT_FETCH, 0 if options.constant_filter else once)
-                )
+                found.append(Staging("prepack", 0.5 * ELEMENT_FETCH, 0 if options.constant_filter else once))
         return found
 
-    def _store(self, slabs: int, splits: int) -> _Staging:
+    def _store(self, slabs: int, splits: int) -> Staging:
         c, lanes = self.gemm.operands["c"], self.lanes
         reduction = (LAUNCH_CYCLES + prod(c.view.shape) * (splits + 1) / self.units) * (splits > 1)
         along = c.walks[self.vector] if splits == 1 else Walk(1, 1, 1, False, 4)
         straight = along.vector_cycles(lanes)
         transposed = c.walks[self.row_axis].vector_cycles(lanes) + transpose_cycles(lanes) + 2
         if slabs > 1 or transposed + 3 < straight:
-            cycles = (min(straight, transposed) + 3 * slabs + 1) / lanes + _ELEMENT_FETCH
-            return _Staging("block", cycles, reduction)
+            cycles = (min(straight, transposed) + 3 * slabs + 1) / lanes + ELEMENT_FETCH
+            return Staging("block", cycles, reduction)
         if straight <= 1 and c.view.dtype.itemsize >= 2 and (c.view.epilogue is None or splits > 1):
-            return _Staging("direct", 1 / lanes + 0.6 * _ELEMENT_FETCH, reduction)
-        return _Staging("tile", (straight + 2) / lanes + 0.6 * _ELEMENT_FETCH, reduction)
+            return Staging("direct", 1 / lanes + 0.6 * ELEMENT_FETCH, reduction)
+        return Staging("tile", (straight + 2) / lanes + 0.6 * ELEMENT_FETCH, reduction)
