@@ -178,15 +178,15 @@ def survey(problems: Sequence[Problem], chip: str, options: Options) -> bool:
     met = not any(spills)
     for direction, found in mains.items():
         shares = [usage.share for usage in found if usage.share] or [0]
+        registers, local = max(u.registers for u in found), max(u.local_memory for u in found)
         print(
             f"{chip} {direction}: {len(found)} layers, multiply-adds {median(shares):.1%} (median; "
-            f"{min(shares):.0%} to {max(shares):.0%}), at most {max(u.registers for u in found)} registers and "
-            f"{max(u.local_memory for u in found)} local bytes, median occupancy {median(u.occupancy for u in found):.0%}"
+            f"{min(shares):.0%} to {max(shares):.0%}), at most {registers} registers and "
+            f"{local} local bytes, median occupancy {median(u.occupancy for u in found):.0%}"
         )
         met &= (chip, direction) != ("gfx908", "forward") or median(shares) >= TARGET_SHARE
-    print(
-        f"{chip}: {sum(map(bool, spills))} of {len(spills)} kernels spill; targets {'met' if met else 'MISSED'}\n"
-    )
+    verdict = "met" if met else "MISSED"
+    print(f"{chip}: {sum(map(bool, spills))} of {len(spills)} kernels spill; targets {verdict}\n")
     return met
 
 

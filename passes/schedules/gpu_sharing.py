@@ -106,13 +106,13 @@ class Sharing:
         return b.window(parts, self.part_shape, lambda _, *slot: (*self.place(item), *slot), name)
 
     def strip(self, b: Builder, operand: SSAValue, dim: int, item: Expr, k: Expr, name: str) -> SSAValue:
-        """Of row `k` of an operand, what the item needs for its rows (`dim` 1) or columns (2) of a product."""
+        """Of row `k` of an operand, what the item needs for its rows (`dim` 1) or its columns (2) of C."""
         place = self.place(item)[dim - 1]
         shape = (1, 1, self.part_shape[dim])
         return b.window(operand, shape, lambda _, __, slot: (0, k, self._coordinate(dim, place, slot)), name)
 
     def in_registers(self, b: Builder, item: Expr, dtype: DType, name: str) -> SSAValue:
-        """A block spread over the items' private memory. For each item, the others' elements are out of range."""
+        """A block spread over private memory. For each item, the others' elements are out of range."""
         sizes = self.part_shape[1:]
         own = b.alloc(name, "private", (1, *(sizes if self.along == 2 else sizes[::-1])), dtype)
 

@@ -78,13 +78,13 @@ def upstream_params(sizes: dict[str, int]) -> GpuParams:
     return _params((64, 64, 64, 4, 4), 16)
 
 
-def candidates(gemm: Gemm, target: Target, options: Options) -> list[GpuParams]:
-    """Best guess first."""
-    model = _Model(gemm, target, options)
-    found = [params for _, params in sorted(model.choices(), key=lambda choice: choice[0])[:CANDIDATES]]
-    if target.upstream_tiles:
-        found.insert(0, upstream_params(gemm.sizes))
-    return list(dict.fromkeys(found)) or [_params(_TILES_FOR_TINY_GROUPS[-1], 1)]
+def candidates(gemm: Gemm, target: Target, options: Options) -> Iterator[GpuParams]:
+    """Best guess first. Upstream's choice is given before the model is consulted."""
+    first = [upstream_params(gemm.sizes)] if target.upstream_tiles else []
+    yield from first
+    choices = sorted(_Model(gemm, target, options).choices(), key=lambda choice: choice[0])
+    found = [params for _, params in choices[:CANDIDATES]] or [_params(_TILES_FOR_TINY_GROUPS[-1], 1)]
+    yield from (params for params in found if params not in first)
 
 
 class _Model:
@@ -130,7 +130,8 @@ class _Model:
                     source.cost(share_copy(source, (depth, extent), size), size)
                     for source, extent in zip(self.sources, (m, n))
                 )
-                slab = depth * (rows * columns + rows + columns) + fetch + 40
+                traffic = 4 * depth * (m + n) / size  # small blocks lean harder on the caches
+                slab = depth * (rows * columns + rows + columns) + fetch + traffic + 40
                 ends = 200 + rows * columns * (2 + 6 / self.c_lanes)
                 slabs = ceil_div(self.sizes["k"], depth)
                 for splits in sorted(self._splits(groups, size, slabs)):
