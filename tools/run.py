@@ -40,7 +40,7 @@ def _run(words: Sequence[str]) -> int:
     for flag, least in (("repeat", 1), ("seed", 0)):
         if getattr(arguments, flag) < least:
             parser.error(f"--{flag} must be at least {least}, but is {getattr(arguments, flag)}")
-    options = output.compiler_options(arguments)
+    options = output.with_tuning_records(output.compiler_options(arguments), arguments)
     source = Source.read(arguments.file)
     from miopen_ir.verification.modules import check_module
 

@@ -18,7 +18,7 @@ from miopen_ir.compiler import tuning_space
 from miopen_ir.loader import load_problem
 from miopen_ir.options import Options
 from miopen_ir.problem_text import problem_to_text
-from miopen_ir.tools import driver, gen, tune
+from miopen_ir.tools import driver, gen, run, tune
 from miopen_ir.tuning import database, lookup, search
 from miopen_ir.tuning.bench import beats
 from miopen_ir.tuning.database import Database
@@ -163,6 +163,15 @@ def test_the_tools_use_a_record_and_its_export(db, device, tmp_path, capsys):
     for flags in ([], ["--tuning-db", str(db.path)], ["--tuning-db", str(text)]):
         assert gen.main(["--conv-config", COMMAND, "--arch", device.target.schedule, *flags]) == 0
         assert (winner in capsys.readouterr().out) == bool(flags)
+
+
+def test_miopen_run_reads_records_when_asked(db, device, tmp_path, capsys):
+    store(db, device, "cpu:lanes=3")
+    ir = str(tmp_path / "conv.mlir")
+    assert gen.main(["--conv-config", COMMAND, "-o", ir]) == 0
+    for flags in ([], ["--tuning-db", str(db.path)]):
+        assert run.main([ir, "--verify", *flags]) == 0
+        assert ("passing over the tuning record" in capsys.readouterr().err) == bool(flags)
 
 
 def test_a_record_applies_only_where_it_was_tuned(db, device):
