@@ -51,7 +51,7 @@ def _tiles(
         else:
             walk = walks[role] if run == gemm.sizes[axis] else replace(walks[role], run=walks[role].extent)
             cycles[role] = walk.vector_cycles(lanes)
-    most = target.vector_registers * 3 // 4 if target.schedule == "cpu" else 16
+    most = target.vector_registers * 3 // 4 if target.schedule == "cpu" else 9
 
     def extents(name: str) -> set[int]:
         even = {ceil_div(steps[name], ceil_div(steps[name], size)) for size in (1, 2, 4, 8, 12)}

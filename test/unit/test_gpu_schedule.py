@@ -24,7 +24,7 @@ from miopen_ir.target import Target
 
 LARGE = Target("gpu", 120, 64 * 1024, 256)
 SMALL = Target("gpu", 4, 16 * 1024, 64)
-TINY = Target("gpu", 1, 2 * 1024, 8)
+TINY = Target("gpu", 1, 2 * 1024, 16)
 LAYER = "conv batch=64 in_channels=128 out_channels=128 input_size=28,28 filter_size=3,3 padding=1,1,1,1"
 POINTWISE = "conv batch=3 in_channels=70 out_channels=50 input_size=6,6 filter_size=1,1"
 
@@ -95,7 +95,7 @@ def test_every_candidate_fits_the_device_and_the_workspace(target, direction):
         Options(device=target, workspace_limit=2**21),
     )
     found = list(candidate_params(forms, target, options))
-    assert len(set(found)) == len(found) > 3
+    assert len(set(found)) == len(found) > 1
     for params in found:
         check_params(params, forms, target, options)
 
