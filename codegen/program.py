@@ -56,9 +56,13 @@ class _FunctionWriter:
         self.read: set[SSAValue] = set()
         self.written: set[SSAValue] = set()
         self._from_filter = {value for value, name in self.names.items() if name == "filter"}
+        self._rewritten: set[SSAValue] = set()
         self.sources: list[str] = []
         launches = [self._launch(op, kernel_names, helpers) for op in block.ops if isinstance(op, LaunchOp)]
-        if any(self.names[value] == "filter" for value in self.written):
+        # A host runs the `prepare` launches first and once, so nothing else may write what they touch.
+        if self._from_filter & self._rewritten or any(
+            self.names[value] == "filter" for value in self.written
+        ):
             launches = [replace(launch, prepare=False) for launch in launches]
         partly = types.get_strings(function, "partly_written")
         padding = function.attributes.get("gemm_padding")
@@ -109,10 +113,12 @@ class _FunctionWriter:
         written = {roots[op.buffer] for op in ops if isinstance(op, BufferStoreOp) and op.buffer in roots}
         read = {roots[op.buffer] for op in ops if isinstance(op, BufferLoadOp) and op.buffer in roots}
         self.read |= read
+        self._rewritten |= self.written & written
         self.written |= written
         only_scratch = not any(isinstance(value, BlockArgument) for value in written)
         prepare = bool(read) and only_scratch and set(roots.values()) - written <= self._from_filter
-        self._from_filter = self._from_filter | written if prepare else self._from_filter - written
+        if prepare:
+            self._from_filter |= written
 
         name, (groups, items) = kernel_names.fresh(launch.label.data), launch.extents
         parameters = {

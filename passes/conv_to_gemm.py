@@ -22,6 +22,7 @@ from miopen_ir.passes.lowering import winograd
 from miopen_ir.passes.lowering.backward_data import Axis, phases_to_run, unwritten_boxes
 from miopen_ir.passes.lowering.base import FunctionPass, ops_of, replacing, require_static
 from miopen_ir.passes.lowering.coverage import vouch_for
+from miopen_ir.passes.lowering.hazards import check_hazards
 from miopen_ir.passes.lowering.traits import ceil_div
 from miopen_ir.problem import Direction
 from miopen_ir.problem_text import problem_to_text
@@ -47,6 +48,8 @@ class ConvToGemm(FunctionPass):
             if op.DIRECTION is Direction.BACKWARD_DATA and not one_phase:
                 vouch_for(op.input, function)
             with replacing(op) as block:
+                require_static(op)
+                check_hazards(op)
                 params = get_params(op)
                 lower_convolution(
                     op, block, winograd_tile(params), join=params is not None and params.block_size == 1
@@ -65,7 +68,6 @@ def lower_convolution(op: ConvOp, block: Block, tile: int, join: bool) -> None:
     With `join`, phases of backward data that have equally many taps share a GEMM. On a CPU that packs the
     output once for all of them, and writes each cache line of the input in one go.
     """
-    require_static(op)
     chains = _Chains(op)
     attributes = {name: op.attributes.get(name) for name in TARGET_ATTRIBUTES}
 

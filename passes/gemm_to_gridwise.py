@@ -17,9 +17,10 @@ from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.views import TransformOp
 from miopen_ir.options import Options
-from miopen_ir.params import CpuParams, GpuParams, Params
+from miopen_ir.params import CpuParams, GpuParams, Params, WinogradParams
 from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing, require_static
 from miopen_ir.passes.lowering.choice import affix_to_gemm, check_algorithm, record_launch_sizes
+from miopen_ir.passes.lowering.hazards import check_hazards
 from miopen_ir.passes.lowering.resolver import Resolver
 from miopen_ir.passes.lowering.traits import AXES, round_up
 from miopen_ir.passes.schedules import schedule_for, scratch_bytes, without_scratch
@@ -51,19 +52,29 @@ class GemmToGridwise(FunctionPass):
                     affix_to_gemm(op, self.options)
             useful += prod(op.sizes.values())
             with replacing(op) as block:
-                params = get_params(op)
-                assert params is not None
-                check_algorithm(params, op)
-                params = schedule_for(params).fit(params, op.sizes)
-                # Each phase of backward data has its own scratch, and together they may be too much.
+                check_hazards(op)
+                params = _fitted(op)
+                # Each GEMM or phase has its own scratch, and together they may be too much.
                 limit = self.options.workspace_limit
                 if limit is not None and scratch + scratch_bytes(params, op.sizes) > limit:
-                    params = without_scratch(params)
+                    if isinstance(params, WinogradParams):  # it reads nothing in place, so choose again
+                        del op.attributes["params"]
+                        affix_to_gemm(op, replace(self.options, workspace_limit=limit - scratch))
+                        params = _fitted(op)
+                    else:
+                        params = without_scratch(params)
                 scratch += scratch_bytes(params, op.sizes)
                 padded += prod(_lower(op, params, block).sizes.values())
         if padded:
             function.attributes["gemm_padding"] = FloatAttr(round(1 - useful / padded, 4), f32)
         record_launch_sizes(function)
+
+
+def _fitted(op: GemmOp) -> Params:
+    params = get_params(op)
+    assert params is not None
+    check_algorithm(params, op)
+    return schedule_for(params).fit(params, op.sizes)
 
 
 def _lower(op: GemmOp, params: Params, block: Block) -> GridwiseGemmOp:
@@ -134,7 +145,11 @@ def _with_split(name: str, params: Params) -> list[str]:
 
 
 def _split_k(block: Block, value: SSAValue, role: str, params: Params) -> SSAValue:
-    g, k, free = names = _names(value, role)
+    # Names that a user gave, such as those of a transposed matrix, could collide with the new ones.
+    usual = [f"gemm{axis.upper()}" for axis in AXES[role]]
+    g, k, free = names = [
+        name if name.startswith(stem) else stem for name, stem in zip(_names(value, role), usual)
+    ]
     view = View.of(**dict(zip(names, types.shape_of(value))))
     sizes = {"split": params.split_k, "gemmKPart": view.size(k) // params.split_k}
     view = view.unmerge(**{k: {name: sizes[name] for name in _with_split("gemmKPart", params)}})

@@ -17,6 +17,7 @@ from miopen_ir.options import Options
 from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing, require_static
 from miopen_ir.passes.lowering.choice import affix, affix_to_gemm, check_algorithm
 from miopen_ir.passes.lowering.coverage import record_partial_writes
+from miopen_ir.passes.lowering.hazards import check_hazards
 from miopen_ir.passes.lowering.launcher import Launcher
 from miopen_ir.passes.lowering.resolver import Resolver
 from miopen_ir.passes.schedules import elementwise, schedule_for
@@ -41,8 +42,9 @@ class GridwiseGemmToBlockwise(FunctionPass):
             if op.parent_op() is not function:
                 raise ArgumentError(f"{op.name} must stand directly in its function, to become a launch")
             require_static(op)
-            if get_params(op) is None and isinstance(op, GridwiseGemmOp):
-                with blaming(op):
+            with blaming(op):
+                check_hazards(op)
+                if get_params(op) is None and isinstance(op, GridwiseGemmOp):
                     affix_to_gemm(op, self.options)
         record_partial_writes(function)
         fallback = next((op.attributes["params"] for op in ops if isinstance(op, GridwiseGemmOp)), None)

@@ -14,6 +14,7 @@ from miopen_ir.passes.blockwise_gemm_to_threadwise import BlockwiseGemmToThreadw
 from miopen_ir.passes.conv_to_gemm import ConvToGemm
 from miopen_ir.passes.gemm_to_gridwise import GemmToGridwise
 from miopen_ir.passes.gridwise_gemm_to_blockwise import GridwiseGemmToBlockwise
+from miopen_ir.passes.lowering.limits import check_launches
 from miopen_ir.passes.resolve_views import ResolveViews
 from miopen_ir.passes.threadwise_gemm_lowering import ThreadwiseGemmLowering
 
@@ -48,3 +49,5 @@ def remaining_passes(module: ModuleOp, options: Options = Options()) -> list[Mod
 def lower(module: ModuleOp, options: Options = Options()) -> None:
     for step in remaining_passes(module, options):
         step.apply(Context(), module)
+    if options.device is not None:
+        check_launches(module, options.device)

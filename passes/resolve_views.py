@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from xdsl.dialects import scf
+from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
@@ -61,9 +62,11 @@ class ResolveViews(FunctionPass):
             arithmetic.finish()
             if arithmetic.largest >= 2**63:
                 raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
-            wide = (
-                max(arithmetic.largest, *launch.extents) >= 2**31 or types.get_int(launch, "index_bits") == 64
-            )
+            # A counter reaches its loop's end, which is one more than any index made from it.
+            ends = [loop.ub.owner for loop in ops_of(launch, scf.ForOp)]
+            trips = [resolver.indices.expr(end.result).high for end in ends if isinstance(end, ConstantOp)]
+            largest = max(arithmetic.largest, *launch.extents, *trips)
+            wide = largest >= 2**31 or types.get_int(launch, "index_bits") == 64
             launch.attributes["index_bits"] = types.i32(64 if wide else 32)
         for unused in list(function.walk(reverse=True, region_first=True)):
             if unused.results and unused.parent and not unused.regions and _is_dead(unused):

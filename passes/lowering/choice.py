@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from math import prod
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
@@ -65,6 +66,8 @@ def affix(op: Operation, forms: Forms, options: Options) -> None:
     elif stored := _tuning_record(function, forms, target, options):
         params = stored
         function.attributes["tuned"] = UnitAttr()
+    elif isinstance(op, GridwiseGemmOp):  # it is too late to split K, or to pack ahead
+        params = best_params(forms, target, replace(options, workspace_limit=0))
     else:
         params = best_params(forms, target, options)
     op.attributes["params"] = ParamsAttr(params)

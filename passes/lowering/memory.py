@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Access, Check
@@ -78,7 +79,7 @@ class Memory:
         ):
             return b.broadcast(self.load(view, access, 1, name, only_if), lanes)
         if isinstance(view.buffer.owner, SplatOp):
-            return self._splat(view.buffer.owner, access, lanes, wide)
+            return self._cast(self._splat(view.buffer.owner, access, lanes, wide), view)
         value = None
         for piece in self._pieces(access, lanes):
             clauses = piece.clauses | ({} if value is None else {"else": value})
@@ -93,9 +94,11 @@ class Memory:
             value = b.value(op, name)
         if value is None:
             return b.number(0, wide, lanes)
-        value = self._convert(value, wide)
+        return self._cast(self._convert(value, wide), view)
+
+    def _cast(self, value: SSAValue, view: Resolved) -> SSAValue:
         for cast in view.casts:
-            value = self._convert(self._convert(value, cast), wide)
+            value = self._convert(self._convert(value, cast), view.dtype.accumulator)
         return value
 
     def _splat(self, splat: SplatOp, access: Access, lanes: int, dtype: DType) -> SSAValue:
@@ -128,12 +131,19 @@ class Memory:
             source = b.resolver.resolve(inputs[name])
             return self.load(source, source.at([access.coordinates[1]]), lanes, name)
 
+        def scalar(name: str) -> SSAValue:
+            # The function's constants are no kernel arguments, so each kernel gets its own copy.
+            owner = inputs[name].owner
+            if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, FloatAttr):
+                return b.number(owner.value.value.data, DType.F32)
+            return inputs[name]
+
         if epilogue.alpha:
-            value = b.times(b.broadcast(inputs["alpha"], lanes), value)
+            value = b.times(b.broadcast(scalar("alpha"), lanes), value)
         if epilogue.beta:
-            wanted = b.value(arith.CmpfOp(inputs["beta"], b.number(0, DType.F32), "une"), "reads_old")
+            wanted = b.value(arith.CmpfOp(scalar("beta"), b.number(0, DType.F32), "une"), "reads_old")
             old = self.load(view, access, lanes, "old", only_if=wanted)
-            value = b.multiply_add(b.broadcast(inputs["beta"], lanes), old, value)
+            value = b.multiply_add(b.broadcast(scalar("beta"), lanes), old, value)
         if epilogue.bias:
             value = b.plus(value, per_channel("bias"))
         if epilogue.batch_norm:
