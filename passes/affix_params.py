@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block
 
+from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp
 from miopen_ir.dialect.levels import Level
@@ -48,6 +50,12 @@ class AffixParams(FunctionPass):
             with blaming(product):
                 affix_to_gemm(product, options)
         record_launch_sizes(function)
+        # Whoever verifies the function has to know if any of its ops rounds as Winograd does.
+        chosen = filter(None, map(get_params, ops_of(function, ConvOp, GemmOp, GridwiseGemmOp)))
+        if (texts := [params.perf_config for params in chosen]) and (
+            "problem" not in function.attributes or "perf_config" not in function.attributes
+        ):
+            function.attributes["perf_config"] = StringAttr(" + ".join(dict.fromkeys(texts)))
 
 
 def forms_of(op: ConvOp, options: Options) -> Forms:

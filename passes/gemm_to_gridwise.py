@@ -128,7 +128,10 @@ def _pad(value: SSAValue, role: str, extra: dict[str, int], user: Operation) -> 
     amounts = {name: (0, extra[axis]) for name, axis in zip(names, AXES[role]) if extra[axis]}
     if not amounts:
         return value
-    layer = View.of(**dict(zip(names, types.shape_of(value)))).pad("Pad", False, **amounts).layers[0]
+    suffix = "Pad"
+    while any(name + suffix in names for name in amounts):
+        suffix += "Pad"
+    layer = View.of(**dict(zip(names, types.shape_of(value)))).pad(suffix, False, **amounts).layers[0]
     pad, owner = TransformOp(value, layer), value.owner
     if isinstance(owner, Operation):
         assert owner.parent is not None

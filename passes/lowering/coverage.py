@@ -10,15 +10,22 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.function import argument_names
 from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
 from miopen_ir.dialect.views import TransformOp, WindowOp, buffer_of, chain_of
+from miopen_ir.errors import ArgumentError
 
 _ONTO = (Kind.PASS_THROUGH, Kind.PAD, Kind.MERGE, Kind.UNMERGE, Kind.ADD_DIM)
+
+
+def _names(function: FuncOp) -> dict[SSAValue, str]:
+    if len(function.body.blocks) > 1:
+        raise ArgumentError("a function must be one block, to become a launch plan")
+    return dict(zip(function.body.block.args, argument_names(function)))
 
 
 def record_partial_writes(function: FuncOp) -> None:
     """An argument is written whole if some view reaches all of it, or if `fully_written` vouches for it."""
     whole = set(types.get_strings(function, "fully_written"))
     function.attributes.pop("fully_written", None)
-    names = dict[SSAValue, str](zip(function.body.block.args, argument_names(function)))
+    names = _names(function)
     written = set()
     for op in function.body.block.ops:
         if isinstance(op, ProductOp | FillOp | TransferOp) and (
@@ -32,7 +39,7 @@ def record_partial_writes(function: FuncOp) -> None:
 
 def vouch_for(view: SSAValue, function: FuncOp) -> None:
     """Notes that several writes together cover `view`, which none of their chains shows."""
-    name = dict[SSAValue, str](zip(function.body.block.args, argument_names(function))).get(buffer_of(view))
+    name = _names(function).get(buffer_of(view))
     if name and reaches_all(view):
         function.attributes["fully_written"] = types.string_array(
             [*types.get_strings(function, "fully_written"), name]

@@ -191,3 +191,21 @@ def test_kernels_that_were_lowered_without_a_device_must_fit_it(device, perf_con
 def test_a_loop_counter_holds_the_end_of_its_loop(k, bits):
     options = replace(CPU, perf_config="direct:lanes=1,vector=n")
     assert f"index_bits = {bits}" in problem_ir(GemmProblem(m=1, n=1, k=k), options, lowered=True)
+
+
+def test_a_function_of_two_blocks_is_refused():
+    with pytest.raises(IRError, match="must be one block"):
+        compile_module(function(squares("a", "c"), gemm("c", "a", "a"), "return", "^unreached:"), CPU)
+
+
+def test_padding_finds_a_name_that_is_free():
+    view = View.of(g=1, i=8, j=8).merge(g=["g"], k=["i"], kPad=["j"])
+    tiles = '{perf_config = "cpu:lanes=4,rows=4,vectors=1,m_per_block=8,n_per_block=8,k_per_block=3"}'
+    assert_verifies(function(squares("a", "c"), transform("t", "a", view), gemm("c", "t", "t", tiles)))
+
+
+def test_the_plan_names_the_parameters_of_every_op():
+    configs = ["direct:lanes=1,vector=n", "direct:lanes=1,vector=m"]
+    ops = [gemm(c, "a", "a", f'{{perf_config = "{config}"}}') for c, config in zip("bc", configs)]
+    (plan,) = compile_module(function(squares("a", "b", "c"), *ops), CPU).plan.functions
+    assert plan.perf_config == " + ".join(configs)
