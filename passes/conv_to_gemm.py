@@ -49,7 +49,7 @@ class ConvToGemm(FunctionPass):
                 vouch_for(op.input, function)
             with replacing(op) as block:
                 require_static(op)
-                check_hazards(op)
+                check_hazards(op, TENSORS.index(op.written))
                 params = get_params(op)
                 lower_convolution(
                     op, block, winograd_tile(params), join=params is not None and params.block_size == 1

@@ -10,7 +10,6 @@ from xdsl.ir import Operation, SSAValue
 
 from miopen_ir.algebra import Expr, Kind, TransformMap, Var
 from miopen_ir.dialect import types
-from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.gemm import CopyOp
 from miopen_ir.dialect.views import EpilogueOp, TransformOp, ViewOp, WindowOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError
@@ -19,13 +18,14 @@ from miopen_ir.passes.lowering.resolver import Resolver
 Box = list[range]  # the coordinates in use along each dimension
 
 
-def check_hazards(op: Operation) -> None:
-    """`op` is a convolution, or an op whose last operand is the one that it writes."""
-    place = list(op.tensors).index(op.written) if isinstance(op, ConvOp) else len(op.operands) - 1
-    target = op.operands[place]
+def check_hazards(op: Operation, written: int = -1) -> None:
+    """`op` writes its operand at the position `written`, and reads the others."""
+    sources = list(op.operands)
+    target = sources.pop(written)
     if cause := _repetition(target):
         raise ArgumentError(f"{op.name} would write some elements more than once: {cause} overlaps itself")
-    sources = [] if _copies_in_place(op) else [value for at, value in enumerate(op.operands) if at != place]
+    if _copies_in_place(op):
+        sources.clear()
     sources += [value for view in chain_of(target) if isinstance(view, EpilogueOp) for value in view.values]
     buffer = buffer_of(target)
     if any(buffer_of(source) is buffer and not _apart(source, target) for source in sources):
