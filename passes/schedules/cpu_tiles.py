@@ -23,6 +23,7 @@ from miopen_ir.target import Target
 
 MAX_BLOCK_BYTES = 640 * 1024
 MAX_SCRATCH_BYTES = 64 * 2**20
+_STREAMED_BYTES = 4 * 2**20
 _DEPTHS = (128, 256, 384, 576)
 _WIDTHS = (64, 128, 256, 512)
 _HEIGHTS = (48, 128, 256, 512, 2048)
@@ -91,6 +92,7 @@ class _Model:
                     "k_per_block": depth,
                 }
                 modes = {self.tall: tall_mode, self.wide: wide_mode, "c": store.mode}
+                modes["prefetch"] = self._prefetched(tall_mode, store.mode, depth)
                 yield cycles, {"vector": self.vector, "split_k": splits, **tile, **block, **modes}
 
     def _blocks(self) -> Iterator[tuple[int, int, int, int]]:
@@ -120,6 +122,14 @@ class _Model:
         for wanted in _DEPTHS if even else ():
             depths.add(min((abs(d - wanted) + 24 * (d % self.lanes > 0), d) for d in even)[1])
         return sorted(depths | ({32} if self.budget < 32_000 and k > 32 else set()))
+
+    def _prefetched(self, tall_mode: str, c_mode: str, depth: int) -> str:
+        """Only what register tiles stream in place. Fetching ahead of a pack measured no faster."""
+        large = {role: 4 * prod(o.view.shape) > _STREAMED_BYTES for role, o in self.gemm.operands.items()}
+        along_k = self.gemm.operands[self.tall].walks["k"].stride == 1 and depth == self.sizes["k"]
+        reads = tall_mode == "direct" and along_k and large[self.tall] and self.columns <= 16
+        writes = c_mode != "block" and large["c"] and depth <= 256
+        return self.tall * reads + "c" * writes or "none"
 
     def _crowding(self, rows: int) -> float:
         """Rows read in place, a multiple of 4 KiB apart, compete for one set of the first-level cache."""
