@@ -37,11 +37,14 @@ def check(match: Match) -> None:
 
 
 def measure(suite: str, rounds: int) -> list[dict]:
+    """The rounds are split over two passes, so that one slow stretch of the machine cannot spoil them all."""
     records, (peak, peak_flops) = [], peak_call()
     best_peak = race({"peak": peak}, rounds)["peak"]
-    for match in SUITES[suite]():
+    first_pass = [race(match.calls, rounds // 2) for match in SUITES[suite]()]
+    for match, earlier in zip(SUITES[suite](), first_pass):
         check(match)
-        seconds, text = race(match.calls, rounds), problem_to_text(match.problem)
+        later, text = race(match.calls, rounds - rounds // 2), problem_to_text(match.problem)
+        seconds = {name: min(earlier[name], later[name]) for name in later}
         best_peak = min(best_peak, race({"peak": peak}, 1)["peak"])
         for row, (name, peers) in match.rows.items():
             peer = min(peers, key=seconds.get)

@@ -19,9 +19,11 @@ from miopen_ir.codegen.alignment import known_factor
 from miopen_ir.codegen.c_types import STORAGE, float_literal, swizzle, vector_of
 from miopen_ir.codegen.names import Names
 from miopen_ir.dialect import flat, types
+from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.kernel import AllocOp, BarrierOp, LaunchOp
 from miopen_ir.dialect.types import INDEX, dtype_of, lanes_of
 from miopen_ir.errors import IRError
+from miopen_ir.params import WinogradParams
 
 # C's precedence, loosest first.
 _CHOICE, _AND, _COMPARE, _SUM, _PRODUCT, _CAST, _ATOM = range(7)
@@ -59,6 +61,8 @@ class KernelWriter:
     ) -> None:
         self.helpers, self.names, self.lines, self.indent = helpers, Names(), list[str](), 1
         self.index = "long" if types.get_int(launch, "index_bits") != 32 else "int"
+        # LLVM spends seconds proving that Winograd's many 32-bit offsets can be widened, so they start wide.
+        self.scalar_index = "long" if isinstance(get_params(launch), WinogradParams) else self.index
         self.many_items = launch.extents[1] > 1
         self.texts: dict[SSAValue, Text] = {}
         self.spaces: dict[SSAValue, str] = {}
@@ -83,7 +87,8 @@ class KernelWriter:
 
     def type(self, value: SSAValue) -> str:
         element = types.element_type(value.type)
-        scalar = self.index if element == INDEX else "int" if element == i1 else STORAGE[dtype_of(value)]
+        index = self.scalar_index if lanes_of(value) == 1 else self.index
+        scalar = index if element == INDEX else "int" if element == i1 else STORAGE[dtype_of(value)]
         return vector_of(scalar, lanes_of(value))
 
     def line(self, text: str) -> None:
@@ -134,8 +139,9 @@ class KernelWriter:
         aligned = (
             self.many_items and space != "private" and lanes > 1 and known_factor(op.offset) % lanes == 0
         )
+        index = self.scalar_index if lanes_of(op.offset) == 1 else self.index
         return vector_memory.VectorAccess(
-            space, scalar, lanes, op.stride, self.index, read_only, self.helpers, aligned
+            space, scalar, lanes, op.stride, index, read_only, self.helpers, aligned
         )
 
 

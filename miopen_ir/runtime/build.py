@@ -47,7 +47,9 @@ def start_compiler(context: cl.Context, device: cl.Device, purpose: str) -> None
     if not _compiler_started and "Portable" in device.platform.name and device.max_compute_units > 1:
         _compiler_started = True
         source = f"kernel void start_{_digest(purpose)}(void) {{}}"
-        threading.Thread(target=_build, args=(context, device, source, ""), name="miopen-ir start").start()
+        # The real build waits for this one, so it skips Clang's declarations of the built-in functions.
+        arguments = (context, device, source, "-D_OPENCL_H_")
+        threading.Thread(target=_build, args=arguments, name="miopen-ir start").start()
 
 
 def trial_failure(context: cl.Context, device: cl.Device) -> str | None:
