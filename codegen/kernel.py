@@ -12,18 +12,16 @@ from typing import Any
 
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, i1
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from miopen_ir.codegen import conversions, vector_memory
+from miopen_ir.codegen import conversions, hints, vector_memory
 from miopen_ir.codegen.alignment import known_factor
 from miopen_ir.codegen.c_types import STORAGE, float_literal, swizzle, vector_of
 from miopen_ir.codegen.names import Names
 from miopen_ir.dialect import flat, types
-from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.kernel import AllocOp, BarrierOp, LaunchOp
 from miopen_ir.dialect.types import INDEX, dtype_of, lanes_of
 from miopen_ir.errors import IRError
-from miopen_ir.params import WinogradParams
 
 # C's precedence, loosest first.
 _CHOICE, _AND, _COMPARE, _SUM, _PRODUCT, _CAST, _ATOM = range(7)
@@ -61,9 +59,9 @@ class KernelWriter:
     ) -> None:
         self.helpers, self.names, self.lines, self.indent = helpers, Names(), list[str](), 1
         self.index = "long" if types.get_int(launch, "index_bits") != 32 else "int"
-        # LLVM spends seconds proving that Winograd's many 32-bit offsets can be widened, so they start wide.
-        self.scalar_index = "long" if isinstance(get_params(launch), WinogradParams) else self.index
         self.many_items = launch.extents[1] > 1
+        # For a CPU, LLVM spends seconds proving that 32-bit offsets can be widened, so they start wide.
+        self.scalar_index = self.index if self.many_items else "long"
         self.texts: dict[SSAValue, Text] = {}
         self.spaces: dict[SSAValue, str] = {}
         self.read_only = {value for value, parameter in parameters.items() if not parameter.written}
@@ -175,7 +173,21 @@ def _binary(w: KernelWriter, op: Operation) -> None:
 
 def _fma(w: KernelWriter, op: vector.FMAOp) -> None:
     # One expression, which OpenCL fuses where the device can. `fma` would be emulated where it cannot.
-    w.define(op.res, f"{w.use(op.lhs, _PRODUCT)} * {w.use(op.rhs, _CAST)} + {w.use(op.acc, _PRODUCT)}", _SUM)
+    code = f"{w.use(op.lhs, _PRODUCT)} * {w.use(op.rhs, _CAST)} + {w.use(op.acc, _PRODUCT)}"
+    if _updates_in_place(op):  # put off until the yield, it would keep all of a tile's loads in registers
+        w.texts[op.res] = w.texts[op.acc]
+        w.line(f"{w.use(op.acc)} = {code};")
+    else:
+        w.define(op.res, code, _SUM)
+
+
+def _updates_in_place(op: vector.FMAOp) -> bool:
+    """Whether `op` takes a loop's carried value, which nothing else uses, and gives the next trip's."""
+    carried, end = op.acc, op.res.get_user_of_unique_use()
+    if not isinstance(carried, BlockArgument) or not isinstance(end, scf.YieldOp):
+        return False
+    alone = carried.get_user_of_unique_use() is op and carried.block is op.parent is end.parent
+    return alone and end.operands[carried.index - 1] is op.res
 
 
 def _compare_floats(w: KernelWriter, op: arith.CmpfOp) -> None:
@@ -301,7 +313,7 @@ def _store(w: KernelWriter, op: flat.BufferStoreOp) -> None:
 
 
 def _prefetch(w: KernelWriter, op: flat.BufferPrefetchOp) -> None:
-    w.line(vector_memory.prefetch(w.use(op.buffer), w.use(op.offset, _PRODUCT), w.helpers) + ";")
+    w.line(hints.prefetch(w.use(op.buffer), w.use(op.offset, _PRODUCT), w.helpers) + ";")
 
 
 def _for(w: KernelWriter, op: scf.ForOp) -> None:
@@ -315,7 +327,10 @@ def _for(w: KernelWriter, op: scf.ForOp) -> None:
     if unroll := types.get_int(op, "unroll"):
         w.line(f"#pragma unroll {unroll}")
     step = f"{name}++" if w.use(op.step) == "1" else f"{name} += {w.use(op.step)}"
-    with w.braces(f"for ({w.type(counter)} {name} = {w.use(op.lb)}; {name} < {w.use(op.ub, _SUM)}; {step})"):
+    test = f"{name} < {w.use(op.ub, _SUM)}"
+    if carried and not w.many_items:
+        test = hints.hot(test, w.helpers)
+    with w.braces(f"for ({w.type(counter)} {name} = {w.use(op.lb)}; {test}; {step})"):
         w.write(op.body.block)
 
 
@@ -330,7 +345,8 @@ def _yield(w: KernelWriter, op: scf.YieldOp) -> None:
         else:
             codes.append(w.use(value))
     for variable, code in zip(variables, codes):
-        w.line(f"{variable} = {code};")
+        if code != variable:
+            w.line(f"{variable} = {code};")
 
 
 def _if(w: KernelWriter, op: scf.IfOp) -> None:

@@ -11,7 +11,8 @@ _RESERVED = re.compile(
     |auto|break|case|const|continue|default|do|else|enum|extern|for|goto|if|inline|register|restrict|return
     |signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while|asm|typeof|true|false
     |kernel|global|local|constant|private|generic|pipe|uniform|complex|imaginary|vec_step|main|linux|unix
-    |read_only|write_only|read_write|barrier|select|all|max|exp|tanh|sqrt|prefetch(_ahead)?|printf""",
+    |read_only|write_only|read_write|barrier|select|all|max|exp|tanh|sqrt|prefetch(_ahead)?|printf
+    |hot_loop""",
     re.VERBOSE,
 )
 

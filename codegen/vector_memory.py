@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from miopen_ir.codegen import x86
 from miopen_ir.codegen.c_types import define_helper, plus, swizzle, vector_of
+from miopen_ir.codegen.hints import CLANG_ON_A_CPU
 
 _MASK_TYPES = {"float": "int", "int": "int", "ushort": "short", "uchar": "char", "char": "char"}
 _NVIDIA = "(defined(__NV_CL_C_VERSION) || defined(__NVPTX__))"
-_CLANG_ON_A_CPU = "(defined(__x86_64__) || defined(__aarch64__)) && defined(__clang__)"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class VectorAccess:
             return cast if self.space == "local" else x86.guarded(_NVIDIA, cast, [portable])
         loose = f"typedef {self._vector} unaligned __attribute__((aligned(1)));"
         cast = [loose, statement.format(f"*(__{self.space} unaligned *)p")]
-        return x86.guarded(_CLANG_ON_A_CPU, cast, [portable])
+        return x86.guarded(CLANG_ON_A_CPU, cast, [portable])
 
     def _read(self, pointer: str) -> str:
         body = self._packed("return {};", f"return vload{self.lanes}(0, p);")
@@ -130,13 +130,3 @@ class VectorAccess:
         body = self._by_lane("value", True, "{} = lanes[i]")
         name = self._define("scatter_masked", "void", self._masked(self.lanes, "value"), body)
         return f"{name}({buffer}, {offsets}, {mask or f'(int{self.lanes})(-1)'}, {value})"
-
-
-def prefetch(buffer: str, offset: str, helpers: dict[str, str]) -> str:
-    """OpenCL's own `prefetch` does nothing on PoCL, and must stay inside its buffer."""
-    define = "#define prefetch_ahead(p)"
-    lines = x86.guarded(
-        _CLANG_ON_A_CPU, [f"{define} __builtin_prefetch((void *)(size_t)(p), 0, 2)"], [define]
-    )
-    helpers.setdefault("prefetch_ahead", "\n".join(lines) + "\n")
-    return f"prefetch_ahead({buffer} + {offset})"

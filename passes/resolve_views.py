@@ -22,7 +22,7 @@ from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.errors import ArgumentError
-from miopen_ir.params import GpuParams
+from miopen_ir.params import DirectParams, GpuParams
 from miopen_ir.passes.lowering.arithmetic import lane_variable
 from miopen_ir.passes.lowering.base import FunctionPass, ops_of, replacing
 from miopen_ir.passes.lowering.builder import Builder
@@ -50,7 +50,9 @@ class ResolveViews(FunctionPass):
         for launch in ops_of(function, LaunchOp):
             kernel = launch.body.block
             arithmetic = CarryingArithmetic(Builder(kernel, kernel, resolver))
-            for_gpu = isinstance(get_params(launch), GpuParams)
+            params = get_params(launch)
+            # LLVM would sink an unrolled tile's arithmetic below its last branch, and spill every load.
+            style = isinstance(params, GpuParams), isinstance(params, DirectParams) and params.unroll == 1
             for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
                 arithmetic.serve(op)
                 if isinstance(op, IndexOp):
@@ -58,7 +60,7 @@ class ResolveViews(FunctionPass):
                     resolver.indices.replace(op.result, value)
                     continue
                 with replacing(op) as block:
-                    _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat, for_gpu))
+                    _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat, *style))
             arithmetic.finish()
             if arithmetic.largest >= 2**63:
                 raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")

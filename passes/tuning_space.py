@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
 from math import log2
 from statistics import fmean
 
@@ -11,12 +14,13 @@ from miopen_ir.dialect.build import build_module
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.dialect.gemm import GemmOp
+from miopen_ir.errors import ArgumentError
 from miopen_ir.options import Options
-from miopen_ir.params import Params
+from miopen_ir.params import CpuParams, Params, winograd_tile
 from miopen_ir.passes.affix_params import forms_of
 from miopen_ir.passes.lowering.choice import target_of
 from miopen_ir.passes.lowering.traits import Gemm
-from miopen_ir.passes.schedules import candidate_params
+from miopen_ir.passes.schedules import candidate_params, check_params
 from miopen_ir.problem import Problem
 
 _RANKED = 600
@@ -30,8 +34,28 @@ def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
     forms = forms_of(op, options) if isinstance(op, ConvOp) else {0: Gemm.of(op)}
     if not forms:
         return []
-    ranked = islice(candidate_params(forms, target_of(op, options), options), _RANKED)
-    return [params.perf_config for params in _varied(list(dict.fromkeys(ranked)))]
+    target = target_of(op, options)
+    default, *others = _varied(list(dict.fromkeys(islice(candidate_params(forms, target, options), _RANKED))))
+    restaged = []
+    for params in _restaged(default, forms[winograd_tile(default)]):
+        with suppress(ArgumentError):
+            check_params(params, forms, target, replace(options, device=target))
+            restaged += [params] * (params != default)
+    mixed = chain.from_iterable(zip_longest(others[::2], others[1::2], restaged))
+    return [params.perf_config for params in dict.fromkeys([default, *filter(None, mixed)])]
+
+
+def _restaged(params: Params, gemm: Gemm) -> Iterator[Params]:
+    """The same tiles with other ways to fetch the operands, which the model only guesses at."""
+    if not isinstance(params, CpuParams):
+        return
+    yield replace(params, prefetch="none" if params.prefetch != "none" else "abc")
+    for role in "ab":
+        operand = gemm.operands[role]
+        for mode in params.choices[role]:
+            if {"pack": True, "direct": operand.is_plain, "prepack": operand.is_filter}[str(mode)]:
+                yield replace(params, **{role: mode})  # type: ignore[arg-type]
+    yield from (replace(params, prefetch=role) for role in "abc")
 
 
 def _varied(ranked: list[Params]) -> list[Params]:

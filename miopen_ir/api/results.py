@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from ctypes import addressof, c_char
 from math import prod
 from typing import Any
 
@@ -67,5 +68,5 @@ def new_array(form: Form) -> NDArray[Any]:
 
 def _aligned(size: int) -> NDArray[np.uint8]:
     memory = np.empty(size + ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
+    start = -addressof(c_char.from_buffer(memory)) % ALIGNMENT  # quicker than `memory.ctypes`
     return memory[start : start + size]

@@ -13,6 +13,7 @@ from miopen_ir.runtime.build import build_program, start_compiler
 from miopen_ir.runtime.environment import refuse_after_fork
 from miopen_ir.runtime.executable import Executable
 from miopen_ir.runtime.opencl import cl
+from miopen_ir.runtime.waiting import writes_in_place
 from miopen_ir.target import Target
 
 KEPT_SCRATCH_BYTES = 256 * 2**20
@@ -31,6 +32,7 @@ class Device:
         is_cpu = bool(device.type & cl.device_type.CPU) and not self._simulated
         self.target = _describe(device, is_cpu)
         self.shares_host_memory = is_cpu
+        self.writes_in_place = is_cpu and writes_in_place(queue)
         self.profiles = bool(queue.properties & cl.command_queue_properties.PROFILING_ENABLE)
         self.in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         # Held while one function's launches are enqueued. They then run with no other's between them,

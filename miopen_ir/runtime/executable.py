@@ -17,6 +17,7 @@ from miopen_ir.plan import Buffer, Function, Launch
 from miopen_ir.runtime.build import BuiltProgram
 from miopen_ir.runtime.environment import refuse_after_fork
 from miopen_ir.runtime.opencl import cl
+from miopen_ir.runtime.waiting import wait_closely
 
 if TYPE_CHECKING:
     from miopen_ir.runtime.device import Device
@@ -48,6 +49,8 @@ class Executable:
         scratch = [(buffer.nbytes, buffer.name) for buffer in function.buffers if buffer.role == "scratch"]
         self._scratch = {name: size for size, name in sorted(scratch, reverse=True)}
         self._used = {name for launch, _ in self._each_time for name in launch.args}
+        prepared = {name for launch, _ in self._preparing for name in launch.args}
+        self._scratch_each_time = {n: size for n, size in self._scratch.items() if n in self._used - prepared}
 
     def run(
         self,
@@ -102,9 +105,11 @@ class Executable:
                     results.append(name)
             try:
                 events = self.enqueue(buffers, scalars, prepared)
-                for name in results:  # in place, this copies nothing
-                    _read_buffer(queue, buffers[name], arrays[name], 0, events[-1:])
-                if not results:
+                if self.device.writes_in_place and events:
+                    wait_closely(events[-1])
+                else:
+                    for name in results:
+                        _read_buffer(queue, buffers[name], arrays[name], 0, events[-1:])
                     queue.finish()
             except BaseException:
                 queue.finish()  # after Ctrl-C, no kernel may outlive the memory that it writes
@@ -129,8 +134,7 @@ class Executable:
             values[scalar.name] = _scalar_bytes(scalars[scalar.name], scalar.dtype)
         launches, scratch = self._launches, self._scratch
         if prepared is not None:
-            launches = self._each_time
-            scratch = {name: size for name, size in scratch.items() if name in self._used - prepared.keys()}
+            launches, scratch = self._each_time, self._scratch_each_time
         try:
             with self.device.launch_lock:
                 if scratch:

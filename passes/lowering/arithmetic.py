@@ -121,21 +121,18 @@ class Arithmetic:
             return binary(arith.SubiOp, rest, -last)
         return binary(arith.AddiOp, rest, last)
 
-    def holds(self, checks: Sequence[Check]) -> SSAValue | None:
-        """Whether all `checks` hold. Either all of them depend on the lane, or none does."""
+    def holds(self, checks: Sequence[Check], lanes: int = 1) -> SSAValue | None:
+        """Whether all `checks` hold. Unless `lanes` asks for a mask, all depend on the lane or none does."""
         if not checks:
             return None
         *earlier, last = ordered = sorted(checks, key=lambda check: self._depth(check.value))
-        name = "mask" if lanes_in(last.value) > 1 else "inside"
+        lanes, depth = max(lanes, lanes_in(last.value)), self._depth(last.value)
+        name, key = "mask" if lanes > 1 else "inside", (*ordered, lanes)
         if earlier:
-            left, right = self.holds(earlier), self.holds([last])
+            left, right = self.holds(earlier, lanes), self.holds([last], lanes)
             assert left is not None and right is not None
-            return self._once(
-                tuple(ordered), self._depth(last.value), lambda: arith.AndIOp(left, right), name
-            )
+            return self._once(key, depth, lambda: arith.AndIOp(left, right), name)
         shift = last.value.constant if last.value.terms else 0
         low, high = -shift if last.may_underflow else None, last.extent - shift if last.may_overflow else None
         self.largest = max(self.largest, abs(shift) + last.extent)
-        return self._once(
-            last, self._depth(last.value), lambda: InRangeOp(self.value(last.value - shift), low, high), name
-        )
+        return self._once(key, depth, lambda: InRangeOp(self.value(last.value - shift, lanes), low, high), name)

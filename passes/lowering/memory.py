@@ -34,6 +34,7 @@ class Memory:
     arithmetic: Arithmetic
     flat: Callable[[SSAValue], SSAValue]
     for_gpu: bool = False
+    branchless: bool = False  # a vector's conditions all become masks
 
     def _pieces(self, access: Access, lanes: int) -> Iterator[_Piece]:
         """One access for each run of lanes, or one with an offset for each lane."""
@@ -42,9 +43,12 @@ class Memory:
 
         def clauses(*more: Check | None) -> dict[str, SSAValue]:
             checks = [*access.checks, *filter(None, more)]
+            whole = [check for check in checks if lanes_in(check.value) == 1]
+            if self.branchless and lanes > 1:
+                whole = [check for check in whole if check in more]  # a run that is not there is skipped
             found = {
-                "if": arithmetic.holds([check for check in checks if lanes_in(check.value) == 1]),
-                "mask": arithmetic.holds([check for check in checks if lanes_in(check.value) > 1]),
+                "if": arithmetic.holds(whole),
+                "mask": arithmetic.holds([check for check in checks if check not in whole], lanes),
             }
             return {name: value for name, value in found.items() if value is not None}
 

@@ -114,7 +114,11 @@ def to_blockwise(op: GridwiseGemmOp, params: CpuParams, launcher: Launcher) -> N
         extents = {f"next_{name}": extent for name, extent in grid.items()} | {"next_slab": count["k"]}
         step = Expr.sum(zip([*here, slab], packed_strides(list(extents.values()))), 1)
         following = b.split_index(step, **extents) if by_block else []
-        return [block_of(role, following, "next") for role in by_block]
+        views = [block_of(role, following, "next") for role in by_block]
+        if "c" in params.prefetch and sums is not result:  # each slab fetches some of the rows
+            rows = ceil_div(params.height, count["k"])
+            views.append(b.tile(result, (0, slab * rows, 0), (planes("c"), rows, params.width), "c_rows"))
+        return views
 
     sums = result = b.window(op.c, (planes("c"), *shape[1:]), place_in_c, "c_block")
     if count["k"] > 1 or params.c == "block":

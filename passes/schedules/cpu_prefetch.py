@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from math import prod
-
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
@@ -24,12 +22,13 @@ def share_of_lines(b: Builder, view: SSAValue, share: Expr, shares: int) -> list
         return []
     along = min(gaps, key=gaps.__getitem__)
     across, step = 3 - along, CACHE_LINE // gaps[along]
-    in_a_row = ceil_div(shape[along], step)
-    count = ceil_div(prod(shape) // shape[along] * in_a_row, shares)
+    in_a_row, planes = ceil_div(shape[along], step), Walk.along(resolved, 0)
+    together = planes.run if planes.run * abs(planes.stride) * planes.itemsize <= CACHE_LINE else 1
+    count = ceil_div(ceil_div(shape[0], together) * shape[across] * in_a_row, shares)
 
     def place(index: Expr) -> list[Expr]:
         line = share * count + index
         at = {along: line % in_a_row * step, across: line // in_a_row % shape[across]}
-        return [line // (in_a_row * shape[across]) % shape[0], at[1], at[2]]
+        return [line // (in_a_row * shape[across]) * together % shape[0], at[1], at[2]]
 
     return [b.window(view, [count], place, "lines")]

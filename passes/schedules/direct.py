@@ -6,13 +6,15 @@ register tile straight from the views, with vectors, or neighbouring items, alon
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from miopen_ir.algebra import Expr
+from miopen_ir.algebra import Expr, Var
+from miopen_ir.algebra.access import digit_boundaries, loop_nest
 from miopen_ir.dialect import types
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
@@ -20,7 +22,8 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.params import DirectParams, Params
 from miopen_ir.passes.lowering.builder import Builder
 from miopen_ir.passes.lowering.launcher import Launcher
-from miopen_ir.passes.lowering.traits import AXES, Walk, ceil_div, round_up
+from miopen_ir.passes.lowering.resolver import Resolved
+from miopen_ir.passes.lowering.traits import AXES, ceil_div, round_up
 
 MAX_UNROLLED_K = 64
 
@@ -43,46 +46,47 @@ def interleaves_k(params: Params) -> bool:
     return isinstance(params, DirectParams) and params.vector == "k" and params.block_size > 1
 
 
-def common_run(walks: Sequence[Walk], lanes: int) -> int:
-    """The length of the runs to keep vectors within, or the whole extent where that would waste too much."""
-    extent, run = walks[0].extent, min(walk.run for walk in walks)
-    return run if extent % run == 0 and 8 * run >= 3 * lanes else extent
+def runs_along(views: Mapping[str, Resolved], axis: str, lanes: int) -> list[int]:
+    """The lengths of the runs in `axis`, such as a row and an image, that waste few lanes. Shortest first.
+
+    Vectors stay within the first, where the address does not jump and only the ends need a mask.
+    """
+    extent, runs = 1, set[int]()
+    for role, view in views.items():
+        if (dim := AXES[role].find(axis)) >= 0:
+            extent = view.shape[dim]
+            runs.update(digit_boundaries(view.access.expressions, view.dims[dim]))
+    return sorted({extent, *(run for run in runs if extent % run == 0 and 8 * run >= 3 * lanes)})
 
 
 def to_blockwise(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> None:
-    axis, lanes, resolver = params.vector, params.lanes, launcher.resolver
+    axis, lanes = params.vector, params.lanes
     views = dict(zip(AXES, op.operands))
-    walks = [
-        Walk.along(resolver.resolve(views[role]), axes.index(axis))
-        for role, axes in AXES.items()
-        if axis in axes
-    ]
-    run = common_run(walks, lanes)
+    run = runs_along({role: launcher.resolver.resolve(view) for role, view in views.items()}, axis, lanes)[0]
     sizes = op.sizes | {axis: op.sizes[axis] // run * round_up(run, lanes)}
     tile = {"g": params.g, "m": params.m, "n": params.n, "k": sizes["k"]}
     count = {name: ceil_div(sizes[name], tile[name]) for name in "gmn"}
-    spread = axis if axis != "k" else max(count, key=count.__getitem__)
-    spread = "g" if interleaves_k(params) else spread
-    others = [name for name in "gmn" if name != spread]
-    # A GPU's groups run on from one row of tiles into the next, so that short rows still fill them.
-    others, joined = ([], [*others, spread]) if params.block_size > 1 else (others, [spread])
-    per_group, in_a_row = params.repeat * params.block_size, prod(count[name] for name in joined)
-    grid = {f"{name}_tile": count[name] for name in others} | {
-        f"{spread}_block": ceil_div(in_a_row, per_group)
-    }
-    b, (*places, block), item = launcher.launch(params.block_size, **grid)
+    tiles = prod(count.values())
+    repeat = min(params.repeat, ceil_div(tiles, params.block_size))
+    b, (block,), item = launcher.launch(params.block_size, block=ceil_div(tiles, repeat * params.block_size))
 
     for role, axes in AXES.items():
         if axis in axes and run % lanes and run < op.sizes[axis]:
             views[role] = _with_whole_vectors_in_each_run(b, views[role], axes.index(axis), run, lanes)
-    with b.loop("tile", params.repeat) as repeat:
-        position = block * per_group + repeat * params.block_size + item
-        with b.when(position, high=in_a_row):
-            digits = (
-                [position] if others else b.split_index(position, **{f"{n}_tile": count[n] for n in joined})
-            )
-            index = dict(zip([*others, *joined], [*places, *digits])) | {"k": Expr()}
-            tiles = [
+    if params.block_size == 1:
+        digits = _in_memory_order({role: b.resolver.resolve(v) for role, v in views.items()}, tile, count)
+    else:  # neighbouring items take the place of lanes
+        spread = "g" if interleaves_k(params) else axis if axis != "k" else max(count, key=count.__getitem__)
+        digits = [_Digit(name, count[name], 1) for name in sorted("gmn", key=lambda name: name == spread)]
+    with b.loop("tile", repeat) as turn:
+        position = (block * repeat + turn) * params.block_size + item
+        with b.when(position, high=tiles):
+            values = b.split_index(position, **{digit.name: digit.count for digit in digits})
+            index = {
+                name: Expr.sum((v, digit.weight) for v, digit in zip(values, digits) if digit.axis == name)
+                for name in "gmnk"
+            }
+            a, b_tile, c = (
                 b.tile(
                     views[role],
                     [index[name] * tile[name] for name in axes],
@@ -90,9 +94,42 @@ def to_blockwise(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -
                     f"{role}_tile",
                 )
                 for role, axes in AXES.items()
-            ]
+            )
             unroll = bool(params.unroll) and sizes["k"] <= MAX_UNROLLED_K
-            b.threadwise_gemm(tiles[0], tiles[1], tiles[2], lanes, axis, accumulate=False, unroll=unroll)
+            b.threadwise_gemm(a, b_tile, c, lanes, axis, accumulate=False, unroll=unroll)
+
+
+class _Digit(NamedTuple):
+    """One step of it is `weight` tiles along `axis`."""
+
+    axis: str
+    count: int
+    weight: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.axis}_tile" if self.weight == 1 else f"{self.axis}_by_{self.weight}"
+
+
+def _in_memory_order(
+    views: Mapping[str, Resolved], tile: Mapping[str, int], count: Mapping[str, int]
+) -> list[_Digit]:
+    """The digits of a tile's number, slowest first, so that one core streams through the largest operand."""
+    largest = max(views, key=lambda role: views[role].offset.high - views[role].offset.low)
+    distances = {}
+    for axis in "gmn":
+        number = Var("number", 0, count[axis] - 1)
+        origins = {
+            role: view.at([Expr.of(number) * tile[axis] * (name == axis) for name in AXES[role]])
+            for role, view in views.items()
+        }
+        counts = loop_nest([value for origin in origins.values() for value in origin.expressions], number)
+        offset = origins[largest].coordinates[0]
+        for place, digit in enumerate(counts):
+            weight = prod(counts[place + 1 :])
+            step = offset.evaluate({"number": weight}) - offset.evaluate({"number": 0})
+            distances[_Digit(axis, digit, weight)] = abs(step)
+    return sorted(distances, key=lambda digit: -distances[digit])
 
 
 def _with_whole_vectors_in_each_run(b: Builder, view: SSAValue, dim: int, run: int, lanes: int) -> SSAValue:

@@ -9,12 +9,13 @@ from math import prod
 
 from miopen_ir.options import Options
 from miopen_ir.params import DirectParams
-from miopen_ir.passes.lowering.traits import AXES, Gemm, ceil_div, round_up
-from miopen_ir.passes.schedules.direct import common_run
+from miopen_ir.passes.lowering.traits import AXES, Gemm, ceil_div
+from miopen_ir.passes.schedules.direct import MAX_UNROLLED_K, runs_along
 from miopen_ir.target import Target
 
 MAX_NARROW_SIDE = 8  # with more rows and columns than this, staging pays
-MAX_UNROLLED_LOADS = 150
+MAX_UNROLLED_LOADS = {"cpu": 256, "gpu": 150}
+MAX_VECTORS = 16  # in an unrolled tile, which finishes its sums one by one
 
 
 def suits(gemm: Gemm, target: Target) -> bool:
@@ -42,8 +43,12 @@ def _tiles(
 ) -> Iterator[tuple[float, DirectParams, dict[str, int]]]:
     """Register tiles with their cycles and their counts. On a GPU, neighbouring items stand in for lanes."""
     walks = {role: operand.walks[axis] for role, operand in gemm.operands.items() if axis in AXES[role]}
-    run = common_run(list(walks.values()), lanes)
-    steps = gemm.sizes | {axis: gemm.sizes[axis] // run * ceil_div(run, lanes)}
+    on_cpu = target.schedule == "cpu"
+    run, *longer = runs_along({role: operand.view for role, operand in gemm.operands.items()}, axis, lanes)
+    in_a_run, rows = ceil_div(run, lanes), longer[0] // run if longer else 1
+    steps = gemm.sizes | {axis: gemm.sizes[axis] // run * in_a_run}
+    # A tile of whole runs knows its masks at compile time, and shares loads where taps overlap.
+    whole = {in_a_run * n for n in range(1, MAX_VECTORS // in_a_run + 1) if rows % n == 0 and on_cpu}
     cycles = {}
     for role, operand in gemm.operands.items():
         if role not in walks:
@@ -51,26 +56,31 @@ def _tiles(
         else:
             walk = walks[role] if run == gemm.sizes[axis] else replace(walks[role], run=walks[role].extent)
             cycles[role] = walk.vector_cycles(lanes)
-    most = target.vector_registers * 3 // 4 if target.schedule == "cpu" else 9
+    registers = target.vector_registers * 3 // 4 if on_cpu else 9
 
     def extents(name: str) -> set[int]:
         even = {ceil_div(steps[name], ceil_div(steps[name], size)) for size in (1, 2, 4, 8, 12)}
-        return even if name != axis.replace("k", "g") or target.schedule == "cpu" else {1}
+        if name != axis.replace("k", "g"):
+            return even
+        return (even | whole if name == axis else even) if on_cpu else {1}
 
     for tile in (dict(zip("gmn", sizes)) for sizes in product(*map(sorted, map(extents, "gmn")))):
         sums = prod(tile.values())
-        if sums > most:
-            continue
         loads = {role: tile["g"] * tile[AXES[role][2]] for role in "ab"}
+        few = steps["k"] * sum(loads.values()) <= MAX_UNROLLED_LOADS[target.schedule]
+        unroll = axis != "k" and few and steps["k"] <= MAX_UNROLLED_K
+        if sums > registers and not (unroll and sums == tile[axis]):
+            continue
         counts = {name: ceil_div(steps[name], size) for name, size in tile.items()}
         tails = sum(steps[name] % size > 0 for name, size in tile.items())
-        masks = 3.0 * tile.get(axis, 1) * any(walk.checked for walk in walks.values())
+        varying = any(walk.checked for walk in walks.values()) and not (unroll and tile[axis] in whole)
+        masks = 3.0 * tile.get(axis, 1) * varying
         reading = sum(loads[role] * (cycles[role] + 0.5 * tails) for role in "ab")
         step = max(reading + masks, sums / 2, 4.0) + 1
         finish = sums * (cycles["c"] + 8 * (axis == "k")) + 20 + 10 * masks
-        total = prod(counts.values()) * (steps["k"] * step + finish)
-        unroll = axis != "k" and steps["k"] * sum(loads.values()) <= MAX_UNROLLED_LOADS
-        own_lanes = lanes if target.schedule == "cpu" else 1
+        streams = 1 + 0.25 * (tile["g"] - 1) * (on_cpu and axis in "mn")  # more than the prefetcher follows
+        total = prod(counts.values()) * (steps["k"] * step + finish) * streams
+        own_lanes = lanes if on_cpu else 1
         sizes = {name: size * (own_lanes if name == axis else 1) for name, size in tile.items()}
         params = DirectParams(lanes=own_lanes, vector=axis, unroll=int(unroll), **sizes)
         yield total * (0.5 if unroll else 1), params, counts
@@ -86,23 +96,13 @@ def _splits(gemm: Gemm, wanted: int, options: Options) -> int:
     return max(count for count in range(1, max(most, 1) + 1) if whole % count == 0)
 
 
-def _spread_axis(params: DirectParams, counts: dict[str, int]) -> str:
-    return params.vector if params.vector != "k" else max(counts, key=counts.__getitem__)
-
-
 def _spread_over_cpu(
     params: DirectParams, counts: dict[str, int], gemm: Gemm, target: Target, options: Options
 ) -> DirectParams:
     """Enough groups to even out the cores, each long enough to hide its start."""
-    tiles, along = prod(counts.values()), counts[_spread_axis(params, counts)]
-    blocks = min(
-        along,
-        round_up(
-            ceil_div(8 * target.compute_units, tiles // along), target.compute_units if tiles == along else 1
-        ),
-    )
-    splits = _splits(gemm, target.compute_units, options) if tiles < 2 * target.compute_units else 1
-    return replace(params, repeat=ceil_div(along, blocks), split_k=splits)
+    tiles, units = prod(counts.values()), target.compute_units
+    splits = _splits(gemm, units, options) if tiles < 2 * units else 1
+    return replace(params, repeat=ceil_div(tiles, 8 * units), split_k=splits)
 
 
 def _spread_over_gpu(
