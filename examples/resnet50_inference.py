@@ -1,6 +1,6 @@
 """Runs the pretrained microsoft/resnet-50 on PyTorch and on miopen-ir, and compares logits and times.
 
-    pip install 'miopen-ir[torch]' transformers
+    pip install '.[examples]'
     OMP_WAIT_POLICY=PASSIVE python resnet50_inference.py --batch 8
 
 Without that variable, PyTorch's threads spin between its ops and take the cores from OpenCL's.

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from typing import TYPE_CHECKING, Any
 
 from miopen_ir.errors import ArgumentError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class DType(StrEnum):
@@ -46,6 +50,17 @@ class DType(StrEnum):
     def numpy_name(self) -> str:
         """The name that `numpy.dtype` knows, once `ml_dtypes` is imported."""
         return _NUMPY_NAMES[self]
+
+
+IN_NUMPY = (DType.F32, DType.F16, DType.I8, DType.I32)
+
+
+def numpy_type(dtype: DType) -> np.dtype[Any]:
+    import numpy as np  # the compiler's tools start without it
+
+    if dtype not in IN_NUMPY:
+        import ml_dtypes  # noqa: F401 (teaches NumPy the name, and is slow to import)
+    return np.dtype(dtype.numpy_name)
 
 
 _NUMPY_NAMES = {

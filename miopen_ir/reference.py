@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from miopen_ir.dtypes import DType
+from miopen_ir.dtypes import IN_NUMPY, DType, numpy_type
 from miopen_ir.errors import ArgumentError
 from miopen_ir.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
 
@@ -25,7 +25,6 @@ Factor = Callable[[str, Array], Array]
 
 BLOCK_ELEMENTS = 1 << 21
 SATURATING = (DType.FP8, DType.BF8)
-_IN_NUMPY = (DType.F32, DType.F16, DType.I8, DType.I32)
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -34,14 +33,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def numpy_type(dtype: DType) -> np.dtype[Any]:
-    if dtype not in _IN_NUMPY:
-        import ml_dtypes  # noqa: F401 (teaches NumPy the name, and is slow to import)
-    return np.dtype(dtype.numpy_name)
-
-
 def float_info(dtype: DType) -> Any:
-    if dtype in _IN_NUMPY:
+    if dtype in IN_NUMPY:
         return np.finfo(numpy_type(dtype))
     import ml_dtypes
 

@@ -38,8 +38,8 @@ class ResolveViews(FunctionPass):
 
     A vector whose lanes lie in a few runs becomes one masked access for each run. Casts and epilogues are
     expanded where they apply. Index arithmetic is shared and hoisted out of loops as it is built, and each
-    launch gets `index_bits`: 32 unless some index needs 64. A loop marked `by_differences` carries its
-    counter's quotients and remainders from trip to trip.
+    launch gets `index_bits`: 32 unless some index needs 64 (scalars in a one-item group are always emitted
+    with 64). A loop marked `by_differences` carries its counter's quotients and remainders from trip to trip.
     """
 
     name = "miopen-resolve-views"

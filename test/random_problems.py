@@ -165,13 +165,15 @@ def _cpu_tiles(rng, split_k):
         "k_per_block": rng.choice([7, 16, 64, 256]),
     }
     tile = {"rows": rng.randint(1, 6), "vectors": rng.randint(1, 3)}
+    staging["prefetch"] = rng.choice(CpuParams.choices["prefetch"])
     return CpuParams(lanes=lanes, vector=vector, split_k=split_k, **tile, **sizes, **staging)
 
 
 def _direct_tiles(rng, split_k):
     lanes, vector = rng.choice([1, 4, 8, 16]), rng.choice("gmnk")
     tile = {axis: rng.randint(1, 2) * (lanes if axis == vector else 1) for axis in "gmn"}
-    return DirectParams(lanes=lanes, vector=vector, repeat=rng.randint(1, 3), split_k=split_k, **tile)
+    loops = {"repeat": rng.randint(1, 3), "unroll": rng.randint(0, 1)}
+    return DirectParams(lanes=lanes, vector=vector, split_k=split_k, **loops, **tile)
 
 
 def _gpu_tiles(rng, split_k):
@@ -211,3 +213,23 @@ def random_winograd(seed):
     tiles = vars(_cpu_tiles(rng, split_k=1)) | staging | {"k_per_block": rng.choice([5, 16, 24])}
     options = Options(arch="cpu", perf_config=WinogradParams(**tiles).perf_config)
     return _decorated(rng, problem), options
+
+
+def random_depthwise(seed):
+    """Small taps over whole rows, where a tile shares its loads between outputs."""
+    rng = random.Random(f"depthwise {seed}")
+    channels, taps = rng.randint(2, 20), [rng.choice([1, 3, 3, 5]) for _ in "hw"]
+    problem = ConvProblem(
+        batch=rng.randint(1, 3),
+        in_channels=channels,
+        out_channels=channels * rng.choice([1, 1, 2]),
+        groups=channels,
+        input_size=[rng.choice([9, 12, 14, 16, 28, 37]) for _ in "hw"],
+        filter_size=taps,
+        stride=[rng.choice([1, 1, 2])] * 2,
+        dilation=[rng.choice([1, 1, 1, 2])] * 2,
+        padding=[rng.choice([(size // 2, size // 2), (0, size // 2)]) for size in taps],
+        direction=rng.choice([Direction.FORWARD, Direction.FORWARD, Direction.BACKWARD_DATA]),
+        flip=rng.random() < 0.2,
+    )
+    return _decorated(rng, problem) if seed % 2 else problem

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from miopen_ir.api.forms import Form, numpy_type, packed_form
+from numpy.typing import NDArray
+
+from miopen_ir.api.forms import Form, packed_form
 from miopen_ir.api.keywords import Keywords, make_options
-from miopen_ir.dtypes import DType
+from miopen_ir.api.results import allocator
+from miopen_ir.dtypes import DType, numpy_type
 from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import Layout, may_overlap
 from miopen_ir.loader import load_problem
@@ -56,6 +60,11 @@ class Call:
     result_name: str
     result: Form
     problem: Problem
+
+    @cached_property
+    def new_result(self) -> Callable[[], NDArray[Any]]:
+        """Gives an array on the host."""
+        return allocator(self.result)
 
 
 def plan_call(operation: Operation, forms: Mapping[str, Form], alpha: bool, beta: bool) -> Call:

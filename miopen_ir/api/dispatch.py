@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -20,6 +19,9 @@ from miopen_ir.problem import BATCH_NORM_TENSORS
 
 Prepare = Callable[[Call, Callable[[], Any]], Any]
 """Gives what a call's `prepare` launches made, and runs them through its second argument if it must."""
+
+generation = 0
+"""Counts the times that calls were forgotten, for those who keep one."""
 
 _BATCH_NORM_LABELS = tuple(f"batch_norm.{field}" for field in BatchNorm._fields[:4])
 
@@ -86,7 +88,7 @@ def array_kind(label: str, array: object) -> str:
 
 
 def _find_call(operation: Operation, forms: tuple[Any, ...], scalars: Mapping[str, float]) -> Call:
-    key = (forms, bool(scalars["alpha"] != 1), bool(scalars["beta"] != 0), os.environ.get("PYOPENCL_CTX"))
+    key = (forms, bool(scalars["alpha"] != 1), bool(scalars["beta"] != 0))
     try:
         hash(operation)
     except TypeError:
@@ -101,9 +103,11 @@ def _find_call(operation: Operation, forms: tuple[Any, ...], scalars: Mapping[st
 
 def forget_calls() -> None:
     """Each call is planned once more, and so finds the tuning records that have come since."""
+    global generation
     _planned.cache_clear()
+    generation += 1
 
 
 @lru_cache(maxsize=1024)
-def _planned(operation: Operation, forms: tuple[Any, ...], alpha: bool, beta: bool, _device: object) -> Call:
+def _planned(operation: Operation, forms: tuple[Any, ...], alpha: bool, beta: bool) -> Call:
     return plan_call(operation, {name: Form(*form) for name, *form in forms}, alpha, beta)

@@ -35,12 +35,6 @@ class Form(NamedTuple):
         return _BY_NUMPY_NAME[self.dtype.name]
 
 
-def numpy_type(dtype: DType) -> np.dtype[Any]:
-    if dtype in (DType.BF16, DType.FP8, DType.BF8):
-        import ml_dtypes  # noqa: F401 (teaches NumPy their names)
-    return np.dtype(dtype.numpy_name)
-
-
 def packed_form(shape: Sequence[int], order: Sequence[int], dtype: np.dtype[Any]) -> Form:
     """An array with no gaps, whose axes lie in memory in `order`, slowest first."""
     in_order = packed_strides([max(shape[axis], 1) for axis in order])

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, Generic, Unpack
 
 import numpy as np
 
-from miopen_ir.api import on_host
+from miopen_ir.api import dispatch, on_host
 from miopen_ir.api.call import Call, Operation
 from miopen_ir.api.conv_shapes import read_conv_shapes
-from miopen_ir.api.dispatch import check_kinds, dispatch, with_epilogue
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis, frozen, refuse_unknown
 from miopen_ir.problem import Direction
 
 KEPT_SHAPES = 16
+_ONE, _ZERO = 1.0, 0.0  # the defaults, which are quickest to know by identity
 
 
 class Conv(Generic[ArrayT]):
@@ -43,8 +44,8 @@ class Conv(Generic[ArrayT]):
         operation: Operation = Operation(
             read_conv_shapes, ("w",), settings, tuple(keywords.items()), constant_filter=True
         )
-        operation = with_epilogue(operation, constants, bias, batch_norm, activation)
-        check_kinds(operation, constants)
+        operation = dispatch.with_epilogue(operation, constants, bias, batch_norm, activation)
+        dispatch.check_kinds(operation, constants)
         self._constants: dict[str, Any] = {
             name: _snapshot(label, array, keywords.get("device"))
             for label, (name, array) in zip(operation.labels, constants.items())
@@ -52,21 +53,32 @@ class Conv(Generic[ArrayT]):
         labels: tuple[str, ...] = ("x", *operation.labels)
         self._operation: Operation = operation._replace(labels=labels)
         self._prepared: dict[Call, object] = {}
+        self._repeats: dict[Hashable, tuple[Call, Callable[[Any], Any]]] = {}
 
     def __call__(
-        self, x: ArrayT, *, out: ArrayT | None = None, alpha: float = 1.0, beta: float = 0.0
+        self, x: ArrayT, *, out: ArrayT | None = None, alpha: float = _ONE, beta: float = _ZERO
     ) -> ArrayT:
-        return dispatch(self._operation, {"input": x, **self._constants}, out, alpha, beta, self._prepare)
+        key = None
+        if out is None and alpha is _ONE and beta is _ZERO and type(x) is np.ndarray and x.flags.aligned:
+            key = x.shape, x.strides, x.dtype, dispatch.generation
+            if known := self._repeats.get(key):
+                result: ArrayT = known[1](x)
+                return result
+        operands = {"input": x, **self._constants}
+        return dispatch.dispatch(self._operation, operands, out, alpha, beta, partial(self._prepare, x, key))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_prepared": {}}
+        return self.__dict__ | {"_prepared": {}, "_repeats": {}}
 
-    def _prepare(self, call: Call, run_launches: Callable[[], object]) -> object:
+    def _prepare(self, x: Any, key: Hashable, call: Call, run_launches: Callable[[], object]) -> object:
+        # Both tables are replaced and not changed, so that threads need no lock. At worst two do this work.
         prepared = self._prepared.get(call)
         if prepared is None:
             prepared = run_launches()
-            # Replaced and not changed, so that threads need no lock. At worst two prepare the same filter.
             self._prepared = dict([*self._prepared.items(), (call, prepared)][-KEPT_SHAPES:])
+            self._repeats = {old: known for old, known in self._repeats.items() if known[0] in self._prepared}
+        if key and x.dtype.isnative and (again := on_host.repeater(call, self._constants, prepared, x)):
+            self._repeats = self._repeats | {key: (call, again)}
         return prepared
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from miopen_ir.api.call import RESULT, VECTORS, Call, Operation
 from miopen_ir.api.forms import Form, packed_form
-from miopen_ir.api.results import new_array
+from miopen_ir.api.results import allocator
 from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import may_overlap, span
 
@@ -44,7 +44,7 @@ def run(
         arrays[name] = array
         forms.append((name, array.shape, array.strides, array.dtype))
     call = find_call(operation, tuple(forms), scalars)
-    result = new_array(call.result) if out is None else arrays.pop(RESULT)
+    result = call.new_result() if out is None else arrays.pop(RESULT)
     if call.executable is not None:
         _launch(call, arrays, result, scalars, prepare)
     elif result.size:
@@ -76,6 +76,28 @@ def _launch(
     if spare_gaps:
         offset = call.problem.result.offset * result.itemsize
         result[...] = np.ndarray(result.shape, result.dtype, spans[call.result_name], offset, result.strides)
+
+
+def repeater(
+    call: Call, constants: Mapping[str, NDArray[Any]], prepared: Any, like: NDArray[Any]
+) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
+    """What runs `call` again on inputs of the form of `like`, with none of the checks that it has passed."""
+    assert call.executable is not None
+    spans = {name: _span_of(array) for name, array in constants.items()}
+    repeat = call.executable.repeat(spans, prepared, "input", call.result_name)
+    if repeat is None:
+        return None
+    launch, new_result, packed = repeat.run, call.new_result, like.flags.forc and call.new_result().flags.forc
+
+    def again(input: NDArray[Any]) -> NDArray[Any]:
+        result = new_result()
+        if packed:
+            launch(input, result)
+        else:
+            launch(_span_of(input), _span_of(result))
+        return result
+
+    return again
 
 
 def _span_of(array: NDArray[Any]) -> NDArray[Any]:
@@ -120,6 +142,6 @@ def snapshot(array: NDArray[Any]) -> NDArray[Any]:
     """An aligned, packed copy in the same order of axes."""
     order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
     form: Form = packed_form(array.shape, order, array.dtype.newbyteorder("="))
-    copy = new_array(form)
+    copy = allocator(form)()
     copy[...] = array
     return copy

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from miopen_ir.api import convolution
-from miopen_ir.api.forms import Form, axis_order, numpy_type, packed_form
-from miopen_ir.dtypes import DType
+from miopen_ir.api.forms import Form, axis_order, packed_form
+from miopen_ir.dtypes import DType, numpy_type
 from miopen_ir.errors import ArgumentError
 
 _GEOMETRY = (

@@ -17,6 +17,7 @@ from miopen_ir.plan import Buffer, Function, Launch
 from miopen_ir.runtime.build import BuiltProgram
 from miopen_ir.runtime.environment import refuse_after_fork
 from miopen_ir.runtime.opencl import cl
+from miopen_ir.runtime.repeat import READ_IN_PLACE, WRITE_IN_PLACE, Repeat
 from miopen_ir.runtime.waiting import wait_closely
 
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ Prepared = Mapping[str, cl.Buffer]
 """What the `prepare` launches left behind, by buffer name."""
 
 _NO_SCALARS: Mapping[str, float] = MappingProxyType({})
-_READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
-_WRITE_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _COPIED = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 # `cl.enqueue_copy` spends as long choosing this function as a small kernel runs.
 _read_buffer = cl._cl._enqueue_read_buffer
@@ -38,6 +37,7 @@ class Executable:
 
     def __init__(self, device: Device, program: BuiltProgram, function: Function) -> None:
         self.device = device
+        self.program = program
         self.function = function
         try:
             self._launches = [(launch, cl.Kernel(program, launch.kernel)) for launch in function.launches]
@@ -50,7 +50,7 @@ class Executable:
         self._scratch = {name: size for size, name in sorted(scratch, reverse=True)}
         self._used = {name for launch, _ in self._each_time for name in launch.args}
         prepared = {name for launch, _ in self._preparing for name in launch.args}
-        self._scratch_each_time = {n: size for n, size in self._scratch.items() if n in self._used - prepared}
+        self.scratch_each_time = {n: size for n, size in self._scratch.items() if n in self._used - prepared}
 
     def run(
         self,
@@ -77,7 +77,7 @@ class Executable:
             buffers = {buffer.name: self._wrap(arrays[buffer.name], False) for buffer in needed}
             return self.prepare_on_device(buffers)
         except cl.Error as error:
-            raise self._failure(error) from None
+            raise self.failure(error) from None
 
     def prepare_on_device(self, buffers: Mapping[str, cl.Buffer]) -> Prepared:
         written = {name for launch, _ in self._preparing for name in launch.args if name in self._scratch}
@@ -115,8 +115,17 @@ class Executable:
                 queue.finish()  # after Ctrl-C, no kernel may outlive the memory that it writes
                 raise
         except cl.Error as error:
-            raise self._failure(error) from None
+            raise self.failure(error) from None
         return events
+
+    def repeat(
+        self, constants: Mapping[str, NDArray[Any]], prepared: Prepared, operand: str, result: str
+    ) -> Repeat | None:
+        """A quicker `run_unchecked` for one operand after another, where the device allows it."""
+        if not (self.device.writes_in_place and self.device.in_order) or self.function.scalars:
+            return None
+        fixed = {name: self._wrap(array, False) for name, array in constants.items()}
+        return Repeat(self, {**fixed, **prepared}, operand, result)
 
     def enqueue(
         self,
@@ -134,14 +143,14 @@ class Executable:
             values[scalar.name] = _scalar_bytes(scalars[scalar.name], scalar.dtype)
         launches, scratch = self._launches, self._scratch
         if prepared is not None:
-            launches, scratch = self._each_time, self._scratch_each_time
+            launches, scratch = self._each_time, self.scratch_each_time
         try:
             with self.device.launch_lock:
                 if scratch:
                     values.update(zip(scratch, self.device.scratch(list(scratch.values()))))
                 return self._launch(launches, values, wait_for)
         except cl.Error as error:
-            raise self._failure(error) from None
+            raise self.failure(error) from None
 
     def _launch(
         self,
@@ -162,11 +171,11 @@ class Executable:
 
     def _wrap(self, array: NDArray[Any], written: bool) -> cl.Buffer:
         # A result is copied in too, so that its gaps, and whatever a faulty kernel skips, stay as they were.
-        in_place = _WRITE_IN_PLACE if written else _READ_IN_PLACE
+        in_place = WRITE_IN_PLACE if written else READ_IN_PLACE
         flags = in_place if self.device.shares_host_memory else _COPIED
         return cl.Buffer(self.device.context, flags, 0, array)
 
-    def _failure(self, error: Exception) -> DeviceError:
+    def failure(self, error: Exception) -> DeviceError:
         return DeviceError(f"{self.device.name} cannot run {self.function.name}: {error}")
 
 

@@ -30,7 +30,8 @@ def writes_in_place(queue: cl.CommandQueue) -> bool:
 def wait_closely(event: cl.Event) -> None:
     """Polls for a moment before it sleeps, and meanwhile leaves the core to the driver's threads."""
     end = perf_counter() + POLLING_SECONDS
-    while (status := event.get_info(_STATUS)) > _COMPLETE and _step_aside and perf_counter() < end:
+    while event.get_info(_STATUS) != _COMPLETE:
+        if _step_aside is None or perf_counter() >= end:
+            event.wait()  # which also raises for a command that failed
+            return
         _step_aside()
-    if status != _COMPLETE:
-        event.wait()  # which also raises for a command that failed

@@ -18,6 +18,7 @@ from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.function import argument_names
 from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
 from miopen_ir.dialect.views import EpilogueOp, buffer_of, chain_of
+from miopen_ir.dtypes import numpy_type
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.problem import Problem
 from miopen_ir.problem_text import problem_from_text
@@ -131,5 +132,5 @@ def _draw(value: SSAValue, use: str | None, generator: np.random.Generator) -> A
     if use == "overwritten":
         return poisoned(dtype, count)
     if dtype.is_integer:
-        return generator.integers(-128, 128, count, reference.numpy_type(dtype))
+        return generator.integers(-128, 128, count, numpy_type(dtype))
     return reference.round_to(generator.uniform(0.5 if use == "bn_variance" else -1, 1, count), dtype)

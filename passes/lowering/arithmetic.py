@@ -135,4 +135,6 @@ class Arithmetic:
         shift = last.value.constant if last.value.terms else 0
         low, high = -shift if last.may_underflow else None, last.extent - shift if last.may_overflow else None
         self.largest = max(self.largest, abs(shift) + last.extent)
-        return self._once(key, depth, lambda: InRangeOp(self.value(last.value - shift, lanes), low, high), name)
+        return self._once(
+            key, depth, lambda: InRangeOp(self.value(last.value - shift, lanes), low, high), name
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.ir import SSAValue
 
@@ -60,6 +61,16 @@ class Operand:
     view: Resolved
     walks: dict[str, Walk]  # by axis
     is_filter: bool
+
+    @property
+    def stored_bytes(self) -> int:
+        """From its lowest address to its highest."""
+        return (self.view.offset.high - self.view.offset.low + 1) * self.view.dtype.itemsize
+
+    @property
+    def spread(self) -> float:
+        """Elements in memory for each one of the view: below 1 where taps overlap, and above with gaps."""
+        return self.stored_bytes / self.view.dtype.itemsize / prod(self.view.shape)
 
     @property
     def is_plain(self) -> bool:

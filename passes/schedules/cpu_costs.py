@@ -12,6 +12,8 @@ from miopen_ir.target import Target
 LAUNCH_CYCLES = 60_000
 TILE_CYCLES = 40  # to start and end the loop of one register tile
 ELEMENT_FETCH = 0.5  # for an f32 that is not in this core's caches, when its line is waited for
+CACHED_BYTES = 2**20  # an operand that stays in a core's own caches
+STREAMED_BYTES = 4 * 2**20  # and one that comes from far enough to be worth a prefetch
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,10 @@ from miopen_ir.options import Options
 from miopen_ir.passes.lowering.traits import AXES, Gemm, Operand, Walk, ceil_div
 from miopen_ir.passes.schedules.cpu_copies import transpose_cycles
 from miopen_ir.passes.schedules.cpu_costs import (
+    CACHED_BYTES,
     ELEMENT_FETCH,
     LAUNCH_CYCLES,
+    STREAMED_BYTES,
     TILE_CYCLES,
     Staging,
     block_sizes,
@@ -23,7 +25,6 @@ from miopen_ir.target import Target
 
 MAX_BLOCK_BYTES = 640 * 1024
 MAX_SCRATCH_BYTES = 64 * 2**20
-_STREAMED_BYTES = 4 * 2**20
 _DEPTHS = (128, 256, 384, 576)
 _WIDTHS = (64, 128, 256, 512)
 _HEIGHTS = (48, 128, 256, 512, 2048)
@@ -125,10 +126,12 @@ class _Model:
 
     def _prefetched(self, tall_mode: str, c_mode: str, depth: int) -> str:
         """Only what register tiles stream in place. Fetching ahead of a pack measured no faster."""
-        large = {role: 4 * prod(o.view.shape) > _STREAMED_BYTES for role, o in self.gemm.operands.items()}
-        along_k = self.gemm.operands[self.tall].walks["k"].stride == 1 and depth == self.sizes["k"]
-        reads = tall_mode == "direct" and along_k and large[self.tall] and self.columns <= 16
-        writes = c_mode != "block" and large["c"] and depth <= 256
+        tall = self.gemm.operands[self.tall]
+        along_k = tall.walks["k"].stride == 1 and depth == self.sizes["k"]
+        large = tall.stored_bytes > STREAMED_BYTES and tall.spread >= 1  # overlapping taps are in the cache
+        reads = tall_mode == "direct" and along_k and large and self.columns <= 16
+        streamed = self.gemm.operands["c"].stored_bytes > STREAMED_BYTES * (1 if reads else 2)
+        writes = c_mode != "block" and streamed and depth <= 256
         return self.tall * reads + "c" * writes or "none"
 
     def _crowding(self, rows: int) -> float:
@@ -139,9 +142,7 @@ class _Model:
 
     def _fetch(self, operand: Operand) -> float:
         """Cycles to bring one element in. Taps that overlap share their lines."""
-        stored = operand.view.offset.high - operand.view.offset.low + 1
-        spread = min(stored / prod(operand.view.shape), 2.0)
-        return ELEMENT_FETCH * spread * operand.view.dtype.itemsize / 4
+        return ELEMENT_FETCH * min(operand.spread, 2.0) * operand.view.dtype.itemsize / 4
 
     def _pack(self, role: str) -> float:
         operand, lanes = self.gemm.operands[role], self.lanes
@@ -155,10 +156,13 @@ class _Model:
         k, free = (operand.walks[axis] for axis in AXES[role][1:])
         steady = whole_slabs and (k.is_straight or k.run % depth == 0 or (depth % k.run == 0 and k.run >= 16))
         lined_up = free.stride == 1 and free.is_straight
+        # Rows far apart do no harm while they are in the cache, and do not all fall in a few of its sets.
+        cached = operand.stored_bytes <= CACHED_BYTES and k.stride % 64 != 0
         if role == self.tall:
-            close = k.stride == 1 or (lined_up and abs(k.stride) <= 64)
+            close = 0 < k.stride <= 8 or (lined_up and (abs(k.stride) <= 64 or cached))
         else:
-            close = lined_up and free.extent % self.lanes == 0 and abs(k.stride) <= 128
+            few_passes = cached and self.sizes[self.row_axis] <= 128
+            close = lined_up and free.extent % self.lanes == 0 and (abs(k.stride) <= 128 or few_passes)
         if operand.is_plain and steady and close:
             found.append(Staging("direct", 0.6 * self._fetch(operand)))
         elements = prod(operand.view.shape)

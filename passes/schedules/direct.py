@@ -81,7 +81,7 @@ def to_blockwise(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -
     with b.loop("tile", repeat) as turn:
         position = (block * repeat + turn) * params.block_size + item
         with b.when(position, high=tiles):
-            values = b.split_index(position, **{digit.name: digit.count for digit in digits})
+            values = b.split_index(position, **{digit.name: digit.extent for digit in digits})
             index = {
                 name: Expr.sum((v, digit.weight) for v, digit in zip(values, digits) if digit.axis == name)
                 for name in "gmnk"
@@ -103,7 +103,7 @@ class _Digit(NamedTuple):
     """One step of it is `weight` tiles along `axis`."""
 
     axis: str
-    count: int
+    extent: int
     weight: int
 
     @property

@@ -13,6 +13,7 @@ from miopen_ir.passes.schedules.cpu_copies import side_cycles
 from miopen_ir.passes.schedules.cpu_costs import (
     ELEMENT_FETCH,
     LAUNCH_CYCLES,
+    STREAMED_BYTES,
     Staging,
     block_sizes,
     register_tiles,
@@ -21,6 +22,7 @@ from miopen_ir.passes.schedules.cpu_costs import (
 from miopen_ir.target import Target
 
 MAX_BLOCK_BYTES = 800 * 1024
+ROOMY_BYTES = 400 * 1024  # beyond this, a block and what streams past it crowd the second-level cache
 MAX_FILTER_SCRATCH, MAX_ACTIVATION_SCRATCH = 256 * 2**20, 16 * 2**20
 
 
@@ -41,15 +43,23 @@ def _transform_cycles(gemm: Gemm, role: str, dims: tuple[int, ...], lanes: int) 
 
 def _stagings(gemm: Gemm, role: str, is_wide: bool, target: Target, options: Options) -> list[Staging]:
     operand, planes = gemm.operands[role], gemm.sizes["g"]
-    each = _transform_cycles(gemm, role, (2,) if is_wide else (1, 2), target.lanes)
+    each = 0.85 * _transform_cycles(gemm, role, (2,) if is_wide else (1, 2), target.lanes)
     elements = gemm.sizes["k"] * gemm.sizes[AXES[role][2]]
     scratch = 4 * planes * elements
     if scratch > (MAX_FILTER_SCRATCH if operand.is_filter else MAX_ACTIVATION_SCRATCH):
         return [Staging("pack", each)]
-    traffic = planes * ELEMENT_FETCH * (0.7 if scratch < MAX_BLOCK_BYTES else 1.3)
-    once = LAUNCH_CYCLES + elements * (each + 1.5 * traffic) / target.compute_units
+    writing = planes * ELEMENT_FETCH * (2.5 if scratch < MAX_BLOCK_BYTES else 4.5)
+    once = 1.5 * LAUNCH_CYCLES + elements * (each + writing) / target.compute_units
     free = operand.is_filter and options.constant_filter
-    return [Staging("pack", each), Staging("prepack", traffic, 0 if free else once)]
+    return [Staging("pack", each), Staging("prepack", 0.5 * planes * ELEMENT_FETCH, 0 if free else once)]
+
+
+def _prefetched(gemm: Gemm, vector: str, modes: dict[str, str], lanes: int) -> str:
+    if gemm.sizes["n"] <= 2 * lanes < gemm.sizes["k"] // 4:
+        return "a"  # with few tiles the kernel waits on the filter, and has spare slots to fetch ahead in
+    patches = gemm.operands["b"]
+    short_rows = vector == "n" and modes["b"] == "pack" and patches.walks["k"].stride != 1
+    return "b" if short_rows and patches.stored_bytes > STREAMED_BYTES else "none"
 
 
 def _choices_along(
@@ -59,7 +69,7 @@ def _choices_along(
     budget = min(target.local_memory * 0.9, MAX_BLOCK_BYTES) / 4 / planes
     tall, wide = ("b", "a") if vector == "m" else ("a", "b")
     row_axis, columns = AXES[tall][2], ceil_div(sizes[vector], lanes)
-    store = _transform_cycles(gemm, "c", (AXES["c"].index(vector),), lanes)
+    store = 1.9 * _transform_cycles(gemm, "c", (AXES["c"].index(vector),), lanes)
     pairs = list(product(*(_stagings(gemm, role, role == wide, target, options) for role in (tall, wide))))
     fixed = {"tile": isqrt(gemm.operands["c"].view.shape[0]), "lanes": lanes, "vector": vector}
     depths, widths = (
@@ -74,18 +84,19 @@ def _choices_along(
             width, slabs = across * lanes, ceil_div(sizes["k"], depth)
             step, tiles = tiles_cycles(height, across, rows, vectors, lanes)
             rounds = ceil_div(ceil_div(columns, across) * ceil_div(sizes[row_axis], height), units)
-            work = planes * slabs * (depth * step + 25 * tiles + 3 * height * across) + height * width * store
+            sums = 2.5 * height * across * (slabs + 1) * (slabs > 1)
+            work = planes * (slabs * 17 * tiles + sums) + height * width * store
             for first, second in pairs:
-                if (
-                    height * width
-                    + depth * (height * (first.mode == "pack") + width * (second.mode == "pack"))
-                    > budget
-                ):
+                packed = height * (first.mode == "pack") + width * (second.mode == "pack")
+                held = height * width + depth * packed
+                if held > budget:
                     continue
+                crowding = 1 + max(0.0, 4 * planes * held - ROOMY_BYTES) / 2**20
+                products = planes * slabs * depth * step * crowding
                 staged = slabs * depth * (height * first.cycles + width * second.cycles)
                 tile = {"rows": min(rows, height), "vectors": min(vectors, across)}
                 block = {f"{row_axis}_per_block": height, f"{vector}_per_block": width, "k_per_block": depth}
-                # With few tiles the kernel waits on the filter, and has spare slots to fetch ahead in.
-                prefetch = "ab" if sizes["n"] <= 2 * lanes < sizes["k"] // 4 else "none"
-                modes = {tall: first.mode, wide: second.mode, "prefetch": prefetch}
-                yield rounds * (work + staged) + first.once + second.once, fixed | tile | block | modes
+                modes = {tall: first.mode, wide: second.mode}
+                modes["prefetch"] = _prefetched(gemm, vector, modes, lanes)
+                cycles = rounds * (products + work + staged) + first.once + second.once
+                yield cycles, fixed | tile | block | modes

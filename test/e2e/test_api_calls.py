@@ -3,6 +3,7 @@
 import copy
 import shutil
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import ml_dtypes
@@ -122,6 +123,34 @@ def test_a_layer_prepares_its_own_copy_of_the_filter_once(monkeypatch):
     assert_array_equal(copy.deepcopy(layer)(x), layer(x))
     monkeypatch.delattr("miopen_ir.runtime.executable.Executable.prepare")
     assert_allclose(layer(x), expected, atol=1e-2)
+
+
+def misaligned(x):
+    return np.frombuffer(b"_" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+
+
+def test_a_layer_gives_each_repeat_its_own_result():
+    w, bias = integers(12, 10, 2, 2), integers(12)
+    layer = miopen_ir.Conv(w, bias)
+    forms = [np.copy, misaligned, lambda x: x.astype(">f4"), channels_last, lambda x: x[..., ::-1]]
+    inputs = [form(integers(2, 10, 5, 6, seed=seed)) for seed in range(3) for form in forms]
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(layer, inputs * 8))
+    for x, y in zip(inputs * 8, results):
+        assert_array_equal(y, plain_conv(x.astype("f"), w) + bias[:, None, None])
+    assert [y.strides for y in results[:5]] == [y.strides for y in results[-5:]]
+
+
+def test_a_repeated_layer_is_planned_again_only_after_tuning(device, monkeypatch):
+    if not device.writes_in_place:
+        pytest.skip("this device takes the long way on every call")
+    x, w, planned = integers(2, 10, 5, 6), integers(12, 10, 2, 2), []
+    layer, dispatch = miopen_ir.Conv(w, integers(12)), miopen_ir.api.dispatch.dispatch
+    monkeypatch.setattr("miopen_ir.api.dispatch.dispatch", lambda *all: planned.append(1) or dispatch(*all))
+    for expected in (1, 2):
+        assert_array_equal(layer(x), layer(x))
+        assert len(planned) == expected
+        miopen_ir.api.dispatch.forget_calls()
 
 
 def test_gemm_broadcasts_as_matmul_does():

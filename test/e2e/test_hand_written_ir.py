@@ -209,3 +209,14 @@ def test_the_plan_names_the_parameters_of_every_op():
     ops = [gemm(c, "a", "a", f'{{perf_config = "{config}"}}') for c, config in zip("bc", configs)]
     (plan,) = compile_module(function(squares("a", "b", "c"), *ops), CPU).plan.functions
     assert plan.perf_config == " + ".join(configs)
+
+
+def test_private_arrays_that_would_overflow_a_stack_are_refused(device):
+    alloc = '%huge = miopen.alloc "private" : memref<1x2048x1024xf32>'
+    use = [
+        "%x = miopen.load %huge[0, 0, 0] : memref<1x2048x1024xf32>, f32",
+        f"miopen.store %x, %c[0, 0, 0] : {SQUARE}, f32",
+    ]
+    launch = 'miopen.launch "k" (%group, %item) {block_size = 1, grid_size = 1} {'
+    with pytest.raises(IRError, match="8388608 bytes of private memory"):
+        compile_module(function(squares("c"), launch, alloc, *use, "}"), Options(device=device.target))

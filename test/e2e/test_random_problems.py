@@ -8,7 +8,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from random_problems import VECTOR_WIDTHS, random_options, random_problem, random_winograd
+from random_problems import VECTOR_WIDTHS, random_depthwise, random_options, random_problem, random_winograd
 
 from miopen_ir.compiler import tuning_space
 from miopen_ir.loader import load_problem, load_program
@@ -41,6 +41,12 @@ def test_winograd(seed):
     executable = load_problem(problem, options)
     assert executable.function.perf_config.startswith("winograd")
     check(problem, executable, seed)
+
+
+@pytest.mark.parametrize("seed", FEWER_SEEDS)
+def test_depthwise(seed):
+    problem, options = random_depthwise(seed), Options(arch=VECTOR_WIDTHS[seed % len(VECTOR_WIDTHS)])
+    check(problem, load_problem(problem, options), seed)
 
 
 @pytest.mark.parametrize("seed", FEWER_SEEDS)

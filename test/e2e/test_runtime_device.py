@@ -50,6 +50,15 @@ def test_a_plan_runs_in_order_with_its_scalars(device):
     assert seconds > 0
 
 
+@pytest.mark.parametrize("way", ["polling", "sleeping", "reading back"])
+def test_a_result_is_whole_however_it_is_waited_for(device, monkeypatch, way):
+    monkeypatch.setattr("miopen_ir.runtime.waiting.POLLING_SECONDS", 60 if way == "polling" else 0)
+    monkeypatch.setattr(device, "writes_in_place", device.writes_in_place and way != "reading back")
+    given = arrays(1, 10, 2**20)
+    device.load(program(2**20)).run(given, ONE)
+    assert given["y"][-1] == 22 and (given["y"] == 22).all()
+
+
 def test_prepared_buffers_are_not_remade_and_survive_other_runs(device):
     executable = device.load(program())
     prepared = executable.prepare({"w": np.full(8, 100, np.float32)})
@@ -232,6 +241,7 @@ def test_an_interrupt_waits_for_the_kernels_that_write_the_callers_memory(device
         raise KeyboardInterrupt
 
     monkeypatch.setattr("miopen_ir.runtime.executable._read_buffer", interrupt)
+    monkeypatch.setattr("miopen_ir.runtime.executable.wait_closely", interrupt)
     given = arrays(1, 1, 2**20)
     with pytest.raises(KeyboardInterrupt):
         device.load(program(2**20)).run(given, ONE)

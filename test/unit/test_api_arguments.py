@@ -104,27 +104,31 @@ def test_a_result_follows_the_activations_order(activation, order):
     assert axis_order(Form(activation.shape, activation.strides, activation.dtype)) == order
 
 
-def bytes_form(size):
-    return packed_form((size,), (0,), np.dtype(np.uint8))
+def new_bytes(size):
+    return results.allocator(packed_form((size,), (0,), np.dtype(np.uint8)))()
 
 
 def test_a_results_memory_is_reused_only_after_its_last_view_is_gone():
-    first = results.new_array(bytes_form(777_777))
+    first = new_bytes(777_777)
     address, view = first.ctypes.data, first[5:][::2].view(np.int8)
     del first
-    second = results.new_array(bytes_form(777_777))
+    second = new_bytes(777_777)
     assert not np.shares_memory(second, view)
     del view
     decoy = np.empty(777_777 + results.ALIGNMENT, np.uint8)  # would get the block, had it gone to malloc
-    assert results.new_array(bytes_form(777_777)).ctypes.data == address
+    assert new_bytes(777_777).ctypes.data == address
     assert not decoy.ctypes.data <= address < decoy.ctypes.data + decoy.size
 
 
 def test_results_are_aligned_and_the_memory_kept_is_bounded(monkeypatch):
     monkeypatch.setattr(results, "KEPT_BYTES", 2**20)
+    monkeypatch.setattr(results, "_pool", results._Pool())
+    held = [new_bytes(64) for _ in range(200)]
+    assert len({array.ctypes.data for array in held}) == 200
+    assert results._pool.total == 64 * results.KEPT_OF_A_SIZE
     for size in (1, 100, 200_000, 400_000, 800_000, 2_000_000):
-        assert results.new_array(bytes_form(size)).ctypes.data % 64 == 0
-    assert 0 < sum(len(block) for block, _ in results._pool._blocks) <= 2**20
+        assert new_bytes(size).ctypes.data % 64 == 0
+    assert 0 < sum(len(block.memory) for block in results._pool._by_age) <= 2**20
 
 
 def test_the_public_names_are_these():

@@ -9,7 +9,7 @@ import pytest
 from random_problems import random_problem, random_scalars
 
 from miopen_ir import reference
-from miopen_ir.dtypes import DType
+from miopen_ir.dtypes import DType, numpy_type
 from miopen_ir.errors import ArgumentError
 from miopen_ir.problem import ConvProblem, Epilogue, GemmProblem
 from miopen_ir.verification import logical_view, make_arrays, verify
@@ -133,7 +133,7 @@ def test_the_message_has_the_first_wrong_index_and_both_values(monkeypatch):
 )
 def test_nan_infinity_and_overflow_must_match(dtype, a, right, wrong):
     problem = GemmProblem(m=1, n=1, k=1, dtype=dtype)
-    kind = reference.numpy_type(problem.dtype)
+    kind = numpy_type(problem.dtype)
     arrays = {name: np.array([value], kind) for name, value in {"a": a, "b": 2, "c": 0}.items()}
     assert verify(problem, arrays, np.array([right], kind)).ok
     assert not verify(problem, arrays, np.array([wrong], kind)).ok
