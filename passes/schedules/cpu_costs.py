@@ -51,6 +51,11 @@ def tiles_cycles(height: int, vectors_wide: int, rows: int, vectors: int, lanes:
     )
 
 
+def spread_cycles(groups: int, each: float, units: int) -> float:
+    """Cores start late and run unevenly, so the last one ends some part of a group after the others."""
+    return (ceil_div(groups, units) + 0.1 * (units > 1)) * each
+
+
 def block_sizes(extent: int, wanted: tuple[int, ...], unit: int, units: int) -> list[int]:
     """Sizes near the `wanted` ones that cut `extent` evenly, into a multiple of `units` blocks too."""
     counts = {ceil_div(extent, size) for size in wanted}

@@ -19,6 +19,7 @@ from miopen_ir.passes.schedules.cpu_costs import (
     Staging,
     block_sizes,
     register_tiles,
+    spread_cycles,
     tiles_cycles,
 )
 from miopen_ir.target import Target
@@ -27,7 +28,7 @@ MAX_BLOCK_BYTES = 640 * 1024
 MAX_SCRATCH_BYTES = 64 * 2**20
 _DEPTHS = (128, 256, 384, 576)
 _WIDTHS = (64, 128, 256, 512)
-_HEIGHTS = (48, 128, 256, 512, 2048)
+_HEIGHTS = (24, 48, 128, 256, 512, 2048)
 
 Choice = tuple[float, dict[str, Any]]  # cycles, and the fields of the parameters that cost them
 
@@ -83,7 +84,7 @@ class _Model:
                         step * slowed + height * tall.cycles + width * wide.cycles
                     )
                     once = tall.once + wide.once + store.once
-                    costs.append((ceil_div(groups, self.units) * each + once, tall.mode, wide.mode))
+                    costs.append((spread_cycles(groups, each, self.units) + once, tall.mode, wide.mode))
             if costs:
                 cycles, tall_mode, wide_mode = min(costs)
                 tile = {"lanes": lanes, "rows": min(rows, height), "vectors": min(vectors, across)}
@@ -179,7 +180,7 @@ class _Model:
         straight = along.vector_cycles(lanes)
         transposed = c.walks[self.row_axis].vector_cycles(lanes) + transpose_cycles(lanes) + 2
         if slabs > 1 or transposed + 3 < straight:
-            cycles = (min(straight, transposed) + 3 * slabs + 1) / lanes + ELEMENT_FETCH
+            cycles = (min(straight, transposed + 4) + 3 * slabs + 1) / lanes + ELEMENT_FETCH
             return Staging("block", cycles, reduction)
         if straight <= 1 and c.view.dtype.itemsize >= 2 and (c.view.epilogue is None or splits > 1):
             return Staging("direct", 1 / lanes + 0.6 * ELEMENT_FETCH, reduction)

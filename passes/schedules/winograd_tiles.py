@@ -55,7 +55,7 @@ def _stagings(gemm: Gemm, role: str, is_wide: bool, target: Target, options: Opt
 
 
 def _prefetched(gemm: Gemm, vector: str, modes: dict[str, str], lanes: int) -> str:
-    if gemm.sizes["n"] <= 2 * lanes < gemm.sizes["k"] // 4:
+    if gemm.sizes["n"] <= 2 * lanes < gemm.sizes["k"] // 4 and modes["a"] == "pack":
         return "a"  # with few tiles the kernel waits on the filter, and has spare slots to fetch ahead in
     patches = gemm.operands["b"]
     short_rows = vector == "n" and modes["b"] == "pack" and patches.walks["k"].stride != 1
