@@ -8,7 +8,7 @@ from math import gcd, prod
 from typing import Any
 
 from miopen_ir.options import Options
-from miopen_ir.passes.lowering.traits import AXES, Gemm, Operand, Walk, ceil_div
+from miopen_ir.passes.lowering.traits import AXES, CACHE_LINE, Gemm, Operand, Walk, ceil_div
 from miopen_ir.passes.schedules.cpu_copies import transpose_cycles
 from miopen_ir.passes.schedules.cpu_costs import (
     CACHED_BYTES,
@@ -79,7 +79,7 @@ class _Model:
                     <= self.budget
                     >= 2 * depth * width
                 ):
-                    slowed = self._crowding(rows) if tall.mode == "direct" else 1
+                    slowed = self._crowding(rows, depth) if tall.mode == "direct" else 1
                     each = fixed + slabs * depth * (
                         step * slowed + height * tall.cycles + width * wide.cycles
                     )
@@ -135,11 +135,13 @@ class _Model:
         writes = c_mode != "block" and streamed and depth <= 256
         return self.tall * reads + "c" * writes or "none"
 
-    def _crowding(self, rows: int) -> float:
-        """Rows read in place, a multiple of 4 KiB apart, compete for one set of the first-level cache."""
-        apart = 4 * abs(self.gemm.operands[self.tall].walks[self.row_axis].stride)
-        in_a_set = rows * gcd(apart, 4096) / 4096
-        return 1.5 if in_a_set > 8 else 1.15 if in_a_set > 6 else 1.0
+    def _crowding(self, rows: int, depth: int) -> float:
+        """A strip that is read in place must stay in the first-level cache, beside the panels that pass."""
+        walks = self.gemm.operands[self.tall].walks
+        long = depth * min(4 * abs(walks["k"].stride), CACHE_LINE) > 16 * 1024
+        apart = 4 * abs(walks[self.row_axis].stride)
+        in_a_set = rows * gcd(apart, 4096) / 4096  # rows a multiple of 4 KiB apart compete for one set
+        return 1.5 if in_a_set > 8 else 1.15 if in_a_set > 6 else 1.06 if long else 1.0
 
     def _fetch(self, operand: Operand) -> float:
         """Cycles to bring one element in. Taps that overlap share their lines."""
@@ -160,7 +162,7 @@ class _Model:
         # Rows far apart do no harm while they are in the cache, and do not all fall in a few of its sets.
         cached = operand.stored_bytes <= CACHED_BYTES and k.stride % 64 != 0
         if role == self.tall:
-            close = 0 < k.stride <= 8 or (lined_up and (abs(k.stride) <= 64 or cached))
+            close = 0 < k.stride <= 8 or (lined_up and abs(k.stride) <= (320 if cached else 64))
         else:
             few_passes = cached and self.sizes[self.row_axis] <= 128
             close = lined_up and free.extent % self.lanes == 0 and (abs(k.stride) <= 128 or few_passes)
