@@ -164,11 +164,16 @@ class DirectParams(_Params):
     """For GEMMs with too little reuse to repay staging: each item reads its tile's operands in place.
 
     A tile is `g` by `m` by `n`, and vectors run along the axis `vector`. An item computes `repeat` tiles.
-    With `unroll` = 1, no loop over k is left.
+    With `unroll` = 1, no loop over k is left. With `a` = `prepack`, a launch of its own first lays A out
+    along `vector`.
     """
 
     kind = "direct"
-    choices: ClassVar = _Params.choices | {"vector": ("g", "m", "n", "k"), "unroll": (0, 1)}
+    choices: ClassVar = _Params.choices | {
+        "vector": ("g", "m", "n", "k"),
+        "unroll": (0, 1),
+        "a": ("direct", "prepack"),
+    }
     lanes: int
     vector: str
     g: int = 1
@@ -178,6 +183,7 @@ class DirectParams(_Params):
     unroll: int = 0
     block_size: int = 1
     split_k: int = 1
+    a: str = "direct"
 
     def _check(self) -> None:
         in_lanes = 1 if self.vector == "k" else self.lanes

@@ -17,15 +17,14 @@ from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.views import TransformOp
 from miopen_ir.options import Options
-from miopen_ir.params import CpuParams, GpuParams, Params, WinogradParams
+from miopen_ir.params import CpuParams, DirectParams, GpuParams, Params, WinogradParams
 from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, replacing, require_static
 from miopen_ir.passes.lowering.choice import affix_to_gemm, check_algorithm, record_launch_sizes
 from miopen_ir.passes.lowering.hazards import check_hazards
 from miopen_ir.passes.lowering.resolver import Resolver
 from miopen_ir.passes.lowering.traits import AXES, round_up
-from miopen_ir.passes.schedules import schedule_for, scratch_bytes, without_scratch
+from miopen_ir.passes.schedules import direct, schedule_for, scratch_bytes, without_scratch
 from miopen_ir.passes.schedules.cpu_packing import prepack
-from miopen_ir.passes.schedules.direct import interleaves_k
 from miopen_ir.passes.schedules.gpu_sharing import contiguous_dim
 
 
@@ -107,6 +106,8 @@ def _lower(op: GemmOp, params: Params, block: Block) -> GridwiseGemmOp:
         if isinstance(params, CpuParams) and getattr(params, role) == "prepack":
             operands[role] = prepack(block, operand, role, params, op.matrices.get(role))
             attributes.pop(f"{role}_matrix", None)
+    if isinstance(params, DirectParams) and params.a == "prepack":
+        operands["a"] = direct.prepack(block, a, params)
     gemm = GridwiseGemmOp(operands["a"], operands["b"], c, attributes)
     block.add_op(gemm)
     if splits > 1:
@@ -144,7 +145,7 @@ def _pad(value: SSAValue, role: str, extra: dict[str, int], user: Operation) -> 
 
 
 def _with_split(name: str, params: Params) -> list[str]:
-    return [name, "split"] if interleaves_k(params) else ["split", name]
+    return [name, "split"] if direct.interleaves_k(params) else ["split", name]
 
 
 def _split_k(block: Block, value: SSAValue, role: str, params: Params) -> SSAValue:

@@ -14,7 +14,7 @@ from miopen_ir.options import Options
 from miopen_ir.params import CpuParams, DirectParams, GpuParams, Params, WinogradParams, winograd_tile
 from miopen_ir.passes.lowering.builder import Builder
 from miopen_ir.passes.lowering.launcher import Launcher
-from miopen_ir.passes.lowering.traits import Gemm
+from miopen_ir.passes.lowering.traits import Gemm, round_up
 from miopen_ir.passes.schedules import (
     cpu,
     cpu_packing,
@@ -123,6 +123,8 @@ def check_params(params: Params, forms: Forms, target: Target, options: Options)
 
 def scratch_bytes(params: Params, sizes: dict[str, int]) -> int:
     partial = 4 * params.split_k * sizes["g"] * sizes["m"] * sizes["n"] * (params.split_k > 1)
+    if isinstance(params, DirectParams) and params.a == "prepack":
+        return partial + 4 * sizes["g"] * sizes["m"] * round_up(sizes["k"], params.split_k)
     return partial + (cpu_packing.prepacked_bytes(params, sizes) if isinstance(params, CpuParams) else 0)
 
 
@@ -131,4 +133,6 @@ def without_scratch(params: Params) -> Params:
         params = replace(
             params, a=params.a.replace("prepack", "direct"), b=params.b.replace("prepack", "direct")
         )
+    elif isinstance(params, DirectParams):
+        params = replace(params, a="direct")
     return replace(params, split_k=1)

@@ -11,12 +11,14 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
-from miopen_ir.algebra import Expr, Var
+from miopen_ir.algebra import Expr, Var, View
 from miopen_ir.algebra.access import digit_boundaries, loop_nest
 from miopen_ir.dialect import types
-from miopen_ir.dialect.gemm import GridwiseGemmOp
+from miopen_ir.dialect.attributes import ParamsAttr
+from miopen_ir.dialect.build import add_view
+from miopen_ir.dialect.gemm import CopyOp, GridwiseGemmOp, ScratchOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.params import DirectParams, Params
@@ -59,20 +61,44 @@ def runs_along(views: Mapping[str, Resolved], axis: str, lanes: int) -> list[int
     return sorted({extent, *(run for run in runs if extent % run == 0 and 8 * run >= 3 * lanes)})
 
 
+def padded_run(run: int, tile: int, lanes: int) -> int:
+    """What a run is padded to, so that no vector straddles two, nor any tile that is shorter than one."""
+    return round_up(run, tile if tile < run else lanes)
+
+
+def prepack(block: Block, operand: SSAValue, params: DirectParams) -> SSAValue:
+    """Copies A to scratch in which `vector` is the contiguous axis, and gives the view of that."""
+    sizes = {f"gemm{axis.upper()}": size for axis, size in zip(AXES["a"], types.shape_of(operand))}
+    order = sorted(sizes, key=lambda name: name[-1] == params.vector.upper())
+    scratch = ScratchOp("packed_a", [sizes[name] for name in order], types.dtype_of(operand).accumulator)
+    block.add_op(scratch)
+    view = View.of(**{name: sizes[name] for name in order}).merge(**{name: [name] for name in sizes})
+    packed = add_view(block, scratch.result, view)
+    block.add_op(CopyOp(operand, packed, {"params": ParamsAttr(params)}))
+    return packed
+
+
 def to_blockwise(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> None:
-    axis, lanes = params.vector, params.lanes
-    views = dict(zip(AXES, op.operands))
-    run = runs_along({role: launcher.resolver.resolve(view) for role, view in views.items()}, axis, lanes)[0]
-    sizes = op.sizes | {axis: op.sizes[axis] // run * round_up(run, lanes)}
+    axis, lanes, views = params.vector, params.lanes, dict(zip(AXES, op.operands))
+    resolved = {role: launcher.resolver.resolve(view) for role, view in views.items()}
+    sizes, paddings = op.sizes, {}
     tile = {"g": params.g, "m": params.m, "n": params.n, "k": sizes["k"]}
+    for name in "gmnk" if params.block_size == 1 else axis:
+        in_lanes = lanes if name == axis else 1
+        run = runs_along(resolved, name, in_lanes)[0]
+        padded = padded_run(run, tile[name], in_lanes)
+        if run < min(padded, sizes[name]):
+            paddings[name] = run, padded
+        sizes = sizes | {name: sizes[name] // run * padded}
+    tile["k"] = sizes["k"]
     count = {name: ceil_div(sizes[name], tile[name]) for name in "gmn"}
     tiles = prod(count.values())
     repeat = min(params.repeat, ceil_div(tiles, params.block_size))
     b, (block,), item = launcher.launch(params.block_size, block=ceil_div(tiles, repeat * params.block_size))
 
     for role, axes in AXES.items():
-        if axis in axes and run % lanes and run < op.sizes[axis]:
-            views[role] = _with_whole_vectors_in_each_run(b, views[role], axes.index(axis), run, lanes)
+        for name in (name for name in axes if name in paddings):
+            views[role] = _with_padded_runs(b, views[role], axes.index(name), *paddings[name])
     if params.block_size == 1:
         digits = _in_memory_order({role: b.resolver.resolve(v) for role, v in views.items()}, tile, count)
     else:  # neighbouring items take the place of lanes
@@ -132,9 +158,8 @@ def _in_memory_order(
     return sorted(distances, key=lambda digit: -distances[digit])
 
 
-def _with_whole_vectors_in_each_run(b: Builder, view: SSAValue, dim: int, run: int, lanes: int) -> SSAValue:
-    """Pads each run, such as a row of pixels, so that no vector straddles two."""
-    shape, padded = list(types.shape_of(view)), round_up(run, lanes)
+def _with_padded_runs(b: Builder, view: SSAValue, dim: int, run: int, padded: int) -> SSAValue:
+    shape = list(types.shape_of(view))
     runs = shape[dim] // run
     by_run = b.window(
         view,

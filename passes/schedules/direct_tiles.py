@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 
 from miopen_ir.options import Options
 from miopen_ir.params import DirectParams
 from miopen_ir.passes.lowering.traits import AXES, Gemm, ceil_div
+from miopen_ir.passes.schedules.cpu_costs import LAUNCH_CYCLES
 from miopen_ir.passes.schedules.direct import MAX_UNROLLED_K, runs_along
 from miopen_ir.target import Target
 
 MAX_NARROW_SIDE = 8  # with more rows and columns than this, staging pays
-MAX_UNROLLED_LOADS = {"cpu": 256, "gpu": 150}
+MAX_UNROLLED_LOADS = 150
+MAX_UNROLLED = 400  # products, in a tile that shares its loads where taps overlap
+GATHER = 8  # cycles, above which a vector is put together lane by lane
 MAX_VECTORS = 16  # in an unrolled tile, which finishes its sums one by one
 
 
@@ -30,7 +33,7 @@ def candidates(gemm: Gemm, target: Target, options: Options) -> list[DirectParam
         choice
         for axis in "nmgk"
         for lanes in (widths if on_cpu else [16])
-        for choice in _tiles(gemm, target, axis, lanes)
+        for choice in _tiles(gemm, target, options, axis, lanes)
     ]
     choices.sort(key=lambda choice: choice[0])
     spread = _spread_over_cpu if on_cpu else _spread_over_gpu
@@ -38,17 +41,41 @@ def candidates(gemm: Gemm, target: Target, options: Options) -> list[DirectParam
     return list(dict.fromkeys(found))
 
 
+@dataclass(frozen=True)
+class _Cut:
+    """One way to cut an axis into `count` tiles of `size` vectors or elements."""
+
+    size: int
+    count: int
+    has_tail: bool
+    whole_runs: bool = False  # so its masks are known at compile time
+    straddles: bool = False  # it may cross the end of a run anywhere, so it shares no address and no load
+
+
+def _cuts(gemm: Gemm, axis: str, lanes: int, on_cpu: bool) -> list[_Cut]:
+    run, *longer = runs_along({role: operand.view for role, operand in gemm.operands.items()}, axis, lanes)
+    runs, in_a_run = gemm.sizes[axis] // run, ceil_div(run, lanes)
+    steps, cuts = runs * in_a_run, {}
+    for size in {ceil_div(steps, ceil_div(steps, wanted)) for wanted in (1, 2, 4, 8, 12)}:
+        if size >= in_a_run or not on_cpu:
+            cuts[size] = _Cut(size, ceil_div(steps, size), steps % size > 0, straddles=on_cpu and runs > 1)
+    if on_cpu:
+        for size in {ceil_div(in_a_run, ceil_div(in_a_run, wanted)) for wanted in (1, 2, 4, 8, 14)}:
+            cuts[size] = _Cut(size, runs * ceil_div(in_a_run, size), in_a_run % size > 0)
+        for rows in range(1, MAX_VECTORS // in_a_run + 1):
+            if (longer or [run])[0] // run % rows == 0:
+                cuts[in_a_run * rows] = _Cut(in_a_run * rows, runs // rows, False, whole_runs=True)
+    return [cuts[size] for size in sorted(cuts)]
+
+
 def _tiles(
-    gemm: Gemm, target: Target, axis: str, lanes: int
+    gemm: Gemm, target: Target, options: Options, axis: str, lanes: int
 ) -> Iterator[tuple[float, DirectParams, dict[str, int]]]:
     """Register tiles with their cycles and their counts. On a GPU, neighbouring items stand in for lanes."""
-    walks = {role: operand.walks[axis] for role, operand in gemm.operands.items() if axis in AXES[role]}
     on_cpu = target.schedule == "cpu"
-    run, *longer = runs_along({role: operand.view for role, operand in gemm.operands.items()}, axis, lanes)
-    in_a_run, rows = ceil_div(run, lanes), longer[0] // run if longer else 1
-    steps = gemm.sizes | {axis: gemm.sizes[axis] // run * in_a_run}
-    # A tile of whole runs knows its masks at compile time, and shares loads where taps overlap.
-    whole = {in_a_run * n for n in range(1, MAX_VECTORS // in_a_run + 1) if rows % n == 0 and on_cpu}
+    walks = {role: operand.walks[axis] for role, operand in gemm.operands.items() if axis in AXES[role]}
+    run = runs_along({role: operand.view for role, operand in gemm.operands.items()}, axis, lanes)[0]
+    depth = gemm.sizes["k"] // run * ceil_div(run, lanes) if axis == "k" else gemm.sizes["k"]
     cycles = {}
     for role, operand in gemm.operands.items():
         if role not in walks:
@@ -56,34 +83,44 @@ def _tiles(
         else:
             walk = walks[role] if run == gemm.sizes[axis] else replace(walks[role], run=walks[role].extent)
             cycles[role] = walk.vector_cycles(lanes)
+    prepack = (
+        on_cpu and "a" in walks and cycles["a"] > GATHER >= cycles["b"] and _repays_packing(gemm, options)
+    )
+    cycles["a"] = 1.0 if prepack else cycles["a"]
     registers = target.vector_registers * 3 // 4 if on_cpu else 9
+    cuts = {name: _cuts(gemm, name, lanes if name == axis else 1, on_cpu) for name in "gmn"}
+    if not on_cpu:
+        del cuts[axis.replace("k", "g")][1:]
 
-    def extents(name: str) -> set[int]:
-        even = {ceil_div(steps[name], ceil_div(steps[name], size)) for size in (1, 2, 4, 8, 12)}
-        if name != axis.replace("k", "g"):
-            return even
-        return (even | whole if name == axis else even) if on_cpu else {1}
-
-    for tile in (dict(zip("gmn", sizes)) for sizes in product(*map(sorted, map(extents, "gmn")))):
-        sums = prod(tile.values())
-        loads = {role: tile["g"] * tile[AXES[role][2]] for role in "ab"}
-        few = steps["k"] * sum(loads.values()) <= MAX_UNROLLED_LOADS[target.schedule]
-        unroll = axis != "k" and few and steps["k"] <= MAX_UNROLLED_K
+    for chosen in (dict(zip(cuts, found)) for found in product(*cuts.values())):
+        tile = {name: cut.size for name, cut in chosen.items()}
+        sums, loads = prod(tile.values()), {role: tile["g"] * tile[AXES[role][2]] for role in "ab"}
+        straddles = any(cut.straddles for cut in chosen.values())
+        shares = on_cpu and gemm.operands["b"].spread < 1 and not straddles and cycles["b"] <= GATHER
+        few = depth * sum(loads.values()) <= MAX_UNROLLED_LOADS or (shares and depth * sums <= MAX_UNROLLED)
+        unroll = axis != "k" and few and depth <= MAX_UNROLLED_K
         if sums > registers and not (unroll and sums == tile[axis]):
             continue
-        counts = {name: ceil_div(steps[name], size) for name, size in tile.items()}
-        tails = sum(steps[name] % size > 0 for name, size in tile.items())
-        varying = any(walk.checked for walk in walks.values()) and not (unroll and tile[axis] in whole)
+        tails = sum(cut.has_tail for cut in chosen.values())
+        varying = any(walk.checked for walk in walks.values()) and not (unroll and chosen[axis].whole_runs)
         masks = 3.0 * tile.get(axis, 1) * varying
-        reading = sum(loads[role] * (cycles[role] + 0.5 * tails) for role in "ab")
+        reading = sum(loads[role] * (cycles[role] + 0.5 * tails + straddles) for role in "ab")
         step = max(reading + masks, sums / 2, 4.0) + 1
         finish = sums * (cycles["c"] + 8 * (axis == "k")) + 20 + 10 * masks
         streams = 1 + 0.25 * (tile["g"] - 1) * (on_cpu and axis in "mn")  # more than the prefetcher follows
-        total = prod(counts.values()) * (steps["k"] * step + finish) * streams
+        counts = {name: cut.count for name, cut in chosen.items()}
+        total = prod(counts.values()) * (depth * step + finish) * streams
         own_lanes = lanes if on_cpu else 1
         sizes = {name: size * (own_lanes if name == axis else 1) for name, size in tile.items()}
-        params = DirectParams(lanes=own_lanes, vector=axis, unroll=int(unroll), **sizes)
+        mode = "prepack" if prepack else "direct"
+        params = DirectParams(lanes=own_lanes, vector=axis, unroll=int(unroll), a=mode, **sizes)
         yield total * (0.5 if unroll else 1), params, counts
+
+
+def _repays_packing(gemm: Gemm, options: Options) -> bool:
+    """Whether A is a filter that is worth a launch, in a problem that may have scratch."""
+    repaid = options.constant_filter or gemm.multiplications > 20 * LAUNCH_CYCLES
+    return gemm.operands["a"].is_filter and repaid and options.workspace_limit is None
 
 
 def _splits(gemm: Gemm, wanted: int, options: Options) -> int:
