@@ -7,30 +7,51 @@ from __future__ import annotations
 
 import sys
 import tempfile
+import time
+import timeit
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from timing import race
+from statistics import geometric_mean, median
 
 from miopen_ir.errors import Error
 from miopen_ir.loader import load_problem
 from miopen_ir.tools.cli import FAILURE, ArgumentParser, run_tool, seconds_argument
 from miopen_ir.tools.tune_output import Progress
 from miopen_ir.tools.workload_arguments import add_workload_arguments, select_workload
+from miopen_ir.tuning.bench import alternate
+from miopen_ir.tuning.records import TuningResult
 from miopen_ir.tuning.search import DEFAULT_BUDGET, Job, Settings
-from miopen_ir.tuning.session import tune_jobs
+from miopen_ir.tuning.session import Event, tune_jobs
 from miopen_ir.verification import make_arrays
 from miopen_ir.verification.running import TEST_SCALARS
 
+STARTED = time.monotonic()
+ROUNDS = (20, 200, 3.0)  # fewest, most, and the seconds to aim for
 
-def race_again(job: Job, configs: set[str]) -> dict[str, float]:
-    arrays, calls = make_arrays(job.problem), {}
-    for config in configs:
+
+class Stopwatch(Progress):
+    """Also keeps the longest time that a problem took."""
+
+    longest, since = 0.0, None
+
+    def hear(self, job: int, event: Event) -> None:
+        super().hear(job, event)
+        if isinstance(event, TuningResult | Error):
+            now = time.monotonic()
+            self.longest, self.since = max(self.longest, now - (self.since or STARTED)), now
+
+
+def race_again(job: Job, result: TuningResult) -> tuple[float, float]:
+    """The default's median seconds, and the winner's median speedup over rounds that run back to back."""
+    arrays, timers = make_arrays(job.problem), []
+    for config in dict.fromkeys([result.default_config, result.perf_config]):
         executable = load_problem(job.problem, replace(job.options, perf_config=config))
         prepared = executable.prepare(arrays) if job.options.constant_filter else None
-        calls[config] = partial(executable.run, arrays, TEST_SCALARS, prepared)
-    return race(calls)
+        run = partial(executable.run, arrays, TEST_SCALARS, prepared)
+        timers.append(lambda run=run: timeit.repeat(run, number=1, repeat=2)[1])
+    times = alternate(timers, *ROUNDS)
+    return median(times[0]), median(default / tuned for default, tuned in zip(times[0], times[-1]))
 
 
 def numbers(text: str) -> list[int]:
@@ -54,27 +75,28 @@ def main() -> int:
     ]
     with tempfile.TemporaryDirectory() as folder:
         database = arguments.tuning_db or Path(folder, "tuning.db")
-        progress = Progress(entries, arguments.budget)
+        progress = Stopwatch(entries, arguments.budget)
         ends = tune_jobs(jobs, Settings(budget=arguments.budget), database, listener=progress)
     print("default ms   tuned ms speedup   tried  problem")
-    totals = [0.0, 0.0]
+    speedups = []
     for entry, job, end in zip(entries, jobs, ends):
         if isinstance(end, Error):
             print(f"FAILED {entry.text}: {end}")
             continue
-        times = race_again(job, {end.default_config, end.perf_config})
-        default, tuned = times[end.default_config] * 1e3, times[end.perf_config] * 1e3
-        totals = [totals[0] + entry.count * default, totals[1] + entry.count * tuned]
+        seconds, speedup = race_again(job, end)
+        speedups.append(speedup)
         print(
-            f"{default:10.3f} {tuned:10.3f} {default / tuned:6.2f}x "
-            f"{end.tried:3}/{end.candidates:<3}  {entry.text}"
+            f"{seconds * 1e3:10.3f} {seconds / speedup * 1e3:10.3f} {speedup:6.2f}x "
+            f"{end.tried:3}/{end.candidates:<3}  {entry.text}\n    default {end.default_config}"
+            + f"\n    winner  {end.perf_config}"
+            * end.tuned,
+            flush=True,
         )
+    if speedups:
         print(
-            f"    default {end.default_config}" + f"\n    winner  {end.perf_config}" * end.tuned, flush=True
-        )
-    if totals[1]:
-        print(
-            f"{totals[0]:10.3f} {totals[1]:10.3f} {totals[0] / totals[1]:6.2f}x  in all, with repeats counted"
+            f"Tuned against default: {geometric_mean(speedups):.3f}x, from {min(speedups):.3f}x to "
+            f"{max(speedups):.3f}x; {sum(speedup > 1.1 for speedup in speedups)} of {len(speedups)} gain "
+            f"over 10%. The longest search took {progress.longest:.1f} s."
         )
     return FAILURE if any(isinstance(end, Error) for end in ends) else 0
 
