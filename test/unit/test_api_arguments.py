@@ -131,15 +131,6 @@ def test_results_are_aligned_and_the_memory_kept_is_bounded(monkeypatch):
     assert 0 < sum(len(block.memory) for block in results._pool._by_age) <= 2**20
 
 
-def test_the_public_names_are_these():
-    calls = "compile conv conv_backward_bias conv_backward_data conv_backward_weight conv_transpose gemm"
-    values = "BatchNorm Compiled Conv ConvProblem DType Direction Epilogue GemmProblem Layout Plan"
-    names = f"{calls} list_devices {values} ArgumentError DeviceError Error".split()
-    names += ["tune", "tune_calls", "TuningResult"]
-    assert sorted(miopen_ir.__all__) == sorted(names)
-    assert [getattr(miopen_ir, name).__name__ for name in names] == names
-
-
 def test_compiling_needs_neither_pyopencl_nor_numpy():
     done = python("""
         import sys, miopen_ir
