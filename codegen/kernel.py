@@ -279,6 +279,24 @@ def _flatten(w: KernelWriter, op: flat.FlattenOp) -> None:
     w.texts[op.result], w.spaces[op.result] = w.texts[op.source], w.spaces[op.source]
 
 
+def _element(w: KernelWriter, op: flat.BufferLoadOp) -> str:
+    """On a CPU, a row that a loop walks along gets a pointer of its own.
+
+    Given four offsets `row + k` into one buffer, LLVM adds them as a vector, and spills sums to make room.
+    """
+    add = op.offset.owner
+    plain = not (w.many_items or op.clauses) and w.spaces[op.buffer] == "global"
+    if plain and isinstance(add, arith.AddiOp) and _is_counted(add.rhs, op.parent):
+        return f"({w.use(op.buffer)} + {w.use(add.lhs, _PRODUCT)})[{w.use(add.rhs)}]"
+    return f"{w.use(op.buffer)}[{w.use(op.offset)}]"
+
+
+def _is_counted(value: SSAValue, block: Block | None) -> bool:
+    """Whether `value` is the counter of the loop whose body is `block`, or a multiple of it."""
+    counter = value.owner.lhs if isinstance(value.owner, arith.MuliOp) else value
+    return isinstance(counter, BlockArgument) and counter.block is block and counter.index == 0
+
+
 def _load(w: KernelWriter, op: flat.BufferLoadOp) -> None:
     access, buffer, clauses = w.access(op, op.result), w.use(op.buffer), op.clauses
     other = w.use(clauses["else"]) if "else" in clauses else f"({w.type(op.result)})(0)"
@@ -287,7 +305,7 @@ def _load(w: KernelWriter, op: flat.BufferLoadOp) -> None:
     ]
     mask = w.use(clauses["mask"]) if "mask" in clauses else None
     if access.lanes == 1:
-        code = f"{buffer}[{w.use(op.offset)}]"
+        code = _element(w, op)
     elif lanes_of(op.offset) > 1:
         code = access.gather(buffer, w.use(op.offset), mask, other)
     elif mask:
