@@ -285,7 +285,7 @@ def _element(w: KernelWriter, op: flat.BufferLoadOp) -> str:
     Given four offsets `row + k` into one buffer, LLVM adds them as a vector, and spills sums to make room.
     """
     add = op.offset.owner
-    plain = not (w.many_items or op.clauses) and w.spaces[op.buffer] == "global"
+    plain = not (w.many_items or op.clauses) and w.spaces[op.buffer] == "global" and op.offset.has_one_use()
     if plain and isinstance(add, arith.AddiOp) and _is_counted(add.rhs, op.parent):
         return f"({w.use(op.buffer)} + {w.use(add.lhs, _PRODUCT)})[{w.use(add.rhs)}]"
     return f"{w.use(op.buffer)}[{w.use(op.offset)}]"

@@ -270,8 +270,8 @@ class ThreadwiseCopyOp(TransferOp):
 class ThreadwiseGemmOp(KernelProductOp):
     """One item multiplies with all of C in registers: vectors of `lanes` along the axis `vector`.
 
-    With `accumulate`, it adds to C. With `unroll`, no loop over k is left. Each element of the views
-    `ahead` is prefetched in the course of that loop.
+    With `accumulate`, it adds to C. With `unroll`, no loop over k is left; `steps` asks for that many in
+    each of its trips. Each element of the views `ahead` is prefetched in the course of that loop.
     """
 
     name = "miopen.threadwise_gemm"
@@ -285,5 +285,7 @@ class ThreadwiseGemmOp(KernelProductOp):
             raise VerifyException(f"'vector' must be g, m, n or k, but is {axis}")
         _verify_lanes(self, self.sizes[axis])
         types.has_flag(self, "accumulate")
+        if (steps := get_int(self, "steps")) is not None and not 1 <= steps <= 64:
+            raise VerifyException(f"'steps' must be from 1 to 64, but is {steps}")
         unrolled = "gmnk" if types.has_flag(self, "unroll") else "gmn"
         _verify_unrolled(prod(self.sizes[axis] for axis in unrolled), get_int(self, "lanes"))

@@ -203,8 +203,10 @@ class Builder:
         accumulate: bool,
         unroll: bool = False,
         ahead: Sequence[SSAValue] = (),
+        steps: int = 1,
     ) -> ThreadwiseGemmOp:
         attributes = {"lanes": types.i32(lanes), "vector": StringAttr(axis)}
+        attributes |= {"steps": types.i32(steps)} if steps > 1 else {}
         return self.add(
             ThreadwiseGemmOp(
                 a, b, c, {**attributes, "accumulate": flag(accumulate), "unroll": flag(unroll)}, ahead

@@ -60,8 +60,10 @@ def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
             return multiply(k, sums)
         if len(counts) == 1 and op.ahead:
             _prefetch(b, op.ahead, k // counts[0], count["k"] // counts[0])
-        below = prod(counts[1:])
-        return b.fold("k", counts[0], sums, lambda at, inner: nest(counts[1:], k + at * below, inner))
+        below, each = prod(counts[1:]), 1 if counts[1:] else types.get_int(op, "steps") or 1
+        return b.fold(
+            "k", counts[0], sums, lambda at, inner: nest(counts[1:], k + at * below, inner), unroll=each
+        )
 
     sums: Sequence[SSAValue] = [b.number(0, types.dtype_of(op.c).accumulator, lanes)] * len(cells)
     if accumulate and axis != "k":

@@ -146,6 +146,11 @@ def _pieces(b: Builder, name: str, extent: int, size: int) -> Iterator[tuple[Exp
         yield Expr.of(extent // size * size), extent % size
 
 
+def _steps_in_a_trip(params: CpuParams) -> int:
+    """Counting a loop's trips shows beside a dozen products, which is all that 16 registers allow."""
+    return 4 if params.rows * params.vectors <= 12 else 1
+
+
 def gemm_to_threadwise(op: BlockwiseGemmOp, params: CpuParams, b: Builder, item: Expr) -> None:
     sizes, lanes, accumulate = op.sizes, params.lanes, "accumulate" in op.attributes
     in_memory = not isinstance(buffer_of(op.c).owner, AllocOp)
@@ -169,7 +174,8 @@ def gemm_to_threadwise(op: BlockwiseGemmOp, params: CpuParams, b: Builder, item:
                     ahead += share_of_lines(b, tile, Expr(), 1)
                 if in_memory and params.c == "tile" and not accumulate:
                     sums = b.alloc("sums", "private", (1, rows, columns), types.dtype_of(op.c).accumulator)
-                b.threadwise_gemm(strip, panel, sums, lanes, "n", accumulate, ahead=ahead)
+                steps = _steps_in_a_trip(params) if rows == params.rows else 1
+                b.threadwise_gemm(strip, panel, sums, lanes, "n", accumulate, ahead=ahead, steps=steps)
                 if sums is not tile:
                     b.threadwise_copy(sums, tile, lanes, 2, 2)
 
