@@ -17,7 +17,13 @@ from miopen_ir.options import Options
 from miopen_ir.passes.conv_to_gemm import lower_convolution, record_problem
 from miopen_ir.passes.lowering import winograd
 from miopen_ir.passes.lowering.base import FunctionPass, blaming, ops_of, require_static
-from miopen_ir.passes.lowering.choice import affix, affix_to_gemm, record_launch_sizes, target_of
+from miopen_ir.passes.lowering.choice import (
+    affix,
+    affix_to_gemm,
+    record_launch_sizes,
+    target_of,
+    warn_if_too_late,
+)
 from miopen_ir.passes.lowering.traits import Gemm
 from miopen_ir.passes.schedules import Forms
 
@@ -42,6 +48,7 @@ class AffixParams(FunctionPass):
     def run(self, function: FuncOp) -> None:
         given = {name: getattr(self, name) for name in ("arch", "num_cu", "perf_config")}
         options = replace(self.options, **{name: value for name, value in given.items() if value is not None})
+        warn_if_too_late(function, options)
         record_problem(function)
         for op in ops_of(function, ConvOp):
             with blaming(op):

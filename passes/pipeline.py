@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from miopen_ir.dialect.function import functions_of
 from miopen_ir.dialect.levels import Level, level_within
 from miopen_ir.options import Options
 from miopen_ir.passes.affine_transform import AffineTransform
@@ -14,6 +15,7 @@ from miopen_ir.passes.blockwise_gemm_to_threadwise import BlockwiseGemmToThreadw
 from miopen_ir.passes.conv_to_gemm import ConvToGemm
 from miopen_ir.passes.gemm_to_gridwise import GemmToGridwise
 from miopen_ir.passes.gridwise_gemm_to_blockwise import GridwiseGemmToBlockwise
+from miopen_ir.passes.lowering.choice import warn_if_too_late
 from miopen_ir.passes.lowering.limits import check_launches
 from miopen_ir.passes.resolve_views import ResolveViews
 from miopen_ir.passes.threadwise_gemm_lowering import ThreadwiseGemmLowering
@@ -41,6 +43,9 @@ PIPELINE = tuple(_STEPS)
 def remaining_passes(module: ModuleOp, options: Options = Options()) -> list[ModulePass]:
     """The passes that take `module` from its level to the flat one."""
     level = level_within(module)
+    if level > _STEPS[AffixParams]:
+        for function in functions_of(module):
+            warn_if_too_late(function, options)
     choosing = (AffixParams, GemmToGridwise, GridwiseGemmToBlockwise)
     wanted = [step for step, last in _STEPS.items() if level <= last]
     return [step(options=options) if issubclass(step, choosing) else step() for step in wanted]

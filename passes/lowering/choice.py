@@ -14,6 +14,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import ParamsAttr, get_params
 from miopen_ir.dialect.function import enclosing_function, filter_argument
 from miopen_ir.dialect.gemm import GridwiseGemmOp, ProductOp
+from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.options import Options
 from miopen_ir.params import DirectParams, Params, WinogradParams, parse_perf_config, winograd_tile
@@ -90,6 +91,24 @@ def _tuning_record(function: FuncOp, forms: Forms, target: Target, options: Opti
         warnings.warn(f"passing over the tuning record of '{problem}': {error}", stacklevel=1)
         return None
     return params
+
+
+def warn_if_too_late(function: FuncOp, options: Options) -> None:
+    """Launches are past choosing, so options that ask for something else must not pass unnoticed."""
+    chosen = types.get_string(function, "perf_config")
+    launches = ops_of(function, LaunchOp) if options.arch or options.perf_config else []
+    if not launches:
+        return
+    if options.perf_config:
+        option = "perf_config"
+        agrees = parse_perf_config(options.perf_config).perf_config in (chosen or "").split(" + ")
+    else:
+        option, for_cpu = "arch", all(launch.extents[1] == 1 for launch in launches)
+        agrees = for_cpu == (target_of(function, options).schedule == "cpu")
+    if not agrees:
+        tiles = f" with '{chosen}'" if chosen else ""
+        name = function.sym_name.data
+        warnings.warn(f"{option} has no effect on @{name}, which is already lowered{tiles}", stacklevel=1)
 
 
 def record_launch_sizes(function: FuncOp) -> None:
