@@ -80,6 +80,17 @@ func.func @f(%x: memref<1x4x4xf32>) {
 
 // -----
 
+func.func @f(%x: memref<1x4x4xf32>) {
+  miopen.launch "k" (%group, %item) {block_size = 1, grid_size = 1} {
+    // expected-error @+1 {{'steps' must be from 1 to 64, but is 0}}
+    miopen.threadwise_gemm %x = %x * %x {lanes = 1, vector = "n", steps = 0}
+      : memref<1x4x4xf32> = memref<1x4x4xf32> * memref<1x4x4xf32>
+  }
+  return
+}
+
+// -----
+
 func.func @f(%x: memref<1x999x999xf32>) {
   miopen.launch "k" (%group, %item) {block_size = 1, grid_size = 1} {
     // expected-error @+1 {{it unrolls into 998001 steps, past the limit of 32768}}
