@@ -5,7 +5,7 @@ Each is guarded, with the portable form beside it. Building with `-D MIOPEN_IR_P
 
 from __future__ import annotations
 
-from miopen_ir.codegen.c_types import swizzle
+from miopen_ir.codegen.c_types import plus, swizzle
 
 Special = tuple[str, list[str]] | None  # the macro of an instruction set, and statements that need it
 _BITS = "__builtin_ia32_cvtd2mask512"
@@ -68,21 +68,30 @@ def masked_store(vector: str, lanes: int, stride: int) -> Special:
         return "__AVX512BW__", [f"__builtin_ia32_storedquhi256_mask({arguments});"]
     if vector not in _FLOAT_SETS or stride not in (1, 2):
         return None
+    return _FLOAT_SETS[vector], _store_16(stride) if lanes == 16 else _store_8(stride)
 
+
+def _store_16(stride: int) -> list[str]:
     def store(at: str, mask: str, value: str) -> str:
-        if lanes == 16:
-            return f"__builtin_ia32_storeups512_mask({_raw(at)}, {value}, {_BITS}({mask}));"
-        return f"__builtin_ia32_maskstoreps256({_raw(at)}, {mask}, {value});"
+        return f"__builtin_ia32_storeups512_mask({_raw(at)}, {value}, {_BITS}({mask}));"
 
-    lines = [store("p + at", "mask", "value")]
-    if stride == 2:
-        places = {"low": "p + at", "high": f"p + at + {lanes}"}
-        lines = _spread_masks(lanes)
-        lines += [store(at, half, "value" + _doubled(lanes, half)) for half, at in places.items()]
-    elif lanes == 8:  # some AVX2 cores are slow at a masked store, so only partial vectors take one
-        whole = f"__builtin_memcpy({_raw('p + at')}, {_raw('&value')}, 32);"
-        lines = [f"if (__builtin_ia32_movmskps256(as_float8(mask)) == 255) {whole}", "else " + lines[0]]
-    return _FLOAT_SETS[vector], lines
+    if stride == 1:
+        return [store("p + at", "mask", "value")]
+    places = {"low": "p + at", "high": "p + at + 16"}
+    return _spread_masks(16) + [store(at, half, "value" + _doubled(16, half)) for half, at in places.items()]
+
+
+def _store_8(stride: int) -> list[str]:
+    """On AMD's AVX2 cores, a masked store takes longer than eight plain ones."""
+    places = [f"p[{plus('at', lane * stride)}] = value.s{lane};" for lane in range(8)]
+    whole = [f"__builtin_memcpy({_raw('p + at')}, {_raw('&value')}, 32);"] if stride == 1 else places
+    return [
+        "const int kept = __builtin_ia32_movmskps256(as_float8(mask));",
+        "if (kept == 255) {",
+        *(f"  {line}" for line in [*whole, "return;"]),
+        "}",
+        *(f"if (kept & {1 << lane}) {place}" for lane, place in enumerate(places)),
+    ]
 
 
 def widen_halves(lanes: int) -> Special:

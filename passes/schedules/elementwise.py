@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 
 from xdsl.ir import Operation, SSAValue
@@ -15,6 +16,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.layout import packed_strides
 from miopen_ir.params import CpuParams, Params
 from miopen_ir.passes.lowering.launcher import Launcher
+from miopen_ir.passes.lowering.resolver import Resolved
 from miopen_ir.passes.lowering.traits import Walk, ceil_div, round_up
 
 CPU_VECTORS_IN_A_GROUP = 512
@@ -34,9 +36,11 @@ def to_blockwise(op: Operation, params: Params, launcher: Launcher) -> None:
     stride = dict(zip(order, packed_strides([shape[dim] for dim in order])))
     items, size = params.block_size, prod(shape)
     lanes = getattr(params, "lanes", 1) if items == 1 else 1
-    vectors = ceil_div(size, lanes)
-    repeat = ceil_div(vectors, round_up(ceil_div(vectors, CPU_VECTORS_IN_A_GROUP), 2)) if items == 1 else 1
-    b, (block,), item = launcher.launch(items, block=ceil_div(vectors, repeat * items))
+    row = _short_row(target, order, lanes) if isinstance(op, FillOp) else lanes
+    rows, width = ceil_div(size, row), round_up(row, lanes)
+    groups = round_up(ceil_div(rows * width // lanes, CPU_VECTORS_IN_A_GROUP), 2)
+    repeat = ceil_div(rows, groups) if items == 1 else 1
+    b, (block,), item = launcher.launch(items, block=ceil_div(rows, repeat * items))
 
     def flat(view: SSAValue, depth: int) -> SSAValue:
         """`view` as the B or the C of a product with one row."""
@@ -54,15 +58,28 @@ def to_blockwise(op: Operation, params: Params, launcher: Launcher) -> None:
         else flat(op.source, depth)
     )
     result = flat(op.target, 1)
-    with b.loop("vector", repeat) as step:
-        origin = (0, 0, ((block * repeat + step) * items + item) * lanes)
-        part, into = b.tile(source, origin, (1, depth, lanes)), b.tile(result, origin, (1, 1, lanes))
+    with b.loop("vector" if row == lanes else "row", repeat) as step:
+        origin = (0, 0, ((block * repeat + step) * items + item) * row)
+        part, into = b.tile(source, origin, (1, depth, row)), b.tile(result, origin, (1, 1, row))
+        if row < width:
+            part, into = (b.tile(view, (0, 0, 0), (1, 1, width)) for view in (part, into))
         if isinstance(op, ReduceOp):
             b.threadwise_gemm(
                 b.value(SplatOp(1, (1, depth, 1), dtype), "ones"), part, into, lanes, "n", accumulate=False
             )
         else:
             b.threadwise_copy(part, into, lanes, 2, 2)
+
+
+def _short_row(target: Resolved, order: Sequence[int], lanes: int) -> int:
+    """The elements for one step: a whole row where vectors would straddle the gaps, and else a vector."""
+    walks = [Walk.along(target, dim) for dim in reversed(order) if target.shape[dim] > 1]
+    row = 1
+    for walk in walks:
+        if walk.stride != row * walks[0].stride or not walk.is_straight:
+            return row if row % lanes and lanes < 2 * row <= 32 * lanes else lanes
+        row *= walk.extent
+    return lanes
 
 
 def _copy_by_blocks(op: CopyOp, params: CpuParams, launcher: Launcher) -> None:
