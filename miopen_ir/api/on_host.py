@@ -131,7 +131,7 @@ def refuse_overlap(operation: Operation, arrays: Mapping[str, NDArray[Any] | Non
     for label, array in zip(operation.labels, arrays.values()):
         if array is not None and np.may_share_memory(out, array):
             try:
-                shared = np.shares_memory(out, array, _OVERLAP_EFFORT)  # type: ignore[arg-type]
+                shared = np.shares_memory(out, array, _OVERLAP_EFFORT)  # type: ignore[arg-type, unused-ignore]
             except np.exceptions.TooHardError:
                 shared = True
             if shared:
