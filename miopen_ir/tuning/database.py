@@ -94,7 +94,8 @@ class Database:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
             # A reader asks for `rw` too, in order to roll back after a writer that was killed.
             uri = f"{self.path.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
-            with closing(sqlite3.connect(uri, self._patience, isolation_level=None, uri=True)) as connection:
+            opened = sqlite3.connect(uri, timeout=self._patience, isolation_level=None, uri=True)
+            with closing(opened) as connection:
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 self._check_format(connection, write)
                 yield connection
