@@ -56,8 +56,11 @@ def main():
 
     plan = json.loads(options.plan.read_text())
     context = cl.create_some_context(interactive=False)
+    print(f"device: {context.devices[0].name}; PYOPENCL_CTX picks another")
     queue = cl.CommandQueue(context)
-    program = cl.Program(context, options.source.read_text()).build(plan["build_options"])
+    simulated = "Oclgrind" in context.devices[0].name  # it misreads optimized vector masks
+    flags = plan["build_options"] + " -cl-opt-disable" * simulated
+    program = cl.Program(context, options.source.read_text()).build(flags)
 
     random, arrays = np.random.default_rng(0), {}
     for function in plan["functions"]:

@@ -87,6 +87,8 @@ def _build(
     program = BuiltProgram(context, source)
     # Without -w, some drivers print a count of warnings about vector calling conventions to stderr.
     options = " ".join(["-w", *options.split(), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()])
+    if "Oclgrind" in device.platform.name:  # it widens an optimized vector mask's true to 1, and not to -1
+        options += " -cl-opt-disable"
     try:
         program._build(options.encode(), [device])
     except cl.Error as error:

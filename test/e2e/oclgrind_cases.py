@@ -44,6 +44,13 @@ CASES = {
     "gpu_split": (IMAGE + DIRECTIONS["weight"], "gpu", "v2:8,8,16,8,2,2,3"),
     "gpu_idle_items": (IMAGE, "gpu", "15,12,10,7,2,2"),
     "gpu_vectors": (VECTORS, "gpu", "4,8,8,8,4,4"),
+    # Wrong with Oclgrind's optimizer on, which the runtime therefore turns off.
+    "joined_masks": (
+        "conv batch=2 in_channels=3 out_channels=4 input_size=7,6 filter_size=3,3 stride=2,2 padding=1,1,1,1 "
+        "direction=backward_data",
+        "cpu:8",
+        "direct:lanes=8,vector=n,m=3,n=24,unroll=1",
+    ),
     "gpu_half": (VECTORS + " dtype=bf16", "gpu", "4,8,8,8,4,4"),
 }
 

@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def run_example(monkeypatch, capsys):
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        assert runpy.run_path(EXAMPLES / name)["main"]() == 0
+        assert runpy.run_path(str(EXAMPLES / name))["main"]() == 0
         return capsys.readouterr().out
 
     return run

@@ -14,16 +14,14 @@ import oclgrind_cases
 import pytest
 from oclgrind_cases import CASES
 
-# An optimizer would hide an uninitialized value, and Oclgrind misreads the vectors of bits that it makes.
-AS_WRITTEN = "-cl-opt-disable"
 CHECKS = {
     "races": {
         "OCLGRIND_DATA_RACES": "1",
         "OCLGRIND_UNIFORM_WRITES": "1",
         # As NVIDIA's compiler sees the source, so that the alignment of whole vectors is checked too.
-        "OCLGRIND_BUILD_OPTIONS": f"{AS_WRITTEN} -D__NVPTX__",
+        "OCLGRIND_BUILD_OPTIONS": "-D__NVPTX__",
     },
-    "uninitialized": {"OCLGRIND_UNINITIALIZED": "1", "OCLGRIND_BUILD_OPTIONS": AS_WRITTEN},
+    "uninitialized": {"OCLGRIND_UNINITIALIZED": "1"},
 }
 PLANTED = {
     "races": {
