@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import product
 from math import gcd, prod
 from typing import Any
@@ -25,6 +26,7 @@ from miopen_ir.passes.schedules.cpu_costs import (
 from miopen_ir.target import Target
 
 MAX_BLOCK_BYTES = 640 * 1024
+PAGE_BYTES = 4096
 MAX_SCRATCH_BYTES = 64 * 2**20
 _DEPTHS = (128, 256, 384, 576)
 _WIDTHS = (64, 128, 256, 512)
@@ -94,7 +96,7 @@ class _Model:
                     "k_per_block": depth,
                 }
                 modes = {self.tall: tall_mode, self.wide: wide_mode, "c": store.mode}
-                modes["prefetch"] = self._prefetched(tall_mode, store.mode, depth)
+                modes["prefetch"] = self._prefetched(tall_mode, wide_mode, store.mode, depth)
                 yield cycles, {"vector": self.vector, "split_k": splits, **tile, **block, **modes}
 
     def _blocks(self) -> Iterator[tuple[int, int, int, int]]:
@@ -125,15 +127,24 @@ class _Model:
             depths.add(min((abs(d - wanted) + 24 * (d % self.lanes > 0), d) for d in even)[1])
         return sorted(depths | ({32} if self.budget < 32_000 and k > 32 else set()))
 
-    def _prefetched(self, tall_mode: str, c_mode: str, depth: int) -> str:
-        """Only what register tiles stream in place. Fetching ahead of a pack measured no faster."""
+    def _prefetched(self, tall_mode: str, wide_mode: str, c_mode: str, depth: int) -> str:
+        """What register tiles stream in place, and a pack whose rows the processor does not foresee."""
         tall = self.gemm.operands[self.tall]
         along_k = tall.walks["k"].stride == 1 and depth == self.sizes["k"]
         large = tall.stored_bytes > STREAMED_BYTES and tall.spread >= 1  # overlapping taps are in the cache
         reads = tall_mode == "direct" and along_k and large and self.columns <= 16
         streamed = self.gemm.operands["c"].stored_bytes > STREAMED_BYTES * (1 if reads else 2)
         writes = c_mode != "block" and streamed and depth <= 256
-        return self.tall * reads + "c" * writes or "none"
+        packs = wide_mode == "pack" and self._waits_on_its_pack
+        return "".join(sorted(self.tall * reads + self.wide * packs + "c" * writes)) or "none"
+
+    @cached_property
+    def _waits_on_its_pack(self) -> bool:
+        """Each k of the wide operand is a piece of another page, from memory, and few rows reuse it."""
+        wide = self.gemm.operands[self.wide]
+        apart = abs(wide.walks["k"].stride) * wide.view.dtype.itemsize >= PAGE_BYTES // 2
+        streamed = wide.stored_bytes > STREAMED_BYTES and wide.spread >= 1
+        return apart and streamed and self.sizes[self.row_axis] <= 128
 
     def _crowding(self, rows: int, depth: int) -> float:
         """A strip that is read in place must stay in the first-level cache, beside the panels that pass."""
@@ -177,7 +188,9 @@ class _Model:
 
     def _store(self, slabs: int, splits: int) -> Staging:
         c, lanes = self.gemm.operands["c"], self.lanes
-        reduction = (LAUNCH_CYCLES + prod(c.view.shape) * (splits + 1) / self.units) * (splits > 1)
+        # The parts come from other cores' caches, and their sum is stored with no block to transpose in.
+        summing = 2 * splits + c.walks[self.vector].vector_cycles(lanes) / lanes
+        reduction = (LAUNCH_CYCLES + prod(c.view.shape) * summing / self.units) * (splits > 1)
         along = c.walks[self.vector] if splits == 1 else Walk(1, 1, 1, False, 4)
         straight = along.vector_cycles(lanes)
         transposed = c.walks[self.row_axis].vector_cycles(lanes) + transpose_cycles(lanes) + 2

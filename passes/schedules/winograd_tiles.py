@@ -48,7 +48,8 @@ def _stagings(gemm: Gemm, role: str, is_wide: bool, target: Target, options: Opt
     scratch = 4 * planes * elements
     if scratch > (MAX_FILTER_SCRATCH if operand.is_filter else MAX_ACTIVATION_SCRATCH):
         return [Staging("pack", each)]
-    writing = planes * ELEMENT_FETCH * (2.5 if scratch < MAX_BLOCK_BYTES else 4.5)
+    distance = 2.5 if scratch < MAX_BLOCK_BYTES else 4.5 if scratch <= STREAMED_BYTES else 8
+    writing = planes * ELEMENT_FETCH * distance
     once = 1.5 * LAUNCH_CYCLES + elements * (each + writing) / target.compute_units
     free = operand.is_filter and options.constant_filter
     return [Staging("pack", each), Staging("prepack", 0.5 * planes * ELEMENT_FETCH, 0 if free else once)]
