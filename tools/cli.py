@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -43,6 +44,9 @@ def seconds_argument(text: str) -> float:
 
 def run_tool(main: Callable[[], int]) -> int:
     """The exit status of `main`. A user's mistake is one message; Ctrl-C and a closed pipe are quiet."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # What is piped must read back as a file would, in any locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         try:
             with warnings.catch_warnings():

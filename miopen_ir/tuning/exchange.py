@@ -52,7 +52,7 @@ def _field(values: dict[str, Any], name: str, kind: str) -> Any:
         raise ValueError(f"it has no '{name}'")
     value = values[name]
     if kind == "str":
-        valid, needs = isinstance(value, str) and value.isprintable(), "text"
+        valid, needs = isinstance(value, str) and value.isprintable(), "printable text"
     elif kind == "int":
         valid, needs = type(value) is int and 0 <= value < 2**63, "a whole number from 0 up"
     else:

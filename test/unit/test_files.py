@@ -84,6 +84,13 @@ def test_a_closed_pipe_ends_quietly():
     assert (ended.returncode, ended.stderr) == (141, b"")
 
 
+def test_output_is_utf_8_in_an_ascii_locale():
+    program = r"from miopen_ir.tools.cli import run_tool; run_tool(lambda: print('gr\xf6\xdfe'))"
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    ended = subprocess.run([sys.executable, "-c", program], env=os.environ | ascii_only, capture_output=True)
+    assert (ended.stdout, ended.stderr) == ("größe\n".encode(), b"")
+
+
 def test_a_wrong_call_is_one_line_and_status_2(capsys):
     with pytest.raises(SystemExit, match="2"):
         ArgumentParser("tool", "Does things.", "tool x").parse_args(["--nope"])
