@@ -42,6 +42,10 @@ def choices(gemm: Gemm, target: Target, options: Options) -> Iterator[Choice]:
     yield float("inf"), {"lanes": target.lanes, "rows": 4, "vectors": 1, **smallest}
 
 
+def _is_streamed(operand: Operand) -> bool:
+    return operand.stored_bytes > STREAMED_BYTES and operand.spread >= 1  # overlapping taps are in the cache
+
+
 class _Model:
     def __init__(self, gemm: Gemm, target: Target, options: Options, vector: str) -> None:
         self.gemm, self.sizes, self.target, self.options = gemm, gemm.sizes, target, options
@@ -131,8 +135,7 @@ class _Model:
         """What register tiles stream in place, and a pack whose rows the processor does not foresee."""
         tall = self.gemm.operands[self.tall]
         along_k = tall.walks["k"].stride == 1 and depth == self.sizes["k"]
-        large = tall.stored_bytes > STREAMED_BYTES and tall.spread >= 1  # overlapping taps are in the cache
-        reads = tall_mode == "direct" and along_k and large and self.columns <= 16
+        reads = tall_mode == "direct" and along_k and _is_streamed(tall) and self.columns <= 16
         streamed = self.gemm.operands["c"].stored_bytes > STREAMED_BYTES * (1 if reads else 2)
         writes = c_mode != "block" and streamed and depth <= 256
         packs = wide_mode == "pack" and self._waits_on_its_pack
@@ -143,8 +146,7 @@ class _Model:
         """Each k of the wide operand is a piece of another page, from memory, and few rows reuse it."""
         wide = self.gemm.operands[self.wide]
         apart = abs(wide.walks["k"].stride) * wide.view.dtype.itemsize >= PAGE_BYTES // 2
-        streamed = wide.stored_bytes > STREAMED_BYTES and wide.spread >= 1
-        return apart and streamed and self.sizes[self.row_axis] <= 128
+        return apart and _is_streamed(wide) and self.sizes[self.row_axis] <= 128
 
     def _crowding(self, rows: int, depth: int) -> float:
         """A strip that is read in place must stay in the first-level cache, beside the panels that pass."""
