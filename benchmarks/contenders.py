@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import miopen_ir
-from miopen_ir.problem import ConvProblem, Direction
+from miopen_ir.model.problem import ConvProblem, Direction
 
 Call = Callable[[], Any]
 THREADS = len(os.sched_getaffinity(0))

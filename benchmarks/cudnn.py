@@ -17,7 +17,7 @@ from contenders import Call, Data, ours, pytorch
 from suites import resnet_problems
 from timing import race
 
-from miopen_ir.problem_text import problem_to_text
+from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.runtime import open_device
 
 CALLS = 5  # in each timing, so that the wait at its end counts for little

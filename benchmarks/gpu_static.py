@@ -18,9 +18,9 @@ from statistics import median
 
 from miopen_ir.compiler import compile_problem
 from miopen_ir.errors import Error
-from miopen_ir.options import Options
-from miopen_ir.problem import ConvProblem, Problem
-from miopen_ir.target import Target
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import ConvProblem, Problem
+from miopen_ir.model.target import Target
 from miopen_ir.tools.cli import ArgumentParser, run_tool
 from miopen_ir.workloads import read_workload
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from miopen_ir.dtypes import DType
-from miopen_ir.plan import Buffer, Function, Launch, Plan, Program
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Program
 from miopen_ir.runtime import open_device
 
 _SUMS, _STEPS = 12, 400_000

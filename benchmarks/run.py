@@ -22,7 +22,7 @@ from suites import SUITES, WORKLOADS, Match, resnet_problems
 from timing import race
 
 from miopen_ir.loader import load_problem
-from miopen_ir.problem_text import problem_to_text
+from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.runtime import open_device
 
 TOLERANCE = 1e-4  # of the largest result; the peer is fp32 too

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from contenders import Call, Data, channels_last, onnx_runtime, ours, pytorch
 
-from miopen_ir.problem import ConvProblem, Direction
+from miopen_ir.model.problem import ConvProblem, Direction
 from miopen_ir.workloads import read_workload
 
 WORKLOADS = Path(__file__).resolve().parents[2] / "shared" / "workloads"

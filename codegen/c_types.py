@@ -6,7 +6,7 @@ import math
 import struct
 from collections.abc import Sequence
 
-from miopen_ir.dtypes import DType
+from miopen_ir.model.dtypes import DType
 
 STORAGE = {
     DType.F32: "float",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from miopen_ir.codegen import x86
 from miopen_ir.codegen.c_types import STORAGE, define_helper, float_literal, vector_of
-from miopen_ir.dtypes import DType
+from miopen_ir.model.dtypes import DType
 
 # Bits of mantissa, and the exponent's bias. Neither type has an infinity or a negative zero: 0x80 is NaN.
 _EIGHT_BIT = {DType.FP8: (3, 8), DType.BF8: (2, 16)}

@@ -18,8 +18,8 @@ from miopen_ir.dialect.gemm import ScratchOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.levels import Level, level_of, next_pass
 from miopen_ir.errors import IRError
-from miopen_ir.layout import Role, least_offset, packed_strides
-from miopen_ir.plan import Buffer, Function, Launch, Plan, Program, Scalar
+from miopen_ir.model.layout import Role, least_offset, packed_strides
+from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Program, Scalar
 
 
 def emit_program(module: ModuleOp) -> Program:

@@ -3,9 +3,12 @@
 from typing import TYPE_CHECKING
 
 from miopen_ir.errors import ArgumentError, DeviceError, Error
-from miopen_ir.lazy import lazy_exports
+from miopen_ir.support.lazy import lazy_exports
+from miopen_ir.support.moved import keep_old_paths
 
 __version__ = "0.1.0"
+
+keep_old_paths()
 
 # Loaded on first use, so that the compiler's tools start without NumPy and PyOpenCL.
 if TYPE_CHECKING:
@@ -21,10 +24,10 @@ if TYPE_CHECKING:
     from miopen_ir.api.layer import Conv
     from miopen_ir.api.matmul import gemm
     from miopen_ir.api.tuning import tune, tune_calls
-    from miopen_ir.dtypes import DType
-    from miopen_ir.layout import Layout
-    from miopen_ir.plan import Plan
-    from miopen_ir.problem import ConvProblem, Direction, Epilogue, GemmProblem
+    from miopen_ir.model.dtypes import DType
+    from miopen_ir.model.layout import Layout
+    from miopen_ir.model.plan import Plan
+    from miopen_ir.model.problem import ConvProblem, Direction, Epilogue, GemmProblem
     from miopen_ir.runtime import list_devices
     from miopen_ir.tuning.records import TuningResult
 else:
@@ -43,10 +46,10 @@ else:
             "api.layer": ("Conv",),
             "api.matmul": ("gemm",),
             "api.tuning": ("tune", "tune_calls"),
-            "dtypes": ("DType",),
-            "layout": ("Layout",),
-            "plan": ("Plan",),
-            "problem": ("ConvProblem", "Direction", "Epilogue", "GemmProblem"),
+            "model.dtypes": ("DType",),
+            "model.layout": ("Layout",),
+            "model.plan": ("Plan",),
+            "model.problem": ("ConvProblem", "Direction", "Epilogue", "GemmProblem"),
             "runtime": ("list_devices",),
             "tuning.records": ("TuningResult",),
         },

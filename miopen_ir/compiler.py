@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import ModuleOp
 from miopen_ir.codegen import emit_program
 from miopen_ir.dialect.build import build_module
 from miopen_ir.errors import ArgumentError, IRError
-from miopen_ir.options import Options
+from miopen_ir.model.options import Options
+from miopen_ir.model.plan import Program
+from miopen_ir.model.problem import Problem
+from miopen_ir.passes.conv.tuning_space import tuning_space
 from miopen_ir.passes.pipeline import lower
-from miopen_ir.passes.tuning_space import tuning_space
-from miopen_ir.plan import Program
-from miopen_ir.problem import Problem
 
 __all__ = ["compile_module", "compile_problem", "problem_ir", "tuning_space"]
 

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 
 from miopen_ir import __version__, runtime
 from miopen_ir.errors import Error
-from miopen_ir.options import Options
-from miopen_ir.plan import Plan, Program
-from miopen_ir.problem import Problem
-from miopen_ir.problem_text import problem_to_text
+from miopen_ir.model.options import Options
+from miopen_ir.model.plan import Plan, Program
+from miopen_ir.model.problem import Problem
+from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.model.target import choose_target
 from miopen_ir.runtime.cache import read_entry, write_entry
-from miopen_ir.target import choose_target
 from miopen_ir.tuning.lookup import stored_params
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # Code that has no say in what a kernel looks like.
 _NOT_THE_COMPILER = {"api", "runtime", "tools", "tuning", "verification", "workloads", "__pycache__"}
-_NOT_THE_COMPILER |= {"explain", "__init__.py", "files.py", "loader.py", "reference.py", "torch.py"}
+_NOT_THE_COMPILER |= {"explain", "support", "torch", "__init__.py", "loader.py"}
 _DEFAULT_OPTIONS = Options()
 _loading = threading.Lock()
 

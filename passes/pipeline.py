@@ -8,17 +8,17 @@ from xdsl.passes import ModulePass
 
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.dialect.levels import Level, level_within
-from miopen_ir.options import Options
-from miopen_ir.passes.affine_transform import AffineTransform
-from miopen_ir.passes.affix_params import AffixParams
-from miopen_ir.passes.blockwise_gemm_to_threadwise import BlockwiseGemmToThreadwise
-from miopen_ir.passes.conv_to_gemm import ConvToGemm
-from miopen_ir.passes.gemm_to_gridwise import GemmToGridwise
-from miopen_ir.passes.gridwise_gemm_to_blockwise import GridwiseGemmToBlockwise
-from miopen_ir.passes.lowering.choice import warn_if_too_late
-from miopen_ir.passes.lowering.limits import check_launches
-from miopen_ir.passes.resolve_views import ResolveViews
-from miopen_ir.passes.threadwise_gemm_lowering import ThreadwiseGemmLowering
+from miopen_ir.model.options import Options
+from miopen_ir.passes.analysis.limits import check_launches
+from miopen_ir.passes.conv.affix_params import AffixParams
+from miopen_ir.passes.conv.conv_to_gemm import ConvToGemm
+from miopen_ir.passes.gemm.affine_transform import AffineTransform
+from miopen_ir.passes.gemm.gemm_to_gridwise import GemmToGridwise
+from miopen_ir.passes.gemm.gridwise_gemm_to_blockwise import GridwiseGemmToBlockwise
+from miopen_ir.passes.kernel.blockwise_gemm_to_threadwise import BlockwiseGemmToThreadwise
+from miopen_ir.passes.kernel.resolve_views import ResolveViews
+from miopen_ir.passes.kernel.threadwise_gemm_lowering import ThreadwiseGemmLowering
+from miopen_ir.passes.schedules.choice import warn_if_too_late
 
 # Each pass, with the last level at which it still has work.
 _STEPS: dict[type[ModulePass], Level] = {

@@ -21,7 +21,7 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.options import Options
+from miopen_ir.model.options import Options
 from miopen_ir.passes.pipeline import PIPELINE, remaining_passes
 
 _OWN = {kind.name: kind for kind in PIPELINE}

@@ -4,13 +4,13 @@ import random
 from dataclasses import replace
 from math import prod
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Layout, least_offset
-from miopen_ir.options import Options
-from miopen_ir.params import CpuParams, DirectParams, GpuParams, WinogradParams
-from miopen_ir.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue, GemmProblem
-from miopen_ir.reference import phase_counts
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import Layout, least_offset
+from miopen_ir.model.options import Options
+from miopen_ir.model.params import CpuParams, DirectParams, GpuParams, WinogradParams
+from miopen_ir.model.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue, GemmProblem
+from miopen_ir.verification.reference import phase_counts
 
 DTYPES = [DType.F32] * 4 + [DType.F16, DType.BF16, DType.I8, DType.F16, DType.BF16, DType.FP8, DType.BF8]
 CASTS = [DType.F16, DType.BF16, DType.FP8, DType.BF8]

@@ -5,8 +5,8 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-from miopen_ir.problem import GemmProblem
-from miopen_ir.target import Target
+from miopen_ir.model.problem import GemmProblem
+from miopen_ir.model.target import Target
 from miopen_ir.tuning.bench import Bench, Machine, Measurement
 from miopen_ir.tuning.search import Job
 

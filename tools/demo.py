@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from miopen_ir import runtime
 from miopen_ir.loader import load_problem
-from miopen_ir.problem import ConvProblem, Direction
+from miopen_ir.model.problem import ConvProblem, Direction
 from miopen_ir.tools.cli import FAILURE, ArgumentParser, run_tool
 
 ROUNDS = 10

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import prod
 
-from miopen_ir.problem import ConvProblem, Direction, Problem
+from miopen_ir.model.problem import ConvProblem, Direction, Problem
 from miopen_ir.tools.driver_run import Result
 from miopen_ir.workloads import RunFlags
 from miopen_ir.workloads.flags import shorten

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from miopen_ir.files import write_whole
+from miopen_ir.support.files import write_whole
 from miopen_ir.tools.driver_run import Result
 from miopen_ir.workloads import Entry
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.files import display_name, read_bytes, write_whole
-from miopen_ir.layout import Tensor
-from miopen_ir.plan import Function
+from miopen_ir.model.layout import Tensor
+from miopen_ir.model.plan import Function
+from miopen_ir.support.files import display_name, read_bytes, write_whole
 from miopen_ir.workloads import Entry, RunFlags
 from miopen_ir.workloads.command import tensors_read
 
 if TYPE_CHECKING:
-    from miopen_ir.reference import Array
     from miopen_ir.runtime import Device
     from miopen_ir.verification import Verdict
+    from miopen_ir.verification.reference import Array
 
 DUMP_FILES = {
     "output": "dump_fwd_out_gpu.bin",

@@ -20,9 +20,9 @@ from miopen_ir.explain.finding import Group, find_groups
 from miopen_ir.explain.language import is_chain, parse_chain
 from miopen_ir.explain.picture import draw
 from miopen_ir.explain.report import describe_chain, describe_group, describe_point
-from miopen_ir.files import write_whole
-from miopen_ir.options import Options
+from miopen_ir.model.options import Options
 from miopen_ir.passes.pipeline import remaining_passes
+from miopen_ir.support.files import write_whole
 from miopen_ir.syntax import Source, parse_module
 from miopen_ir.tools import output
 from miopen_ir.tools.cli import run_tool

@@ -14,11 +14,11 @@ from xdsl.ir import Attribute
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.build import build_module
-from miopen_ir.files import write_whole
-from miopen_ir.options import Options
-from miopen_ir.problem import Problem
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import Problem
+from miopen_ir.model.target import DEFAULT_ARCH, choose_target
+from miopen_ir.support.files import write_whole
 from miopen_ir.syntax.upstream import MATRIX_ATTRIBUTE, MATRIX_REMARK
-from miopen_ir.target import DEFAULT_ARCH, choose_target
 from miopen_ir.tools import output
 from miopen_ir.tools.cli import FAILURE, run_tool
 from miopen_ir.tools.gen_flags import UsageError, add_problem_flags, problem_from_flags
@@ -105,7 +105,7 @@ def _run(words: Sequence[str]) -> int:
     options = output.with_tuning_records(options, arguments)
     module = _build(problems, options, arguments)
     if arguments.kernel_id is not None:
-        from miopen_ir.passes.conv_to_gemm import ConvToGemm
+        from miopen_ir.passes.conv.conv_to_gemm import ConvToGemm
 
         ConvToGemm().apply_to_clone(Context(), module)  # it alone knows which phases there are
     if arguments.pv:
@@ -117,7 +117,7 @@ def _run(words: Sequence[str]) -> int:
 
         lower(module, options)
     elif options.lookup is not None:
-        from miopen_ir.passes.affix_params import AffixParams
+        from miopen_ir.passes.conv.affix_params import AffixParams
 
         AffixParams(options=options).apply(Context(), module)  # or the record would be lost down a pipe
     if not arguments.pv or arguments.output != "-":

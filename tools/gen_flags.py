@@ -6,10 +6,10 @@ import argparse
 import re
 from typing import Any
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Layout
-from miopen_ir.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import Layout
+from miopen_ir.model.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
 
 _PREFIXES = {"filter": "fil", "input": "in", "output": "out"}

@@ -12,9 +12,9 @@ from xdsl.passes import ModulePass
 
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.errors import ArgumentError
-from miopen_ir.files import write_whole
-from miopen_ir.options import Options
+from miopen_ir.model.options import Options
 from miopen_ir.passes.registry import PASSES, KernelPipeline, PassRegistry, UnknownPassError, summary
+from miopen_ir.support.files import write_whole
 from miopen_ir.syntax import Diagnostic, Source, SourceError, parse_module
 from miopen_ir.syntax.expectations import check_diagnostics
 from miopen_ir.syntax.source import SPLIT_MARKER

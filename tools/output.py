@@ -8,10 +8,10 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.options import Options
-from miopen_ir.params import parse_perf_config
+from miopen_ir.model.options import Options
+from miopen_ir.model.params import parse_perf_config
+from miopen_ir.model.target import choose_target
 from miopen_ir.syntax import print_module
-from miopen_ir.target import choose_target
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
 
 

@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from miopen_ir.errors import ArgumentError, Error, IRError
-from miopen_ir.options import Options
+from miopen_ir.model.options import Options
 from miopen_ir.passes.registry import PassGroup, describe_crash
 from miopen_ir.syntax import verify_module
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from miopen_ir import runtime
 from miopen_ir.errors import ArgumentError, DeviceError, Error
-from miopen_ir.files import write_whole
+from miopen_ir.support.files import write_whole
 from miopen_ir.tools.cli import FAILURE, ArgumentParser, report, run_tool, seconds_argument
 from miopen_ir.tools.tune_output import Progress, record_lines, table
 from miopen_ir.tools.workload_arguments import add_workload_arguments, select_workload

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from miopen_ir.errors import Error
-from miopen_ir.files import decode_text, read_bytes, write_whole
+from miopen_ir.support.files import decode_text, read_bytes, write_whole
 from miopen_ir.syntax.limits import MAX_FILE_BYTES
 from miopen_ir.tools.check_lines import FUNCTION, Block, checks_for
 from miopen_ir.tools.cli import FAILURE, ArgumentParser, report, run_tool

@@ -13,7 +13,7 @@ from math import prod
 from miopen_ir.algebra.access import Check
 from miopen_ir.algebra.expr import Expr
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import packed_strides
+from miopen_ir.model.layout import packed_strides
 
 
 class Kind(StrEnum):

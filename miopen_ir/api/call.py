@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from miopen_ir.api.forms import Form, packed_form
 from miopen_ir.api.keywords import Keywords, make_options
 from miopen_ir.api.results import allocator
-from miopen_ir.dtypes import DType, numpy_type
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Layout, may_overlap
 from miopen_ir.loader import load_problem
-from miopen_ir.problem import BATCH_NORM_TENSORS, Epilogue, Problem
+from miopen_ir.model.dtypes import DType, numpy_type
+from miopen_ir.model.layout import Layout, may_overlap
+from miopen_ir.model.problem import BATCH_NORM_TENSORS, Epilogue, Problem
 
 if TYPE_CHECKING:
-    from miopen_ir.options import Options
+    from miopen_ir.model.options import Options
     from miopen_ir.runtime import Device, Executable
 
 VECTORS = ("bias", *BATCH_NORM_TENSORS)

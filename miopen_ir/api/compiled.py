@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from miopen_ir.api.keywords import make_options
 from miopen_ir.errors import ArgumentError
 from miopen_ir.loader import load_program
-from miopen_ir.options import Options
-from miopen_ir.plan import Plan
-from miopen_ir.problem import Problem
+from miopen_ir.model.options import Options
+from miopen_ir.model.plan import Plan
+from miopen_ir.model.problem import Problem
 
 
 @dataclass(frozen=True)

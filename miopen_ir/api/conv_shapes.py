@@ -9,7 +9,7 @@ from miopen_ir.api.call import Shapes
 from miopen_ir.api.forms import Form, axis_order
 from miopen_ir.api.keywords import ConvKeywords, integer, padding_pairs, per_axis, refuse_unknown
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import ConvProblem, Direction
+from miopen_ir.model.problem import ConvProblem, Direction
 
 
 class Settings(NamedTuple):

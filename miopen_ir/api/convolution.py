@@ -9,7 +9,7 @@ from miopen_ir.api.call import Operation
 from miopen_ir.api.conv_shapes import read_conv_shapes
 from miopen_ir.api.dispatch import dispatch, with_epilogue
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis
-from miopen_ir.problem import Direction
+from miopen_ir.model.problem import Direction
 
 
 def conv(

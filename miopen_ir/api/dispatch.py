@@ -15,7 +15,7 @@ from miopen_ir.api.call import RESULT, Call, Operation, plan_call
 from miopen_ir.api.forms import Form
 from miopen_ir.api.keywords import ArrayT, BatchNorm, frozen
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import BATCH_NORM_TENSORS
+from miopen_ir.model.problem import BATCH_NORM_TENSORS
 
 Prepare = Callable[[Call, Callable[[], Any]], Any]
 """Gives what a call's `prepare` launches made, and runs them through its second argument if it must."""

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import packed_strides
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import packed_strides
 
 _BY_NUMPY_NAME = {dtype.numpy_name: dtype for dtype in DType}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.options import Options
+from miopen_ir.model.options import Options
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -12,7 +12,7 @@ from miopen_ir.api import dispatch, on_host
 from miopen_ir.api.call import Call, Operation
 from miopen_ir.api.conv_shapes import read_conv_shapes
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis, frozen, refuse_unknown
-from miopen_ir.problem import Direction
+from miopen_ir.model.problem import Direction
 
 KEPT_SHAPES = 16
 _ONE, _ZERO = 1.0, 0.0  # the defaults, which are quickest to know by identity

@@ -15,8 +15,8 @@ from miopen_ir.api.forms import Form
 from miopen_ir.api.keywords import ArrayT, BatchNorm, Keywords, refuse_unknown
 from miopen_ir.api.on_host import refuse_overlap
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import may_overlap
-from miopen_ir.problem import GemmProblem
+from miopen_ir.model.layout import may_overlap
+from miopen_ir.model.problem import GemmProblem
 
 
 def gemm(

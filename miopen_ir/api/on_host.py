@@ -13,7 +13,7 @@ from miopen_ir.api.call import RESULT, VECTORS, Call, Operation
 from miopen_ir.api.forms import Form, packed_form
 from miopen_ir.api.results import allocator
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import may_overlap, span
+from miopen_ir.model.layout import may_overlap, span
 
 if TYPE_CHECKING:
     from miopen_ir.api.dispatch import Prepare

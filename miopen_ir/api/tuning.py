@@ -11,9 +11,9 @@ from miopen_ir.api import call
 from miopen_ir.api.dispatch import forget_calls
 from miopen_ir.api.keywords import make_options
 from miopen_ir.errors import ArgumentError, Error
-from miopen_ir.files import FilePath
-from miopen_ir.options import Options
-from miopen_ir.problem import Problem
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import Problem
+from miopen_ir.support.files import FilePath
 from miopen_ir.tuning.bench import device_address
 from miopen_ir.tuning.records import TuningResult
 from miopen_ir.tuning.search import DEFAULT_BUDGET, DEFAULT_CANDIDATE_LIMIT, Job, Settings

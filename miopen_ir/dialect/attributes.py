@@ -20,7 +20,7 @@ from miopen_ir.algebra import Expr, Kind, Transform, TransformMap
 from miopen_ir.dialect.affine import display_vars, format_affine_map, from_affine, to_affine_map
 from miopen_ir.dialect.types import get_int, get_string
 from miopen_ir.errors import ArgumentError
-from miopen_ir.params import Params, make_params
+from miopen_ir.model.params import Params, make_params
 
 T = TypeVar("T")
 

@@ -15,9 +15,9 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.conv import CONV_OPS, SUFFIXES, TENSORS, ConvOp
 from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
-from miopen_ir.layout import Layout, Tensor, packed_strides
-from miopen_ir.problem import ConvProblem, Direction, GemmProblem, Problem
-from miopen_ir.problem_text import problem_to_text
+from miopen_ir.model.layout import Layout, Tensor, packed_strides
+from miopen_ir.model.problem import ConvProblem, Direction, GemmProblem, Problem
+from miopen_ir.model.problem_text import problem_to_text
 
 _OPPOSITE = {Direction.FORWARD: Direction.BACKWARD_DATA, Direction.BACKWARD_DATA: Direction.FORWARD}
 

@@ -13,8 +13,8 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import verify_target_attributes
 from miopen_ir.dialect.views import verify_product_types, verify_readable, verify_writable
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Layout
-from miopen_ir.problem import ConvProblem, Direction
+from miopen_ir.model.layout import Layout
+from miopen_ir.model.problem import ConvProblem, Direction
 
 TENSORS = ("filter", "input", "output")
 SUFFIXES = {"filter": "", "input": "i", "output": "o"}

@@ -38,9 +38,9 @@ from xdsl.utils.exceptions import VerifyException
 from miopen_ir.dialect import types
 from miopen_ir.dialect.kernel import VECTOR_WIDTHS, verify_in_launch
 from miopen_ir.dialect.types import INDEX, dtype_of, element_type, get_int, lanes_of, shape_of, with_lanes
-from miopen_ir.dtypes import DType
-from miopen_ir.layout import span
-from miopen_ir.problem import ACTIVATIONS
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import span
+from miopen_ir.model.problem import ACTIVATIONS
 
 
 @irdl_op_definition

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.types import get_strings
@@ -33,6 +33,20 @@ def argument_names(function: FuncOp) -> list[str]:
             f"'buffers' must name each of the {count} arguments differently, but is {names}"
         )
     return names
+
+
+CONSTANT = "miopen.constant"
+"""The attribute of an argument that does not change from one run to the next. It may hold the values."""
+
+
+def constant_arguments(function: FuncOp) -> dict[SSAValue, Attribute]:
+    """Each argument that is marked as constant, with its values, or with a unit where the host has them."""
+    attributes = function.arg_attrs.data if function.arg_attrs else ()
+    return {
+        argument: found.data[CONSTANT]
+        for argument, found in zip(function.body.blocks[0].args, attributes)
+        if CONSTANT in found.data
+    }
 
 
 def filter_argument(function: FuncOp) -> SSAValue | None:

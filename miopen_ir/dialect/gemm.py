@@ -14,7 +14,7 @@ from miopen_ir.dialect.attributes import verify_target_attributes
 from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.dialect.views import verify_product_types, verify_readable, verify_writable
-from miopen_ir.dtypes import DType
+from miopen_ir.model.dtypes import DType
 
 
 class ProductOp(IRDLOperation):

@@ -27,7 +27,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.coordinates import CoordinateParser, print_coordinates, verify_coordinates
 from miopen_ir.dialect.gemm import ProductOp, TransferOp
 from miopen_ir.dialect.types import INDEX, get_int, get_string, shape_of
-from miopen_ir.dtypes import DType
+from miopen_ir.model.dtypes import DType
 
 VECTOR_WIDTHS = (1, 2, 4, 8, 16)
 MAX_UNROLLED_STEPS = 2**15

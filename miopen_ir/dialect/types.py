@@ -17,8 +17,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from miopen_ir.dtypes import DType
-from miopen_ir.layout import packed_strides
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import packed_strides
 
 Item = TypeVar("Item", bound=Attribute)
 

@@ -40,9 +40,9 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import TransformMapAttr
 from miopen_ir.dialect.coordinates import CoordinateParser, print_coordinates, verify_coordinates
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import BATCH_NORM_TENSORS, Epilogue
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.problem import BATCH_NORM_TENSORS, Epilogue
 
 
 class ViewOp(IRDLOperation):

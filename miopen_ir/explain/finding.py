@@ -16,7 +16,7 @@ from miopen_ir.dialect.gemm import FillOp, ProductOp, ScratchOp, TransferOp
 from miopen_ir.dialect.views import TransformOp, ViewOp, WindowOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.explain.chain import Chain, label
-from miopen_ir.passes.lowering.traits import AXES
+from miopen_ir.passes.analysis.traits import AXES
 
 MAX_VIEWS = 1000
 

@@ -13,7 +13,7 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from miopen_ir.algebra import View
 from miopen_ir.errors import ArgumentError
 from miopen_ir.explain.chain import Chain
-from miopen_ir.layout import least_offset, packed_strides
+from miopen_ir.model.layout import least_offset, packed_strides
 from miopen_ir.syntax.limits import MAX_RANK
 from miopen_ir.syntax.source import Source, SourceError
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from miopen_ir.lazy import lazy_exports
 from miopen_ir.runtime.cache import cache_dir
+from miopen_ir.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from miopen_ir.runtime.device import Device, DeviceSpec

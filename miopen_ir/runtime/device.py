@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from miopen_ir.errors import ArgumentError, DeviceError
-from miopen_ir.plan import Program
+from miopen_ir.model.plan import Program
+from miopen_ir.model.target import Target
 from miopen_ir.runtime.build import build_program, start_compiler
 from miopen_ir.runtime.environment import refuse_after_fork
 from miopen_ir.runtime.executable import Executable
 from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.waiting import writes_in_place
-from miopen_ir.target import Target
 
 KEPT_SCRATCH_BYTES = 256 * 2**20
 

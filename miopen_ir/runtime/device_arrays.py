@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import least_offset, span
+from miopen_ir.model.layout import least_offset, span
 from miopen_ir.runtime.device import Device
 from miopen_ir.runtime.opencl import cl
 

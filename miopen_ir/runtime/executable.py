@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError, DeviceError
-from miopen_ir.plan import Buffer, Function, Launch
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.plan import Buffer, Function, Launch
 from miopen_ir.runtime.build import BuiltProgram
 from miopen_ir.runtime.environment import refuse_after_fork
 from miopen_ir.runtime.opencl import cl

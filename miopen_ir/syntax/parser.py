@@ -28,7 +28,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from miopen_ir.dialect.registry import make_context
-from miopen_ir.problem import MAX_ELEMENTS, MAX_EXTENT
+from miopen_ir.model.problem import MAX_ELEMENTS, MAX_EXTENT
 from miopen_ir.syntax import limits, upstream
 from miopen_ir.syntax.lexer import Lexer, check_nesting
 from miopen_ir.syntax.source import Diagnostic, Source, SourceError

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 
 from miopen_ir.errors import Error, IRError
-from miopen_ir.files import FilePath, display_name, read_text
+from miopen_ir.support.files import FilePath, display_name, read_text
 from miopen_ir.syntax.limits import MAX_FILE_BYTES
 
 Severity = Literal["error", "warning", "remark", "note"]

@@ -18,7 +18,7 @@ from miopen_ir.dialect.conv import CONV_OPS, SUFFIXES, ConvOp
 from miopen_ir.dialect.gemm import GridwiseGemmOp, ProductOp
 from miopen_ir.dialect.views import TransformOp, chain_of
 from miopen_ir.errors import ArgumentError
-from miopen_ir.params import GpuParams, make_params
+from miopen_ir.model.params import GpuParams, make_params
 
 # `rock.gemm` is left out on purpose: its A is M x K, so reading it as `miopen.gemm` would be wrong.
 _ROCK_OPS: list[type[Operation]] = [*CONV_OPS.values(), TransformOp, GridwiseGemmOp]

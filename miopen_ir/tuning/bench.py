@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from miopen_ir import runtime
 from miopen_ir.errors import Error
-from miopen_ir.options import Options
-from miopen_ir.plan import Program
-from miopen_ir.problem import Problem
-from miopen_ir.target import Target
+from miopen_ir.model.options import Options
+from miopen_ir.model.plan import Program
+from miopen_ir.model.problem import Problem
+from miopen_ir.model.target import Target
 from miopen_ir.tuning.records import Outcome
 
 if TYPE_CHECKING:

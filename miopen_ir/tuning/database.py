@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from miopen_ir.errors import Error
-from miopen_ir.files import FilePath
+from miopen_ir.support.files import FilePath
 from miopen_ir.tuning.records import History, Key, Record, Trial, TuningResult
 
 FORMAT_VERSION = 1

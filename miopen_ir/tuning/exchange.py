@@ -8,7 +8,7 @@ from dataclasses import MISSING, asdict, fields
 from typing import Any
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.files import FilePath, decode_text, display_name, read_bytes
+from miopen_ir.support.files import FilePath, decode_text, display_name, read_bytes
 from miopen_ir.tuning.database import FORMAT_VERSION, SQLITE_MARK, Database
 from miopen_ir.tuning.records import Key, Record
 

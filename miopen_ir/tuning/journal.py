@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from miopen_ir.errors import Error
-from miopen_ir.files import FilePath, write_whole
-from miopen_ir.problem_text import problem_to_text
+from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.support.files import FilePath, write_whole
 from miopen_ir.tuning.database import Database, DatabaseError, record_of
 from miopen_ir.tuning.exchange import records_to_text
 from miopen_ir.tuning.records import History, Key, Trial, TuningResult, options_text

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from miopen_ir.errors import ArgumentError, Error
-from miopen_ir.options import Options, ParamsLookup
+from miopen_ir.model.options import Options, ParamsLookup
+from miopen_ir.model.target import Target
 from miopen_ir.runtime.cache import cache_dir
-from miopen_ir.target import Target
 from miopen_ir.tuning.records import Key, Record, make_key, options_text, target_text
 
 READER_PATIENCE = 1.0  # seconds; a tuner holds the lock for milliseconds

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from miopen_ir.options import Options
-from miopen_ir.target import Target, choose_target
+from miopen_ir.model.options import Options
+from miopen_ir.model.target import Target, choose_target
 
 Outcome = Literal["won", "lost", "slow", "wrong", "crashed", "hung", "refused"]
 

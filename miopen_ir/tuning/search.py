@@ -9,9 +9,9 @@ from math import isfinite
 from numbers import Real
 
 from miopen_ir.errors import ArgumentError, Error
-from miopen_ir.options import Options
-from miopen_ir.problem import Problem
-from miopen_ir.problem_text import problem_to_text
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import Problem
+from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.tuning.bench import Bench, Machine, Measurement
 from miopen_ir.tuning.device_lock import sole_use
 from miopen_ir.tuning.records import History, Key, Record, Trial, TuningResult, make_key

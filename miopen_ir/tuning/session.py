@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 
 from miopen_ir.errors import Error
-from miopen_ir.files import FilePath
+from miopen_ir.support.files import FilePath
 from miopen_ir.tuning.journal import Journal
 from miopen_ir.tuning.lookup import default_database, use_in_this_process
 from miopen_ir.tuning.records import Trial, TuningResult

@@ -7,11 +7,11 @@ from math import log2, prod
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from miopen_ir.dtypes import DType, numpy_type
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Tensor
-from miopen_ir.problem import BATCH_NORM_TENSORS, GemmProblem, Problem
-from miopen_ir.reference import SATURATING, Array, reduction_length, round_to
+from miopen_ir.model.dtypes import DType, numpy_type
+from miopen_ir.model.layout import Tensor
+from miopen_ir.model.problem import BATCH_NORM_TENSORS, GemmProblem, Problem
+from miopen_ir.verification.reference import SATURATING, Array, reduction_length, round_to
 
 _INTEGER_POISON = {DType.I8: -0x5B, DType.I32: -0x5A5A5A5B}
 _SMALLEST_SCALE = 2.0**-6  # below this, fp8 would round most of the data to zero

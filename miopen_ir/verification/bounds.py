@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miopen_ir import reference
-from miopen_ir.dtypes import DType
-from miopen_ir.problem import ConvProblem, Epilogue, Problem
-from miopen_ir.reference import Array, Index
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.problem import ConvProblem, Epilogue, Problem
+from miopen_ir.verification import reference
+from miopen_ir.verification.reference import Array, Index
 
 UNIT_ROUNDOFF = 2.0**-24  # of f32, in which every floating-point type is summed
 SUM_FACTOR = 4  # a plain loop needs under half of this, at the worst of ten million elements

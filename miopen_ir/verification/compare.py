@@ -9,14 +9,14 @@ from math import inf, prod
 
 import numpy as np
 
-from miopen_ir import reference
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Tensor
-from miopen_ir.problem import Problem
-from miopen_ir.reference import Array
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import Tensor
+from miopen_ir.model.problem import Problem
+from miopen_ir.verification import reference
 from miopen_ir.verification.arrays import bits, logical_view
 from miopen_ir.verification.bounds import Bounded, bounded_sums, half_spacing, through_epilogue
+from miopen_ir.verification.reference import Array
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,19 @@ from xdsl.dialects.builtin import FloatAttr, MemRefType
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 
-from miopen_ir import reference
 from miopen_ir.dialect import types
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.gemm import CopyOp, FillOp, GemmOp, GridwiseGemmOp, ProductOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
 from miopen_ir.errors import IRError
-from miopen_ir.layout import span
-from miopen_ir.problem import GemmProblem, Problem
-from miopen_ir.reference import Array
+from miopen_ir.model.layout import span
+from miopen_ir.model.problem import GemmProblem, Problem
+from miopen_ir.verification import reference
 from miopen_ir.verification.arrays import poisoned
 from miopen_ir.verification.bounds import UNIT_ROUNDOFF, Bounded, bounded_sums
 from miopen_ir.verification.ir_views import Memory
+from miopen_ir.verification.reference import Array
 
 MAX_VIEW_ELEMENTS = 2**26  # views are expanded in memory, at some 40 bytes an element
 

@@ -12,13 +12,13 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
-from miopen_ir import reference
 from miopen_ir.algebra import Kind, Transform, TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, buffer_of, chain_of
-from miopen_ir.dtypes import DType
-from miopen_ir.reference import Array
+from miopen_ir.model.dtypes import DType
+from miopen_ir.verification import reference
 from miopen_ir.verification.bounds import Bounded, through_epilogue
+from miopen_ir.verification.reference import Array
 
 
 @dataclass

@@ -15,9 +15,9 @@ from miopen_ir.compiler import compile_module
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.dialect.types import get_string
 from miopen_ir.errors import IRError
-from miopen_ir.options import Options
-from miopen_ir.reference import Array
+from miopen_ir.model.options import Options
 from miopen_ir.verification.evaluation import Argument, evaluate, obstacle
+from miopen_ir.verification.reference import Array
 from miopen_ir.verification.running import FunctionReport
 from miopen_ir.verification.trials import make_trial
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from miopen_ir import reference
-from miopen_ir.problem import Problem
+from miopen_ir.model.problem import Problem
+from miopen_ir.verification import reference
 from miopen_ir.verification.arrays import make_arrays
 from miopen_ir.verification.compare import Verdict, verify
 

@@ -11,21 +11,21 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from miopen_ir import reference
 from miopen_ir.dialect import types
 from miopen_ir.dialect.build import recover_problem
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.function import argument_names
 from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
 from miopen_ir.dialect.views import EpilogueOp, buffer_of, chain_of
-from miopen_ir.dtypes import numpy_type
 from miopen_ir.errors import ArgumentError, IRError
-from miopen_ir.problem import Problem
-from miopen_ir.problem_text import problem_from_text
-from miopen_ir.reference import Array
+from miopen_ir.model.dtypes import numpy_type
+from miopen_ir.model.problem import Problem
+from miopen_ir.model.problem_text import problem_from_text
+from miopen_ir.verification import reference
 from miopen_ir.verification.arrays import make_arrays, poisoned
 from miopen_ir.verification.compare import Tally, Verdict, verify
 from miopen_ir.verification.evaluation import Argument, elements_of, evaluate, obstacle
+from miopen_ir.verification.reference import Array
 from miopen_ir.verification.running import TEST_SCALARS, counted_flops
 
 

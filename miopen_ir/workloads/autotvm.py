@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Layout
-from miopen_ir.problem import ConvProblem, Epilogue, GemmProblem
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import Layout
+from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem
 from miopen_ir.workloads.findings import Finding, Found, Note, Skipped, check_depth
 from miopen_ir.workloads.flags import shorten
 from miopen_ir.workloads.layout_names import read_layout

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import ConvProblem
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.problem import ConvProblem
 from miopen_ir.workloads.command_text import describe
 from miopen_ir.workloads.findings import Finding, Found, Note
 from miopen_ir.workloads.flags import shorten

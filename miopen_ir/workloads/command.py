@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Layout
-from miopen_ir.options import Options
-from miopen_ir.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
+from miopen_ir.model.layout import Layout
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
 from miopen_ir.workloads.flags import COMPILE_FLAGS, CONV, FUSED, GEMM, RUN_FLAGS, Invocation, UsageError
 from miopen_ir.workloads.layout_names import read_layout
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import shlex
 from dataclasses import replace
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
 from miopen_ir.workloads.command import (
     ACTIVATION_MODES,
     CAST_FLAGS,

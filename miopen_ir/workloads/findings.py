@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import Problem
+from miopen_ir.model.problem import Problem
 from miopen_ir.workloads.command_text import describe
 from miopen_ir.workloads.flags import Invocation
 

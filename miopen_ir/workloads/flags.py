@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from miopen_ir.dtypes import DType
 from miopen_ir.errors import ArgumentError
-from miopen_ir.problem import ACTIVATIONS
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.problem import ACTIVATIONS
 
 MAX_ITERATIONS = 10**6
 _MAX_F32 = 3.4028234e38

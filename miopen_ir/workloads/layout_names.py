@@ -6,7 +6,7 @@ Both call a filter's dimensions N, C, H, W too, and the output's channels C.
 from __future__ import annotations
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import Layout
+from miopen_ir.model.layout import Layout
 from miopen_ir.workloads.flags import shorten
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.files import FilePath, decode_text, display_name, read_bytes
-from miopen_ir.problem import Problem
+from miopen_ir.model.problem import Problem
+from miopen_ir.support.files import FilePath, decode_text, display_name, read_bytes
 from miopen_ir.workloads import autotvm, benchdnn
 from miopen_ir.workloads.command import Command, RunFlags, build_command
 from miopen_ir.workloads.command_text import format_command

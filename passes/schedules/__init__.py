@@ -10,22 +10,20 @@ from miopen_ir.algebra import Expr
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.errors import ArgumentError
-from miopen_ir.options import Options
-from miopen_ir.params import CpuParams, DirectParams, GpuParams, Params, WinogradParams, winograd_tile
-from miopen_ir.passes.lowering.builder import Builder
-from miopen_ir.passes.lowering.launcher import Launcher
-from miopen_ir.passes.lowering.traits import Gemm, round_up
-from miopen_ir.passes.schedules import (
-    cpu,
-    cpu_packing,
-    cpu_tiles,
-    direct,
-    direct_tiles,
-    gpu,
-    gpu_tiles,
-    winograd_tiles,
-)
-from miopen_ir.target import Target
+from miopen_ir.model.options import Options
+from miopen_ir.model.params import CpuParams, DirectParams, GpuParams, Params, WinogradParams, winograd_tile
+from miopen_ir.model.target import Target
+from miopen_ir.passes.analysis.traits import Gemm, round_up
+from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.launcher import Launcher
+from miopen_ir.passes.schedules.cpu import packing as cpu_packing
+from miopen_ir.passes.schedules.cpu import schedule as cpu
+from miopen_ir.passes.schedules.cpu import tiles as cpu_tiles
+from miopen_ir.passes.schedules.direct import schedule as direct
+from miopen_ir.passes.schedules.direct import tiles as direct_tiles
+from miopen_ir.passes.schedules.gpu import schedule as gpu
+from miopen_ir.passes.schedules.gpu import tiles as gpu_tiles
+from miopen_ir.passes.schedules.winograd import tiles as winograd_tiles
 
 
 class Schedule(Protocol):

@@ -13,11 +13,11 @@ from miopen_ir.dialect.gemm import CopyOp, FillOp, ReduceOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.errors import ArgumentError
-from miopen_ir.layout import packed_strides
-from miopen_ir.params import CpuParams, Params
-from miopen_ir.passes.lowering.launcher import Launcher
-from miopen_ir.passes.lowering.resolver import Resolved
-from miopen_ir.passes.lowering.traits import Walk, ceil_div, round_up
+from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.params import CpuParams, Params
+from miopen_ir.passes.analysis.resolver import Resolved
+from miopen_ir.passes.analysis.traits import Walk, ceil_div, round_up
+from miopen_ir.passes.builders.launcher import Launcher
 
 CPU_VECTORS_IN_A_GROUP = 512
 

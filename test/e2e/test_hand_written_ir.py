@@ -11,9 +11,9 @@ from miopen_ir.compiler import compile_module, problem_ir
 from miopen_ir.dialect.attributes import TransformMapAttr
 from miopen_ir.dialect.build import build_module
 from miopen_ir.errors import IRError
-from miopen_ir.options import Options
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import ConvProblem, GemmProblem
 from miopen_ir.passes.pipeline import remaining_passes
-from miopen_ir.problem import ConvProblem, GemmProblem
 from miopen_ir.syntax import parse_module
 from miopen_ir.verification.modules import check_module
 

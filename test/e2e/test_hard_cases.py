@@ -6,13 +6,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from miopen_ir import reference
 from miopen_ir.errors import DeviceError
-from miopen_ir.layout import Layout
 from miopen_ir.loader import load_problem
-from miopen_ir.options import Options
-from miopen_ir.problem import ConvProblem, Epilogue
-from miopen_ir.verification import logical_view, make_arrays, verify
+from miopen_ir.model.layout import Layout
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import ConvProblem, Epilogue
+from miopen_ir.verification import logical_view, make_arrays, reference, verify
 from miopen_ir.verification.running import run_and_verify
 from miopen_ir.workloads import parse_command
 

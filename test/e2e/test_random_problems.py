@@ -12,8 +12,8 @@ from random_problems import VECTOR_WIDTHS, random_depthwise, random_options, ran
 
 from miopen_ir.compiler import tuning_space
 from miopen_ir.loader import load_problem, load_program
-from miopen_ir.options import Options
-from miopen_ir.problem_text import problem_to_text
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.verification.running import run_and_verify
 
 SEEDS = range(*map(int, os.environ.get("MIOPEN_IR_TEST_SEEDS", "0:15").split(":")))

@@ -1,0 +1,358 @@
+"""What to compute: shapes, layouts and types, checked on construction. Problems are hashable values."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from math import prod
+from typing import Any, Self
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import Layout, Tensor
+
+ACTIVATIONS = ("relu", "sigmoid", "tanh")
+BATCH_NORM_TENSORS = ("bn_scale", "bn_shift", "bn_mean", "bn_variance")
+MAX_EXTENT = 2**40  # of one dimension
+MAX_ELEMENTS = 2**56  # of a tensor or a GEMM operand, so that every offset fits in 64 bits
+
+
+class Direction(StrEnum):
+    FORWARD = "forward"
+    BACKWARD_DATA = "backward_data"
+    BACKWARD_WEIGHT = "backward_weight"
+    BACKWARD_BIAS = "backward_bias"
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """`result = activation(batch_norm(alpha * sum + beta * result + bias))`, rounded once when stored.
+
+    `alpha` and `beta` say whether the kernel takes that scalar; otherwise they are 1 and 0. Batch norm is
+    `(x - bn_mean) / sqrt(bn_variance + epsilon) * bn_scale + bn_shift`, per channel like the bias.
+    """
+
+    alpha: bool = False
+    beta: bool = False
+    bias: bool = False
+    batch_norm: bool = False
+    epsilon: float = 1e-5
+    activation: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.activation is not None and self.activation not in ACTIVATIONS:
+            raise ArgumentError(f"unknown activation {self.activation!r}; choose {', '.join(ACTIVATIONS)}")
+
+    def __bool__(self) -> bool:
+        return self.alpha or self.beta or self.bias or self.batch_norm or self.activation is not None
+
+    @property
+    def scalars(self) -> tuple[str, ...]:
+        return ("alpha",) * self.alpha + ("beta",) * self.beta
+
+    def tensors(self, result: DType, channels: int) -> list[Tensor]:
+        """The bias has the result's type; batch norm's vectors are always f32."""
+        types = {"bias": result} if self.bias else {}
+        types |= dict.fromkeys(BATCH_NORM_TENSORS if self.batch_norm else (), DType.F32)
+        return [Tensor(name, False, dtype, "k", (channels,), Layout("k")) for name, dtype in types.items()]
+
+    def check(self, dtype: DType) -> None:
+        inexact = self.alpha or self.beta or self.batch_norm or self.activation not in (None, "relu")
+        if dtype.is_integer and inexact:
+            raise ArgumentError("integer results are exact: their epilogue may only have a bias and relu")
+
+
+class _Problem:
+    """What both kinds of problem share."""
+
+    epilogue: Epilogue
+    dtype: DType
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        """The buffers by name, in the order of the function's arguments."""
+        raise NotImplementedError
+
+    @property
+    def result(self) -> Tensor:
+        return next(tensor for tensor in self.tensors.values() if tensor.written)
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _set_integers(self, *names: str) -> None:
+        """NumPy's integers would overflow, and lists have no hash: both become plain values."""
+
+        def plain(value: Any) -> Any:
+            nested = isinstance(value, Iterable) and not isinstance(value, str)
+            return tuple(map(plain, value)) if nested else operator.index(value)
+
+        for name in names:
+            try:
+                self._set(name, plain(getattr(self, name)))
+            except TypeError:
+                raise ArgumentError(f"{name} must be whole, but is {getattr(self, name)!r}") from None
+
+    def _check_sizes(self, **sizes: int | Sequence[int]) -> None:
+        for name, value in sizes.items():
+            for size in value if isinstance(value, Sequence) else (value,):
+                if not 1 <= size <= MAX_EXTENT:
+                    limit = "at least 1" if size < 1 else f"at most {MAX_EXTENT}"
+                    raise ArgumentError(f"{name.replace('_', ' ')} must be {limit}, but is {value}")
+
+    def _check_tensors(self) -> None:
+        if self.dtype is DType.I32:
+            raise ArgumentError("i32 is a result type; integer operands must be i8")
+        self.epilogue.check(self.dtype)
+        for tensor in self.tensors.values():
+            tensor.check()
+            if max(tensor.span, prod(tensor.shape)) > MAX_ELEMENTS:
+                raise ArgumentError(f"{tensor.name} of shape {tensor.shape} has more than 2**56 elements")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvProblem(_Problem):
+    """A convolution over one to three spatial axes. Sizes always describe the forward problem.
+
+    Channels are totals over the groups. Empty `stride`, `dilation`, `padding` and layouts take the
+    defaults. With `transposed`, the input is the transposed convolution's own, and the filter's `k` counts
+    input channels and its `c` output channels, as in PyTorch. A cast rounds that operand before it is
+    multiplied. `gemm_id` picks one phase of backward data.
+    """
+
+    batch: int
+    in_channels: int
+    out_channels: int
+    input_size: tuple[int, ...]
+    filter_size: tuple[int, ...]
+    stride: tuple[int, ...] = ()
+    dilation: tuple[int, ...] = ()
+    padding: tuple[tuple[int, int], ...] = ()
+    groups: int = 1
+    direction: Direction = Direction.FORWARD
+    dtype: DType = DType.F32
+    flip: bool = False
+    transposed: bool = False
+    output_padding: tuple[int, ...] = ()
+    filter_layout: Layout = Layout()
+    input_layout: Layout = Layout()
+    output_layout: Layout = Layout()
+    filter_cast: DType | None = None
+    input_cast: DType | None = None
+    output_cast: DType | None = None
+    epilogue: Epilogue = Epilogue()
+    gemm_id: int | None = None
+
+    def __post_init__(self) -> None:
+        per_axis = ("input_size", "filter_size", "stride", "dilation", "padding", "output_padding")
+        self._set_integers("batch", "in_channels", "out_channels", "groups", *per_axis)
+        rank = len(self.input_size) if isinstance(self.input_size, tuple) else 1
+        if not 1 <= rank <= 3:
+            raise ArgumentError(f"a convolution has 1 to 3 spatial axes, not {rank}")
+        if self.direction not in tuple(Direction):
+            raise ArgumentError(f"unknown direction {self.direction!r}; choose {', '.join(Direction)}")
+        self._set("direction", Direction(self.direction))
+        self._set("dtype", DType.parse(self.dtype))
+        for name, default in (("stride", 1), ("dilation", 1), ("output_padding", 0), ("padding", (0, 0))):
+            self._set(name, getattr(self, name) or (default,) * rank)
+        for name in per_axis:
+            if not isinstance(getattr(self, name), tuple) or len(getattr(self, name)) != rank:
+                raise ArgumentError(f"{name} {getattr(self, name)} does not fit {rank} spatial axes")
+        if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in self.padding):
+            raise ArgumentError(f"padding needs a (before, after) pair for each axis, but is {self.padding}")
+        for name, dims in self._dims.items():
+            layout = getattr(self, f"{name}_layout")
+            layout = Layout.parse(layout) if isinstance(layout, str) else layout
+            self._set(f"{name}_layout", layout.completed(name, dims))
+            cast = getattr(self, f"{name}_cast")
+            cast = DType.parse(cast) if cast else None
+            if cast and (cast.is_integer or self.dtype.is_integer):
+                raise ArgumentError(f"cannot cast the {self.dtype} {name} to {cast}: casts are for floats")
+            # A cast that changes nothing, or is on a tensor that is not read, is no part of the problem.
+            idle = cast in (self.dtype, DType.F32) or name not in self.operand_names
+            self._set(f"{name}_cast", None if idle else cast)
+        self._check()
+
+    def _check(self) -> None:
+        self._check_sizes(
+            batch=self.batch,
+            in_channels=self.in_channels,
+            out_channels=self.out_channels,
+            groups=self.groups,
+            input_size=self.input_size,
+            filter_size=self.filter_size,
+            stride=self.stride,
+            dilation=self.dilation,
+        )
+        for name, channels in (("input", self.in_channels), ("output", self.out_channels)):
+            if channels % self.groups:
+                raise ArgumentError(f"{self.groups} groups do not divide the {channels} {name} channels")
+        if not all(0 <= amount <= MAX_EXTENT for pair in self.padding for amount in pair):
+            raise ArgumentError(f"padding must be from 0 to {MAX_EXTENT}, but is {self.padding}")
+        if any(self.output_padding) and not self.transposed:
+            raise ArgumentError("output padding belongs to transposed convolutions only")
+        for axis, name in enumerate(("depth", "height", "width")[-self.rank :]):
+            self._check_axis(axis, name)
+        epilogue = self.epilogue
+        per_channel = epilogue.bias or epilogue.batch_norm
+        if per_channel and self.direction in (Direction.BACKWARD_WEIGHT, Direction.BACKWARD_BIAS):
+            raise ArgumentError(f"{self.direction} takes neither a bias nor batch norm")
+        self._check_tensors()
+
+    def _check_axis(self, axis: int, name: str) -> None:
+        stride, dilation, extra = self.stride[axis], self.dilation[axis], self.output_padding[axis]
+        if not 0 <= extra < max(stride, dilation):
+            raise ArgumentError(
+                f"output padding {extra} in {name} must be from 0 to below "
+                f"the stride ({stride}) or the dilation ({dilation})"
+            )
+        if self.output_size[axis] < 1:
+            before, after = self.padding[axis]
+            raise ArgumentError(
+                f"the output {name} would be {self.output_size[axis]}: input {self.input_size[axis]}, "
+                f"padding {before}+{after}, filter {self.filter_size[axis]}, dilation {dilation}, "
+                f"stride {stride}"
+            )
+
+    @property
+    def rank(self) -> int:
+        return len(self.input_size)
+
+    @property
+    def _dims(self) -> dict[str, str]:
+        pixels, taps = "dhw"[-self.rank :], "zyx"[-self.rank :]
+        return {"filter": "gkc" + taps, "input": "ngc" + pixels, "output": "ngk" + pixels}
+
+    @property
+    def output_size(self) -> tuple[int, ...]:
+        sizes = []
+        for axis, (size, stride) in enumerate(zip(self.input_size, self.stride)):
+            reach = self.dilation[axis] * (self.filter_size[axis] - 1) + 1
+            padding = sum(self.padding[axis])
+            if self.transposed:
+                sizes.append((size - 1) * stride + reach - padding + self.output_padding[axis])
+            else:
+                sizes.append((size + padding - reach) // stride + 1)
+        return tuple(sizes)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """In PyTorch's order, as are the next two."""
+        return (self.batch, self.in_channels, *self.input_size)
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return (self.batch, self.out_channels, *self.output_size)
+
+    @property
+    def filter_shape(self) -> tuple[int, ...]:
+        if self.transposed:
+            return (self.in_channels, self.out_channels // self.groups, *self.filter_size)
+        return (self.out_channels, self.in_channels // self.groups, *self.filter_size)
+
+    @property
+    def result_name(self) -> str:
+        return dict(zip(Direction, ("output", "input", "filter", "bias")))[self.direction]
+
+    @property
+    def operand_names(self) -> tuple[str, ...]:
+        """The tensors that are multiplied, or for the bias gradient summed."""
+        if self.direction is Direction.BACKWARD_BIAS:
+            return ("output",)
+        return tuple(name for name in self._dims if name != self.result_name)
+
+    @property
+    def flops(self) -> int:
+        if self.direction is Direction.BACKWARD_BIAS:
+            return prod(self.output_shape)
+        pixels = self.input_size if self.transposed else self.output_size
+        return 2 * self.batch * prod(pixels) * prod(self.filter_shape)
+
+    def grouped_shape(self, name: str) -> tuple[int, ...]:
+        """The shape of `filter`, `input` or `output`, with the groups as a dimension of their own."""
+        first, second, *rest = getattr(self, f"{name}_shape")
+        if name == "filter":
+            return (self.groups, first // self.groups, second, *rest)
+        return (first, self.groups, second // self.groups, *rest)
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        found = []
+        for name, dims in self._dims.items():
+            written = name == self.result_name
+            if written or name in self.operand_names:
+                dtype = self.dtype.result if written else self.dtype
+                layout = getattr(self, f"{name}_layout")
+                found.append(Tensor(name, written, dtype, dims, self.grouped_shape(name), layout))
+        if self.direction is Direction.BACKWARD_BIAS:
+            found.append(Tensor("bias", True, self.dtype.result, "k", (self.out_channels,), Layout("k")))
+        channels = self.in_channels if self.result_name == "input" else self.out_channels
+        found += self.epilogue.tensors(self.dtype.result, channels)
+        return {tensor.name: tensor for tensor in found}
+
+    def with_strides(self, strides: Mapping[str, Sequence[int]]) -> Self:
+        """The same problem with these tensors at these strides, in elements and in PyTorch's order."""
+        layouts = {}
+        for name, given in strides.items():
+            shape = self.grouped_shape(name)
+            if len(given) != len(shape) - 1:
+                raise ArgumentError(f"{name} has {len(shape) - 1} dimensions but {len(given)} strides")
+            axis = 0 if name == "filter" else 1
+            grouped = (*given[:axis], given[axis] * shape[axis + 1], *given[axis:])
+            layouts[f"{name}_layout"] = Layout.of_strides(self._dims[name], shape, grouped)
+        return replace(self, **layouts)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GemmProblem(_Problem):
+    """`c[g, m, n] = sum over k of a[g, m, k] * b[g, k, n]`. The epilogue's channel is n."""
+
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    dtype: DType = DType.F32
+    a_layout: Layout = Layout()
+    b_layout: Layout = Layout()
+    c_layout: Layout = Layout()
+    epilogue: Epilogue = Epilogue()
+
+    def __post_init__(self) -> None:
+        self._set_integers("m", "n", "k", "batch")
+        self._set("dtype", DType.parse(self.dtype))
+        for name, dims in _GEMM_DIMS.items():
+            layout = getattr(self, f"{name}_layout")
+            layout = Layout.parse(layout) if isinstance(layout, str) else layout
+            self._set(f"{name}_layout", layout.completed(name, dims))
+        self._check_sizes(m=self.m, n=self.n, k=self.k, batch=self.batch)
+        self._check_tensors()
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.batch * self.m * self.n * self.k
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        size = {"g": self.batch, "m": self.m, "n": self.n, "k": self.k}
+        found = []
+        for name, dims in _GEMM_DIMS.items():
+            dtype = self.dtype.result if name == "c" else self.dtype
+            shape = tuple(size[dim] for dim in dims)
+            found.append(Tensor(name, name == "c", dtype, dims, shape, getattr(self, f"{name}_layout")))
+        return {tensor.name: tensor for tensor in found + self.epilogue.tensors(self.dtype.result, self.n)}
+
+    def with_strides(self, strides: Mapping[str, Sequence[int]]) -> Self:
+        """The same problem with these tensors at these strides, in elements: batch, row, column."""
+        tensors = self.tensors
+        layouts = {
+            f"{name}_layout": Layout.of_strides(tensors[name].dims, tensors[name].shape, given)
+            for name, given in strides.items()
+        }
+        return replace(self, **layouts)  # type: ignore[arg-type]
+
+
+_GEMM_DIMS = {"a": "gmk", "b": "gkn", "c": "gmn"}
+
+Problem = ConvProblem | GemmProblem

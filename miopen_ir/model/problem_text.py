@@ -1,0 +1,80 @@
+"""A problem as one line of text, for the IR, kernel headers, cache keys and tuning records.
+
+    conv batch=8 in_channels=64 out_channels=64 input_size=56,56 filter_size=3,3 padding=1,1,1,1 bias
+
+Whatever has its default is left out, so a field added later changes no existing line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import MISSING, fields
+from typing import Any
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem, Problem
+
+_KINDS: dict[str, type[Problem]] = {"conv": ConvProblem, "gemm": GemmProblem}
+_READERS = {"int": int, "float": float}
+
+
+def problem_to_text(problem: Problem) -> str:
+    plainest: Problem
+    if isinstance(problem, ConvProblem):
+        ones = (1,) * problem.rank
+        kind = "conv"
+        plainest = ConvProblem(batch=1, in_channels=1, out_channels=1, input_size=ones, filter_size=ones)
+    else:
+        kind, plainest = "gemm", GemmProblem(m=1, n=1, k=1)
+    return " ".join([kind, *_words(problem, plainest)])
+
+
+def _words(value: Problem | Epilogue, plainest: Problem | Epilogue) -> Iterator[str]:
+    for field in fields(value):
+        item = getattr(value, field.name)
+        if isinstance(item, Epilogue):
+            yield from _words(item, Epilogue())
+        elif field.default is MISSING or item != getattr(plainest, field.name):
+            yield field.name if item is True else f"{field.name}={_flatten(item)}"
+
+
+def _flatten(item: object) -> str:
+    return ",".join(map(_flatten, item)) if isinstance(item, tuple) else str(item)
+
+
+def problem_from_text(text: str) -> Problem:
+    try:
+        kind, *words = text.split() or [""]
+        given: dict[str, str] = {}
+        for name, _, value in (word.partition("=") for word in words):
+            if name in given:
+                raise ValueError(f"'{name}' is given twice")
+            given[name] = value
+        epilogue = Epilogue(**_take(Epilogue, given))
+        arguments = _take(_KINDS[kind], given)
+        if given:
+            raise KeyError(next(iter(given)))
+        return _KINDS[kind](epilogue=epilogue, **arguments)
+    except KeyError as unknown:
+        raise ArgumentError(f"cannot read the problem '{text}': unknown word {unknown}") from None
+    except (ValueError, TypeError) as error:
+        raise ArgumentError(f"cannot read the problem '{text}': {error}") from None
+
+
+def _take(record: type[Problem | Epilogue], given: dict[str, str]) -> dict[str, Any]:
+    """Removes the words that are fields of `record` from `given`, and reads them by their annotations."""
+    taken: dict[str, Any] = {}
+    for field in fields(record):
+        if field.name not in given:
+            continue
+        text, annotation = given.pop(field.name), str(field.type).removesuffix(" | None")
+        if annotation.startswith("tuple"):
+            numbers = [int(part) for part in text.split(",")]
+            if field.name == "padding" and len(numbers) % 2:
+                raise ValueError(f"padding needs two numbers for each axis, but has {len(numbers)}")
+            taken[field.name] = list(zip(numbers[::2], numbers[1::2])) if field.name == "padding" else numbers
+        elif annotation == "bool" and text:
+            raise ValueError(f"'{field.name}' takes no value")
+        else:
+            taken[field.name] = True if annotation == "bool" else _READERS.get(annotation, str)(text)
+    return taken

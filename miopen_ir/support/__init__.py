@@ -1,0 +1,1 @@
+"""Small services that have nothing to do with convolutions."""

@@ -1,0 +1,43 @@
+"""Keeps the paths of modules that have moved since a release, for users' imports and for their pickles."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+# For each folder, the modules that it took from the folder above.
+_TAKEN = {
+    "miopen_ir.model": "dtypes layout options params plan problem problem_text target",
+    "miopen_ir.support": "files lazy",
+    "miopen_ir.verification": "reference",
+    "miopen_ir.passes.conv": "affix_params conv_to_gemm tuning_space",
+    "miopen_ir.passes.gemm": "affine_transform gemm_to_gridwise gridwise_gemm_to_blockwise",
+    "miopen_ir.passes.kernel": "blockwise_gemm_to_threadwise resolve_views threadwise_gemm_lowering",
+}
+NEW_PATHS = {
+    f"{folder.rpartition('.')[0]}.{module}": f"{folder}.{module}"
+    for folder, modules in _TAKEN.items()
+    for module in modules.split()
+}
+
+
+class _MovedModuleImporter:
+    """Answers an import of an old path with the very module that has the new one."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return ModuleSpec(fullname, self) if fullname in NEW_PATHS else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Lets Python make an empty module, which `exec_module` then replaces."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(NEW_PATHS[module.__name__])
+
+
+def keep_old_paths() -> None:
+    sys.meta_path.append(_MovedModuleImporter())

@@ -1,0 +1,102 @@
+"""Refuses an op whose result would depend on the order in which its work-groups run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from math import gcd, prod
+
+from xdsl.ir import Operation, SSAValue
+
+from miopen_ir.algebra import Expr, Kind, TransformMap, Var
+from miopen_ir.dialect import types
+from miopen_ir.dialect.gemm import CopyOp
+from miopen_ir.dialect.views import EpilogueOp, TransformOp, ViewOp, WindowOp, buffer_of, chain_of
+from miopen_ir.errors import ArgumentError
+from miopen_ir.passes.analysis.resolver import Resolver
+
+Box = list[range]  # the coordinates in use along each dimension
+
+
+def check_hazards(op: Operation, written: int = -1) -> None:
+    """`op` writes its operand at the position `written`, and reads the others."""
+    sources = list(op.operands)
+    target = sources.pop(written)
+    if cause := _repetition(target):
+        raise ArgumentError(f"{op.name} would write some elements more than once: {cause} overlaps itself")
+    if _copies_in_place(op):
+        sources.clear()
+    sources += [value for view in chain_of(target) if isinstance(view, EpilogueOp) for value in view.values]
+    buffer = buffer_of(target)
+    if any(buffer_of(source) is buffer and not _apart(source, target) for source in sources):
+        name = f"%{buffer.name_hint}" if buffer.name_hint else "a buffer"
+        raise ArgumentError(
+            f"{op.name} reads and writes {name} in parts that may overlap; write to another buffer, "
+            "or to a slice that it does not read"
+        )
+
+
+def _copies_in_place(op: Operation) -> bool:
+    """Each element goes back where it came from, as when a copy only applies an epilogue."""
+    if not isinstance(op, CopyOp) or "matrix" in op.attributes:
+        return False
+    source, target = map(Resolver().resolve, op.operands)
+    return source.buffer is target.buffer and source.offset == target.offset
+
+
+def _whole(view: SSAValue) -> Box:
+    return [range(size) for size in types.shape_of(view)]
+
+
+def _below(layer: TransformMap, box: Box) -> Box:
+    if not all(box):
+        return [range(0)] * len(layer.lower_shape)
+    lower = layer.apply([Expr.of(Var(f"d{dim}", used[0], used[-1])) for dim, used in enumerate(box)])
+    return [range(max(at.low, 0), min(at.high + 1, size)) for at, size in zip(lower, layer.lower_shape)]
+
+
+def _descend(view: SSAValue) -> Iterator[tuple[SSAValue | TransformMap, Box]]:
+    """Each value and layer from `view` down to its buffer, with a box around all that `view` uses of it."""
+    box = _whole(view)
+    for op in chain_of(view):
+        yield op.result, box
+        for layer in reversed(op.layers) if isinstance(op, TransformOp) else ():
+            yield layer, box
+            box = _below(layer, box)
+        box = _whole(op.source) if isinstance(op, WindowOp) else box
+    yield buffer_of(view), box
+
+
+def _apart(one: SSAValue, other: SSAValue) -> bool:
+    """Whether they take separate parts of something that both are views of. In doubt, no."""
+    boxes = {step: box for step, box in _descend(one) if isinstance(step, SSAValue)}
+    return any(
+        any(max(a.start, b.start) >= min(a.stop, b.stop) for a, b in zip(box, boxes[step]))
+        and not _repetition(step)
+        for step, box in _descend(other)
+        if isinstance(step, SSAValue) and step in boxes
+    )
+
+
+def _repetition(view: SSAValue) -> str | None:
+    """What makes two coordinates of `view` share an element, if its strides show that."""
+    for step, box in _descend(view):
+        if isinstance(step, TransformMap):
+            for transform in step.transforms:
+                strides = {Kind.EMBED: transform.parameters, Kind.ADD_DIM: (0,)}.get(transform.kind, ())
+                if _collide([box[dim] for dim in transform.upper_dims], strides):
+                    return str(transform)
+        elif not isinstance(step.owner, ViewOp) and _collide(box, types.strides_of(step)[0]):
+            return str(step.type)
+    return None
+
+
+def _collide(box: Box, strides: Sequence[int]) -> bool:
+    """Either there are more points than places, or steps along one dimension undo those along another."""
+    moving = [(used.stop - used.start, abs(stride)) for used, stride in zip(box, strides) if used[1:]]
+    if prod(count for count, _ in moving) > 1 + sum((count - 1) * stride for count, stride in moving):
+        return True
+    return any(
+        not a * b or (b // gcd(a, b) < along_a and a // gcd(a, b) < along_b)
+        for (along_a, a), (along_b, b) in combinations(moving, 2)
+    )

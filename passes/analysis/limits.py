@@ -1,0 +1,28 @@
+"""What a finished launch asks of a device. PoCL aborts the process on too much, so this comes first."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+
+from miopen_ir.dialect.kernel import AllocOp, LaunchOp
+from miopen_ir.dialect.types import dtype_of
+from miopen_ir.errors import IRError
+from miopen_ir.model.target import Target
+from miopen_ir.passes.base import ops_of
+
+MAX_PRIVATE_BYTES = 4 * 2**20  # for a work-group. A CPU keeps them on one thread's stack, most often of 8 MiB
+
+
+def check_launches(module: ModuleOp, device: Target) -> None:
+    """Parameters are checked when they are chosen, but IR may have been lowered for another machine."""
+    for launch in ops_of(module, LaunchOp):
+        items, taken = launch.extents[1], {"local": 0, "private": 0}
+        for op in ops_of(launch, AllocOp):
+            taken[op.space.data] += op.result.type.element_count() * dtype_of(op.result).itemsize
+        for what, needed, limit in (
+            ("items in a work-group", items, device.max_work_group),
+            ("bytes of local memory", taken["local"], device.local_memory),
+            ("bytes of private memory in a work-group", taken["private"] * items, MAX_PRIVATE_BYTES),
+        ):
+            if needed > limit:
+                raise IRError(launch, f"the launch needs {needed} {what}, and the device's limit is {limit}")

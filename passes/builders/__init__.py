@@ -1,0 +1,1 @@
+"""Builders of the IR inside a launch, which the passes and the schedules share."""

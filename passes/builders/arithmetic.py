@@ -1,0 +1,140 @@
+"""Index expressions as `arith` ops: each computed once, in the outermost loop that has its variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+
+from xdsl.dialects import arith, vector
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from miopen_ir.algebra import Check, Div, Expr, Var
+from miopen_ir.algebra.expr import Atom
+from miopen_ir.dialect import types
+from miopen_ir.dialect.flat import InRangeOp, LanesOp
+from miopen_ir.dialect.types import INDEX
+from miopen_ir.passes.builders.builder import Builder
+
+LANE = "~lane"
+
+
+def lane_variable(lanes: int) -> Var:
+    return Var(LANE, 0, lanes - 1)
+
+
+def lanes_in(expr: Expr | Atom) -> int:
+    return next((variable.high + 1 for variable in expr.variables if variable.name == LANE), 1)
+
+
+class Arithmetic:
+    """Serves one launch, whose ops it must visit in order. This is CSE and LICM, done while building."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._known: dict[Block, dict[Hashable, SSAValue]] = {}
+        self._path: list[Operation] = []  # the op being served and its parents, outermost first
+        self._depths: dict[Block | None, int] = {}
+        self.largest = 0
+
+    def serve(self, op: Operation) -> None:
+        """What is built from now on goes before `op`, or before a loop around it."""
+        self._path = [op]
+        while self._path[0].parent is not self._builder.kernel:
+            parent = self._path[0].parent_op()
+            assert parent is not None
+            self._path.insert(0, parent)
+        self._depths = {outer.parent: depth for depth, outer in enumerate(self._path)}
+
+    def _depth(self, expr: Expr | Atom) -> int:
+        values = (self._builder.indices.values[v] for v in expr.variables if v.name != LANE)
+        blocks = (
+            value.block if isinstance(value, BlockArgument) else value.owner.parent_block()
+            for value in values
+        )
+        return max((self._depths.get(block, 0) for block in blocks), default=0)
+
+    def _once(
+        self, key: Hashable, depth: int, build: Callable[[], Operation], name: str | None = None
+    ) -> SSAValue:
+        anchor = self._path[depth]
+        assert anchor.parent is not None
+        known = self._known.setdefault(anchor.parent, {})
+        if key not in known:
+            op = build()
+            op.location = anchor.location
+            anchor.parent.insert_op_before(op, anchor)
+            known[key] = op.results[0]
+            op.results[0].name_hint = name
+        return known[key]
+
+    def value(self, expr: Expr, lanes: int = 1, name: str | None = None) -> SSAValue:
+        """A vector if `expr` depends on the lane, or if `lanes` asks for one."""
+        self.largest = max(self.largest, -expr.low, expr.high)
+        depth = self._depth(expr)
+        if lanes > lanes_in(expr):
+            wide = types.with_lanes(INDEX, lanes)
+            return self._once(
+                (expr, lanes),
+                depth,
+                lambda: vector.BroadcastOp.create(operands=[self.value(expr)], result_types=[wide]),
+            )
+        if not expr.terms:
+            return self._builder.index_constant(expr.constant)
+        atom = expr.as_atom()
+        if isinstance(atom, Var) and atom.name != LANE:
+            return self._builder.indices.values[atom]
+        if isinstance(atom, Div) and atom.operand.low < 0:
+            # C rounds quotients toward zero. Shift the operand until that is the floor.
+            shift = -(atom.operand.low // atom.divisor)
+            return self.value(Expr.of(Div(atom.operand + shift * atom.divisor, atom.divisor)) - shift)
+        value = self._once(expr, depth, lambda: self._build(expr, depth))
+        value.name_hint = value.name_hint or name
+        return value
+
+    def _build(self, expr: Expr, depth: int) -> Operation:
+        lanes, atom = lanes_in(expr), expr.as_atom()
+
+        def binary(
+            kind: type[arith.SignlessIntegerBinaryOperation], left: Expr, right: Expr | int
+        ) -> Operation:
+            return kind(self.value(left, lanes), self.value(Expr.of(right), lanes))
+
+        if isinstance(atom, Var):
+            return LanesOp.create(result_types=[types.with_lanes(INDEX, lanes)])
+        if atom is not None:
+            shift = -min(atom.operand.low // atom.divisor, 0) * atom.divisor
+            return binary(
+                arith.DivSIOp if isinstance(atom, Div) else arith.RemSIOp, atom.operand + shift, atom.divisor
+            )
+        last, rest = expr.partition(lambda term: self._depth(term) == depth and lanes_in(term) == 1)
+        if not (lanes > 1 and last.terms):
+            if expr.constant:  # added last, so that neighbouring accesses share all the rest
+                kind = arith.AddiOp if expr.constant > 0 else arith.SubiOp
+                return binary(kind, Expr(expr.terms), abs(expr.constant))
+            if len(expr.terms) == 1:
+                ((term, factor),) = expr.terms.items()
+                return binary(arith.MuliOp, Expr({term: 1}), factor)
+            innermost = max(reversed(expr.terms), key=self._depth)
+            last, rest = expr.partition(lambda term: term == innermost)
+        elif self._depth(rest) == depth or rest.constant:
+            last, rest = last + rest.constant, Expr(rest.terms)  # scalars are cheaper to add than vectors
+        if all(factor < 0 for factor in last.terms.values()):
+            return binary(arith.SubiOp, rest, -last)
+        return binary(arith.AddiOp, rest, last)
+
+    def holds(self, checks: Sequence[Check], lanes: int = 1) -> SSAValue | None:
+        """Whether all `checks` hold. Unless `lanes` asks for a mask, all depend on the lane or none does."""
+        if not checks:
+            return None
+        *earlier, last = ordered = sorted(checks, key=lambda check: self._depth(check.value))
+        lanes, depth = max(lanes, lanes_in(last.value)), self._depth(last.value)
+        name, key = "mask" if lanes > 1 else "inside", (*ordered, lanes)
+        if earlier:
+            left, right = self.holds(earlier, lanes), self.holds([last], lanes)
+            assert left is not None and right is not None
+            return self._once(key, depth, lambda: arith.AndIOp(left, right), name)
+        shift = last.value.constant if last.value.terms else 0
+        low, high = -shift if last.may_underflow else None, last.extent - shift if last.may_overflow else None
+        self.largest = max(self.largest, abs(shift) + last.extent)
+        return self._once(
+            key, depth, lambda: InRangeOp(self.value(last.value - shift, lanes), low, high), name
+        )

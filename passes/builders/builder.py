@@ -1,0 +1,257 @@
+"""Builds kernel IR from index expressions, so that a schedule reads like the loops that it makes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from xdsl.dialects import arith, scf, vector
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IntegerAttr,
+    StringAttr,
+    UnitAttr,
+    VectorType,
+    f32,
+    i32,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from miopen_ir.algebra import Expr, Var
+from miopen_ir.algebra.access import dimension_vars
+from miopen_ir.dialect import types
+from miopen_ir.dialect.flat import InRangeOp
+from miopen_ir.dialect.kernel import AllocOp, IndexOp, ThreadwiseCopyOp, ThreadwiseGemmOp
+from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
+from miopen_ir.dialect.types import INDEX
+from miopen_ir.dialect.views import WindowOp
+from miopen_ir.model.dtypes import DType
+from miopen_ir.passes.analysis.resolver import Resolver
+
+OpT = TypeVar("OpT", bound=Operation)
+Index = Expr | int
+Place = Callable[..., Sequence[Index]]
+
+
+def flag(is_set: bool) -> Attribute | None:
+    return UnitAttr() if is_set else None
+
+
+class Builder:
+    """Appends to `block`. Buffers and constants go to the start of `kernel`, the launch's body."""
+
+    def __init__(self, block: Block, kernel: Block, resolver: Resolver) -> None:
+        self.block, self.kernel, self.resolver = block, kernel, resolver
+        self.indices = resolver.indices
+
+    def add(self, op: OpT) -> OpT:
+        self.block.add_op(op)
+        return op
+
+    def value(self, op: Operation, name: str | None = None) -> SSAValue:
+        result = self.add(op).results[0]
+        result.name_hint = name
+        return result
+
+    def _hoisted(self, op: Operation, name: str | None) -> SSAValue:
+        later = next(
+            (other for other in self.kernel.ops if not isinstance(other, arith.ConstantOp | AllocOp)), None
+        )
+        self.kernel.insert_op_before(op, later) if later else self.kernel.add_op(op)
+        op.results[0].name_hint = name
+        return op.results[0]
+
+    def constant(self, value: Attribute, type: Attribute, name: str) -> SSAValue:
+        for op in self.kernel.ops:
+            if not isinstance(op, arith.ConstantOp | AllocOp):
+                break
+            if isinstance(op, arith.ConstantOp) and op.value == value:
+                return op.result
+        return self._hoisted(arith.ConstantOp.create(result_types=[type], properties={"value": value}), name)
+
+    def index_constant(self, value: int) -> SSAValue:
+        return self.constant(IntegerAttr(value, INDEX), INDEX, f"c{value}".replace("-", "m"))
+
+    def number(self, value: float, dtype: DType, lanes: int = 1) -> SSAValue:
+        """A constant of an accumulator type."""
+        name = "zero" if value == 0 else "number"
+        if lanes == 1:
+            scalar = IntegerAttr(int(value), i32) if dtype.is_integer else FloatAttr(value, f32)
+            return self.constant(scalar, scalar.type, name)
+        if dtype.is_integer:
+            whole = DenseIntOrFPElementsAttr.from_list(VectorType(i32, [lanes]), [int(value)])
+            return self.constant(whole, whole.type, name)
+        real = DenseIntOrFPElementsAttr.from_list(VectorType(f32, [lanes]), [float(value)])
+        return self.constant(real, real.type, name)
+
+    def alloc(self, name: str, space: str, shape: Sequence[int], dtype: DType) -> SSAValue:
+        return self._hoisted(AllocOp(space, shape, dtype), name)
+
+    def window(
+        self, source: SSAValue, shape: Sequence[int], place: Place, name: str | None = None
+    ) -> SSAValue:
+        """`place` takes the window's coordinates and gives the source's."""
+        dims = dimension_vars(shape)
+        stored, symbols = self.indices.store([Expr.of(at) for at in place(*map(Expr.of, dims))], dims)
+        result = types.memref(shape, types.dtype_of(source))
+        op = WindowOp.create(
+            operands=[source, *symbols], result_types=[result], attributes={"coordinates": stored}
+        )
+        return self.value(op, name)
+
+    def tile(
+        self, source: SSAValue, origin: Sequence[Index], shape: Sequence[int], name: str | None = None
+    ) -> SSAValue:
+        """The box of `shape` that starts at `origin`."""
+        return self.window(source, shape, lambda *at: [start + step for start, step in zip(origin, at)], name)
+
+    def index(self, expr: Expr, name: str | None = None) -> SSAValue:
+        stored, symbols = self.indices.store([expr], [])
+        return self.value(
+            IndexOp.create(operands=symbols, result_types=[INDEX], attributes={"coordinates": stored}), name
+        )
+
+    def split_index(self, index: Expr, **extents: int) -> list[Expr]:
+        """The digits of `index`, slowest first. Each becomes a variable of its name, with its own range."""
+        digits = []
+        for name, extent in reversed(extents.items()):
+            digits.append(self.indices.expr(self.index(index % extent, name)) if extent > 1 else Expr())
+            index //= extent
+        return digits[::-1]
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        outer, self.block = self.block, block
+        yield
+        self.block = outer
+
+    def _for(self, name: str, count: int, carried: Sequence[SSAValue]) -> tuple[scf.ForOp, Expr]:
+        body = Block(arg_types=[INDEX, *(value.type for value in carried)])
+        body.args[0].name_hint = name
+        bounds = [self.index_constant(bound) for bound in (0, count, 1)]
+        loop = self.add(scf.ForOp(bounds[0], bounds[1], bounds[2], carried, body))
+        return loop, self.indices.variable(body.args[0], 0, count - 1)
+
+    @contextmanager
+    def loop(self, name: str, count: int) -> Iterator[Expr]:
+        """A loop from 0 to below `count`. One trip needs no loop."""
+        if count == 1:
+            yield Expr()
+            return
+        loop, counter = self._for(name, count, [])
+        with self.inside(loop.body.block):
+            yield counter
+            self.add(scf.YieldOp())
+
+    def fold(
+        self,
+        name: str,
+        count: int,
+        carried: Sequence[SSAValue],
+        step: Callable[[Expr, Sequence[SSAValue]], Sequence[SSAValue]],
+        carried_name: str = "sum",
+        unroll: int = 1,
+    ) -> Sequence[SSAValue]:
+        """A loop that hands values from trip to trip. `unroll` asks the OpenCL compiler to unroll it."""
+        if count == 1:
+            return step(Expr(), carried)
+        loop, counter = self._for(name, count, carried)
+        if unroll > 1:
+            loop.attributes["unroll"] = types.i32(unroll)
+        for value in (*loop.body.block.args[1:], *loop.results):
+            value.name_hint = carried_name
+        with self.inside(loop.body.block):
+            self.add(scf.YieldOp(*step(counter, loop.body.block.args[1:])))
+        return loop.results
+
+    @contextmanager
+    def when(self, value: Expr, low: int | None = None, high: int | None = None) -> Iterator[None]:
+        """Runs what is built inside only where `low <= value < high`."""
+        low = None if low is None or value.low >= low else low
+        high = None if high is None or value.high < high else high
+        if low is None and high is None:
+            yield
+            return
+        condition = self.value(InRangeOp(self.index(value), low, high))
+        branch = self.add(scf.IfOp(condition, [], Region(Block())))
+        with self.inside(branch.true_region.block):
+            yield
+            self.add(scf.YieldOp())
+
+    def threadwise_copy(
+        self,
+        source: SSAValue,
+        target: SSAValue,
+        lanes: int,
+        read_dim: int,
+        write_dim: int,
+        unroll: bool = False,
+    ) -> ThreadwiseCopyOp:
+        numbers = {"lanes": lanes, "read_dim": read_dim, "write_dim": write_dim}
+        attributes: dict[str, Attribute | None] = {name: types.i32(value) for name, value in numbers.items()}
+        return self.add(ThreadwiseCopyOp(source, target, attributes | {"unroll": flag(unroll)}))
+
+    def threadwise_gemm(
+        self,
+        a: SSAValue,
+        b: SSAValue,
+        c: SSAValue,
+        lanes: int,
+        axis: str,
+        accumulate: bool,
+        unroll: bool = False,
+        ahead: Sequence[SSAValue] = (),
+        steps: int = 1,
+    ) -> ThreadwiseGemmOp:
+        attributes = {"lanes": types.i32(lanes), "vector": StringAttr(axis)}
+        attributes |= {"steps": types.i32(steps)} if steps > 1 else {}
+        return self.add(
+            ThreadwiseGemmOp(
+                a, b, c, {**attributes, "accumulate": flag(accumulate), "unroll": flag(unroll)}, ahead
+            )
+        )
+
+    def _place(
+        self, at: Sequence[Index], lanes: int, along: int
+    ) -> tuple[dict[str, Attribute], list[SSAValue]]:
+        lane = Var("~lane", 0, lanes - 1)
+        coordinates = [Expr.of(value) for value in at]
+        coordinates[along] += Expr.of(lane)
+        stored, symbols = self.indices.store(coordinates, [lane])
+        return {"coordinates": stored}, symbols
+
+    def load(
+        self, view: SSAValue, at: Sequence[Index], lanes: int = 1, along: int = -1, name: str = "value"
+    ) -> SSAValue:
+        attributes, symbols = self._place(at, lanes, along)
+        result = types.with_lanes(types.ELEMENT_TYPES[types.dtype_of(view).accumulator], lanes)
+        return self.value(
+            LoadOp.create(operands=[view, *symbols], result_types=[result], attributes=attributes), name
+        )
+
+    def store(self, value: SSAValue, view: SSAValue, at: Sequence[Index], along: int = -1) -> None:
+        attributes, symbols = self._place(at, types.lanes_of(value), along)
+        self.add(StoreOp.create(operands=[view, value, *symbols], attributes=attributes))
+
+    def prefetch(self, view: SSAValue, at: Sequence[Index]) -> None:
+        attributes, symbols = self._place(at, 1, -1)
+        self.add(PrefetchOp.create(operands=[view, *symbols], attributes=attributes))
+
+    def broadcast(self, value: SSAValue, lanes: int) -> SSAValue:
+        if types.lanes_of(value) == lanes:
+            return value
+        op = vector.BroadcastOp.create(operands=[value], result_types=[types.with_lanes(value.type, lanes)])
+        return self.value(op, value.name_hint)
+
+    def plus(self, left: SSAValue, right: SSAValue) -> SSAValue:
+        return self.value((arith.AddiOp if types.dtype_of(left).is_integer else arith.AddfOp)(left, right))
+
+    def times(self, left: SSAValue, right: SSAValue) -> SSAValue:
+        return self.value((arith.MuliOp if types.dtype_of(left).is_integer else arith.MulfOp)(left, right))
+
+    def multiply_add(self, left: SSAValue, right: SSAValue, addend: SSAValue) -> SSAValue:
+        if types.lanes_of(left) == 1 or types.dtype_of(left).is_integer:
+            return self.plus(self.times(left, right), addend)
+        return self.value(vector.FMAOp.create(operands=[left, right, addend], result_types=[addend.type]))

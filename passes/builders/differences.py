@@ -1,0 +1,154 @@
+"""Quotients and remainders of a loop's counter, updated by differences as an odometer's wheels are.
+
+With k = 16 * slab + j, the tap `k mod 3` grows by 1 on each trip, and wraps at 3. The row `k floordiv 3`
+grows by 5, and by one more when the tap wraps. An address made of such digits needs only additions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from xdsl.dialects import arith, scf
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from miopen_ir.algebra import Div, Expr, Mod, Var
+from miopen_ir.dialect.flat import InRangeOp, SelectOp
+from miopen_ir.dialect.types import INDEX
+from miopen_ir.passes.builders.arithmetic import Arithmetic, lanes_in
+from miopen_ir.passes.builders.builder import Builder
+
+BY_DIFFERENCES = "by_differences"  # the attribute with which an `scf.for` asks for this
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What one trip adds: `constant`, and for each remainder in `wraps` that wraps, the amount beside it."""
+
+    constant: int
+    wraps: dict[Mod, int] = field(default_factory=dict)
+
+
+def difference(expr: Expr, counter: Var) -> Difference | None:
+    """How `expr` changes when `counter` grows by 1, or None if some remainder could wrap twice."""
+    constant, wraps = 0, dict[Mod, int]()
+    for atom, factor in expr.terms.items():
+        if counter not in atom.variables:
+            continue
+        if isinstance(atom, Var):
+            constant += factor
+            continue
+        wheel = _wheel(atom, expr)
+        inner = difference(wheel.operand, counter)
+        if inner is None or list(inner.wraps.values()) not in ([], [1]):
+            return None
+        whole, part = divmod(inner.constant, wheel.divisor)
+        if isinstance(atom, Div):
+            constant, changes = constant + factor * whole, {wheel: 1}
+        else:
+            constant, changes = constant + factor * part, inner.wraps | {wheel: -wheel.divisor}
+        for remainder, amount in changes.items():
+            wraps[remainder] = wraps.get(remainder, 0) + factor * amount
+    return Difference(constant, {remainder: amount for remainder, amount in wraps.items() if amount})
+
+
+def _wheel(atom: Div | Mod, within: Expr) -> Mod:
+    """The remainder whose wrap steps `atom`. Beside `x / 3 % 3`, `x / 9` needs no wheel of its own."""
+    for other in within.terms if isinstance(atom, Div) else ():
+        if isinstance(other, Mod) and atom.divisor % other.divisor == 0:
+            finer = atom.operand // (atom.divisor // other.divisor)
+            if (finer % other.divisor).as_atom() == other:
+                return other
+    return Mod(atom.operand, atom.divisor)
+
+
+@dataclass(frozen=True)
+class _Carried:
+    value: SSAValue
+    first: SSAValue
+    difference: Difference
+
+
+class CarryingArithmetic(Arithmetic):
+    """In a loop marked `by_differences`, sums of the counter's digits become values that the loop carries."""
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self._carried: dict[scf.ForOp, dict[Expr, _Carried]] = {}
+
+    def value(self, expr: Expr, lanes: int = 1, name: str | None = None) -> SSAValue:
+        depth = self._depth(expr)
+        loop = self._path[depth].parent_op()
+        if isinstance(loop, scf.ForOp) and BY_DIFFERENCES in loop.attributes and not expr.constant:
+            counter = self._counter(loop)
+            moving, rest = expr.partition(lambda atom: counter in atom.variables)
+            if counter and lanes == lanes_in(expr) == 1 and self._can_carry(moving, counter, depth):
+                self.largest = max(self.largest, -expr.low, expr.high)
+                carried = self._carry(loop, moving, counter)
+                if not rest.terms:
+                    return carried
+                return self._once(expr, depth, lambda: arith.AddiOp(self.value(rest), carried), name)
+        return super().value(expr, lanes, name)
+
+    def _counter(self, loop: scf.ForOp) -> Var | None:
+        indices = self._builder.indices
+        counter = indices.expr(loop.body.block.args[0]).as_atom()
+        simple = indices.expr(loop.step) == Expr.of(1) and not indices.expr(loop.lb).terms
+        return counter if simple and isinstance(counter, Var) else None
+
+    def _can_carry(self, moving: Expr, counter: Var, depth: int) -> bool:
+        settled = all(self._depth(other) < depth for other in moving.variables - {counter})
+        return settled and any(moving.divisions()) and difference(moving, counter) is not None
+
+    def _carry(self, loop: scf.ForOp, moving: Expr, counter: Var) -> SSAValue:
+        known = self._carried.setdefault(loop, {})
+        if moving not in known:
+            change = difference(moving, counter)
+            assert change is not None
+            for wheel in change.wraps:
+                if wheel != moving.as_atom():
+                    self._carry(loop, Expr({wheel: 1}), counter)
+            # The last trip steps once more, and a sum is reached by way of its parts.
+            reach = abs(change.constant) + sum(map(abs, change.wraps.values()))
+            self.largest = max(self.largest, max(-moving.low, moving.high) + reach)
+            first = self.value(moving.substitute({counter: Expr.of(counter.low)}))
+            value = loop.body.block.insert_arg(INDEX, len(loop.body.block.args))
+            value.name_hint = "digit" if isinstance(moving.as_atom(), Mod) else "walked"
+            known[moving] = _Carried(value, first, change)
+        return known[moving].value
+
+    def finish(self) -> None:
+        """Makes each loop hand its carried values on. A wheel always comes before those that it turns."""
+        for loop, carried in self._carried.items():
+            end = loop.body.block.last_op
+            assert end is not None
+            wrapped: dict[Mod, SSAValue] = {}
+            following = [self._step(expr, state, wrapped, _inserter(end)) for expr, state in carried.items()]
+            end.operands = [*end.operands, *following]
+            firsts = [*loop.iter_args, *(state.first for state in carried.values())]
+            longer = scf.ForOp(loop.lb, loop.ub, loop.step, firsts, loop.detach_region(loop.body))
+            longer.attributes, longer.location = loop.attributes, loop.location
+            Rewriter.replace_op(loop, longer, longer.results[: len(loop.results)])
+
+    def _step(
+        self, expr: Expr, state: _Carried, wrapped: dict[Mod, SSAValue], add: Callable[[Operation], SSAValue]
+    ) -> SSAValue:
+        number, value, own = self._builder.index_constant, state.value, expr.as_atom()
+        if state.difference.constant:
+            value = add(arith.AddiOp(value, number(state.difference.constant)))
+        for wheel, amount in state.difference.wraps.items():
+            if wheel == own:
+                wrapped[wheel] = add(InRangeOp(value, wheel.divisor, None))
+                wrapped[wheel].name_hint = "wraps"
+            value = add(arith.AddiOp(value, add(SelectOp(wrapped[wheel], number(amount), number(0)))))
+        return value
+
+
+def _inserter(before: Operation) -> Callable[[Operation], SSAValue]:
+    def insert(op: Operation) -> SSAValue:
+        assert before.parent is not None
+        before.parent.insert_op_before(op, before)
+        return op.results[0]
+
+    return insert

@@ -1,0 +1,1 @@
+"""The passes that work inside a launch."""

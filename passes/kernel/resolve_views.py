@@ -1,0 +1,135 @@
+"""-miopen-resolve-views: from views to flat buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from xdsl.dialects import scf
+from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
+
+from miopen_ir.algebra import Check, Expr, Var
+from miopen_ir.algebra.lanes import shared_by_lanes
+from miopen_ir.dialect import types
+from miopen_ir.dialect.attributes import get_params
+from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp, InRangeOp
+from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
+from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
+from miopen_ir.dialect.views import SplatOp
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.params import DirectParams, GpuParams
+from miopen_ir.passes.analysis.indices import Indices
+from miopen_ir.passes.analysis.resolver import Resolver
+from miopen_ir.passes.base import FunctionPass, ops_of, replacing
+from miopen_ir.passes.builders.arithmetic import lane_variable
+from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.differences import CarryingArithmetic
+from miopen_ir.passes.builders.memory import Memory
+
+
+@dataclass(frozen=True)
+class ResolveViews(FunctionPass):
+    """Composes each load's and store's chain into an offset and the bounds checks that its ranges need.
+
+    A vector whose lanes lie in a few runs becomes one masked access for each run. Casts and epilogues are
+    expanded where they apply. Index arithmetic is shared and hoisted out of loops as it is built, and each
+    launch gets `index_bits`: 32 unless some index needs 64 (scalars in a one-item group are always emitted
+    with 64). A loop marked `by_differences` carries its counter's quotients and remainders from trip to trip.
+    """
+
+    name = "miopen-resolve-views"
+    accepts = Level.LOOPS
+
+    def run(self, function: FuncOp) -> None:
+        resolver, flat = Resolver(), cache(_flatten)
+        for launch in ops_of(function, LaunchOp):
+            kernel = launch.body.block
+            arithmetic = CarryingArithmetic(Builder(kernel, kernel, resolver))
+            params = get_params(launch)
+            # LLVM would sink an unrolled tile's arithmetic below its last branch, and spill every load.
+            style = isinstance(params, GpuParams), isinstance(params, DirectParams) and params.unroll == 1
+            for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
+                arithmetic.serve(op)
+                if isinstance(op, IndexOp):
+                    value = arithmetic.value(resolver.indices.definition(op), name=op.result.name_hint)
+                    resolver.indices.replace(op.result, value)
+                    continue
+                with replacing(op) as block:
+                    _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat, *style))
+            arithmetic.finish()
+            if arithmetic.largest >= 2**63:
+                raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
+            # A counter reaches its loop's end, which is one more than any index made from it.
+            ends = [loop.ub.owner for loop in ops_of(launch, scf.ForOp)]
+            trips = [resolver.indices.expr(end.result).high for end in ends if isinstance(end, ConstantOp)]
+            largest = max(arithmetic.largest, *launch.extents, *trips)
+            wide = largest >= 2**31 or types.get_int(launch, "index_bits") == 64
+            launch.attributes["index_bits"] = types.i32(64 if wide else 32)
+        for unused in list(function.walk(reverse=True, region_first=True)):
+            if unused.results and unused.parent and not unused.regions and _is_dead(unused):
+                unused.parent.erase_op(unused)
+
+
+def _is_dead(op: Operation) -> bool:
+    unused = all(result.first_use is None for result in op.results)
+    return unused and (isinstance(op, AllocOp) or is_trivially_dead(op))
+
+
+def _flatten(buffer: SSAValue) -> SSAValue:
+    op, owner = FlattenOp(buffer), buffer.owner
+    if isinstance(owner, Operation):
+        assert owner.parent is not None
+        later = owner
+        while isinstance(later.next_op, AllocOp) or (
+            later.next_op and later.next_op.name == "arith.constant"
+        ):
+            later = later.next_op
+        owner.parent.insert_op_after(op, later)
+    else:
+        first = next(other for other in owner.ops if not isinstance(other, FlattenOp))
+        owner.insert_op_before(op, first)
+    op.result.name_hint = buffer.name_hint
+    return op.result
+
+
+def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> list[Check]:
+    """Inside an `scf.if` on a variable's range, that range is narrower, and may rule more checks out."""
+    narrowed = {}
+    while (parent := op.parent_op()) is not None:
+        test = parent.cond.owner if isinstance(parent, scf.IfOp) else None
+        if isinstance(test, InRangeOp) and op.parent_region() is parent.regions[0]:
+            variable, (low, high) = indices.expr(test.operand).as_atom(), test.bounds
+            if isinstance(variable, Var):
+                low = variable.low if low is None else max(low, variable.low)
+                high = variable.high if high is None else min(high - 1, variable.high)
+                narrowed[variable] = Expr.of(Var(variable.name, low, max(low, high)))
+        op = parent
+    return [check for check in checks if Check(check.value.substitute(narrowed), check.extent).needed]
+
+
+def _resolve(op: Operation, memory: Memory) -> None:
+    assert isinstance(op, LoadOp | StoreOp | PrefetchOp)
+    resolver = memory.b.resolver
+    lanes = (
+        1 if isinstance(op, PrefetchOp) else types.lanes_of(op.result if isinstance(op, LoadOp) else op.value)
+    )
+    view = resolver.resolve(op.view)
+    access = view.at(
+        resolver.indices.coordinates(op.coordinates, [Expr.of(lane_variable(lanes))], op.symbols)
+    )
+    checks = _still_needed(access.checks, op, resolver.indices)
+    if memory.for_gpu and lanes > 1:
+        checks = [shared_by_lanes(check, lane_variable(lanes)) for check in checks]
+    access = replace(access, checks=tuple(checks))
+    if isinstance(op, LoadOp):
+        op.result.replace_all_uses_with(memory.load(view, access, lanes, op.result.name_hint))
+    elif isinstance(op, StoreOp):
+        memory.store(op.value, view, access)
+    elif not isinstance(view.buffer.owner, SplatOp):
+        offset = memory.arithmetic.value(access.coordinates[0], name="at")
+        memory.b.add(BufferPrefetchOp.create(operands=[memory.flat(view.buffer), offset]))

@@ -1,0 +1,1 @@
+"""The schedule for narrow products, which stages nothing."""

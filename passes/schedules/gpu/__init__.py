@@ -1,0 +1,1 @@
+"""The schedule for GPUs, which stages blocks in local memory."""

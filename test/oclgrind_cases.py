@@ -1,0 +1,100 @@
+"""Runs small problems on the device, which test_oclgrind.py makes Oclgrind: `oclgrind_cases.py NAME...`.
+
+Before each case, its name goes to stderr, so that Oclgrind's reports can be told apart.
+"""
+
+import re
+import sys
+from dataclasses import replace
+
+from miopen_ir.compiler import compile_problem
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem_text import problem_from_text
+from miopen_ir.runtime import open_device
+from miopen_ir.runtime.opencl import cl
+from miopen_ir.verification.running import run_and_verify
+
+# No size is a whole number of tiles, and the images are padded, so every kind of check is there.
+IMAGE = "conv batch=2 in_channels=3 out_channels=10 input_size=5,6 filter_size=3,3 padding=1,1,1,1"
+TINY = "conv batch=1 in_channels=2 out_channels=3 input_size=7 filter_size=3 padding=1,1"
+VECTORS = "conv batch=1 in_channels=12 out_channels=12 input_size=3,4 filter_size=1,1"
+DEPTHWISE = (
+    "conv batch=2 in_channels=3 out_channels=3 groups=3 input_size=5,9 filter_size=3,3 padding=1,1,1,1"
+)
+DIRECTIONS = {
+    "forward": "",
+    "data": " direction=backward_data stride=2,2",
+    "weight": " direction=backward_weight",
+}
+TILES = {
+    "gpu": (IMAGE, "gpu", "8,8,16,8,2,2"),
+    "cpu": (IMAGE, "cpu", "cpu:lanes=4,rows=3,vectors=2,m_per_block=6,n_per_block=8,k_per_block=8"),
+    "direct_gpu": (DEPTHWISE, "gpu", None),
+    "direct_cpu": (DEPTHWISE, "cpu:8", None),
+}
+CASES = {
+    f"{schedule}_{direction}": (text + words, arch, perf_config)
+    for schedule, (text, arch, perf_config) in TILES.items()
+    for direction, words in DIRECTIONS.items()
+} | {
+    # The faults are planted in this one, since each report takes time.
+    "gpu_tiny": (TINY, "gpu", "4,4,4,4,2,2"),
+    "gpu_default": (IMAGE + " bias activation=relu", "gpu", None),
+    "cpu_default": (IMAGE + " bias activation=relu", "cpu:8", None),
+    "gpu_split": (IMAGE + DIRECTIONS["weight"], "gpu", "v2:8,8,16,8,2,2,3"),
+    "gpu_idle_items": (IMAGE, "gpu", "15,12,10,7,2,2"),
+    "gpu_vectors": (VECTORS, "gpu", "4,8,8,8,4,4"),
+    # Wrong with Oclgrind's optimizer on, which the runtime therefore turns off.
+    "joined_masks": (
+        "conv batch=2 in_channels=3 out_channels=4 input_size=7,6 filter_size=3,3 stride=2,2 padding=1,1,1,1 "
+        "direction=backward_data",
+        "cpu:8",
+        "direct:lanes=8,vector=n,m=3,n=24,unroll=1",
+    ),
+    "gpu_half": (VECTORS + " dtype=bf16", "gpu", "4,8,8,8,4,4"),
+}
+
+
+def without_barrier(which):
+    def plant(source):
+        start, end = list(re.finditer(r"barrier\(\w+\);", source))[which].span()
+        return source[:start] + source[end:]
+
+    return plant
+
+
+def replacing(pattern, replacement):
+    def plant(source):
+        changed, count = re.subn(pattern, replacement, source)
+        assert count, f"the kernel has no {pattern}"
+        return changed
+
+    return plant
+
+
+FAULTS = {
+    "no_first_barrier": without_barrier(0),
+    "no_second_barrier": without_barrier(1),
+    "unchecked_load": replacing(r"= [^;]*\? (input\[[^;]*\]) : [^;]*;", r"= \1;"),
+    "unchecked_store": replacing(r"if \([^;{]*\) (\w+\(output|output\[)", r"\1"),
+    "misaligned_vector": replacing(r"(aligned_local_float2\(a_local) \+ \([^()]*\)", r"\1 + 1"),
+    "sums_not_cleared": replacing(r"\w+\(sums[^;]*\(0\.0f\)\);", ""),
+}
+
+
+def run(name, device):
+    text, arch, perf_config = CASES["gpu_tiny" if name in FAULTS else name]
+    problem = problem_from_text(text)
+    program = compile_problem(problem, Options(device=device.target, arch=arch, perf_config=perf_config))
+    if name in FAULTS:
+        program = replace(program, source=FAULTS[name](program.source))
+    return run_and_verify(problem, device.load(program))
+
+
+if __name__ == "__main__":
+    simulator = open_device("Oclgrind", prove=False).queue.device
+    for case in sys.argv[1:]:
+        print(f"\n== {case}", file=sys.stderr, flush=True)
+        # Within one context, Oclgrind lets a new buffer inherit what it knew of a freed one.
+        fresh = open_device(cl.Context([simulator]))
+        print(case, "right" if run(case, fresh).ok else "wrong", flush=True)

@@ -1,0 +1,41 @@
+"""Rules that tuning taught the cost model, each with a problem on either side of it."""
+
+import pytest
+
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import ConvProblem
+from miopen_ir.model.target import Target
+from miopen_ir.passes.conv.tuning_space import tuning_space
+
+TWO_CORES = Target("cpu", compute_units=2, local_memory=512 * 1024, max_work_group=4096)
+
+
+def default(channels, size, taps=1, **more):
+    problem = ConvProblem(
+        batch=8,
+        in_channels=channels[0],
+        out_channels=channels[1],
+        input_size=(size, size),
+        filter_size=(taps, taps),
+        padding=((taps // 2, taps // 2),) * 2,
+        **more,
+    )
+    fields = tuning_space(problem, Options(device=TWO_CORES))[0].partition(":")[2]
+    return dict(field.split("=") for field in fields.split(","))
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "expected"), [((256, 64), 56, True), ((256, 512), 56, False), ((256, 64), 14, False)]
+)
+def test_a_pack_is_prefetched_when_it_is_streamed_and_few_rows_reuse_it(channels, size, expected):
+    assert ("b" in default(channels, size).get("prefetch", "")) == expected
+
+
+def test_k_is_split_for_a_small_result_and_not_for_a_large_one():
+    assert default((64, 64), 56, direction="backward_weight")["split_k"] == "2"
+    assert "split_k" not in default((512, 2048), 7, direction="backward_data")
+
+
+def test_winograd_sends_an_activation_through_memory_only_while_it_is_small():
+    assert default((256, 256), 14, taps=3)["b"] == "prepack"
+    assert "b" not in default((128, 128), 28, taps=3)

@@ -1,0 +1,75 @@
+"""The GPU schedule's corners on the device, and through real GPU compilers."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from miopen_ir.compiler import compile_problem
+from miopen_ir.errors import Error
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem_text import problem_from_text
+from miopen_ir.verification import make_arrays
+from miopen_ir.verification.running import run_and_verify
+
+LAYER = "conv batch=2 in_channels=11 out_channels=20 input_size=9,7 filter_size=3,3 padding=1,1,1,1"
+STATIC = Path(__file__).resolve().parents[4] / "benchmarks" / "gpu_static.py"
+
+
+def load(device, text, perf_config=None, **limits):
+    problem = problem_from_text(text)
+    options = Options(arch="gpu", perf_config=perf_config, device=replace(device.target, **limits))
+    return problem, device.load(compile_problem(problem, options))
+
+
+@pytest.mark.parametrize(
+    ("text", "perf_config"),
+    [
+        (LAYER, "256,128,128,8,4,4"),
+        (LAYER + " direction=backward_data dilation=2,1", "6,9,4,5,3,1"),
+        # Here the padding of the input's columns is stored, so it must not be read as real data.
+        ("conv batch=1 in_channels=9 out_channels=9 input_size=10 filter_size=1 padding=0,3", "4,8,8,4,2,2"),
+    ],
+)
+def test_chosen_tiles(device, text, perf_config):
+    report = run_and_verify(*load(device, text, perf_config), integers=True)
+    assert report.ok, report
+
+
+def test_a_small_device_splits_k_and_gives_the_same_bits_each_time(device):
+    text = LAYER.replace("batch=2", "batch=16") + " direction=backward_weight"
+    problem, executable = load(device, text, compute_units=16, local_memory=16 * 1024, max_work_group=64)
+    assert [launch.local_size for launch in executable.function.launches] == [(64,), (64,)]
+    assert run_and_verify(problem, executable).ok
+    results = set()
+    for _ in range(3):
+        arrays = make_arrays(problem)
+        executable.run(arrays)
+        results.add(arrays["filter"].tobytes())
+    assert len(results) == 1
+
+
+def test_a_matrix_vector_product_shares_k_among_neighbouring_items(device):
+    problem, executable = load(device, "gemm m=37 n=1 k=301")
+    assert "vector=k" in executable.function.perf_config
+    assert "split_k=32" in executable.function.perf_config
+    assert run_and_verify(problem, executable, integers=True).ok
+
+
+@pytest.mark.parametrize("chip", ["gfx908", "sm_90"])
+def test_a_real_gpu_compiler_keeps_the_tile_in_registers(chip):
+    script = runpy.run_path(str(STATIC))
+    problem = problem_from_text(
+        "conv batch=64 in_channels=128 out_channels=128 input_size=28,28 filter_size=3,3 padding=1,1,1,1"
+    )
+    try:
+        _, usages = script["measure"](problem, chip, Options(arch=chip, perf_config="256,128,128,16,4,4"))
+    except Error as error:
+        if "is missing; install" not in str(error):
+            raise
+        pytest.skip(str(error))
+    (usage,) = usages.values()
+    assert usage.spills == 0
+    assert usage.registers > 64
+    assert 0.65 <= usage.share < 1024 / (1024 + 64)  # each slab has 1024 products, and 64 local loads
