@@ -1,1 +1,1 @@
-"""The passes, one to a file. `pipeline` gives their order."""
+"""The passes, one to a file. `order` lists them, and `pipeline` runs them."""

@@ -23,18 +23,36 @@ OpT = TypeVar("OpT", bound=Operation)
 
 
 @dataclass(frozen=True)
-class FunctionPass(ModulePass):
-    """Refuses ops from before the level `accepts`, and leaves alone those that are already past it."""
+class PipelinePass(ModulePass):
+    """A pass of the pipeline. It refuses ops of too high a level, and leaves lower ones alone.
+
+    A pass that has a field `options` is given the caller's options there.
+    """
 
     accepts: ClassVar[Level]
+    """The highest level that the pass understands."""
+
+    has_work_until: ClassVar[Level | None] = None
+    """The lowest level at which the pipeline still runs the pass, if that is lower than `accepts`."""
+
+    @classmethod
+    def has_work_at(cls, level: Level) -> bool:
+        """Whether the pipeline needs this pass for IR that starts at `level`."""
+        return level <= (cls.accepts if cls.has_work_until is None else cls.has_work_until)
+
+    def check_level(self, function: FuncOp) -> None:
+        for op in function.walk():
+            if (level := level_of(op)) < self.accepts:
+                raise IRError(op, f"-{self.name} cannot take {op.name}: run -{next_pass(level)} first")
+
+
+@dataclass(frozen=True)
+class FunctionPass(PipelinePass):
+    """A pass that works on one function at a time. A subclass defines `run`."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions_of(op):
-            for inner in function.walk():
-                if (level := level_of(inner)) < self.accepts:
-                    raise IRError(
-                        inner, f"-{self.name} cannot take {inner.name}: run -{next_pass(level)} first"
-                    )
+            self.check_level(function)
             with blaming(function):
                 self.run(function)
 
@@ -44,7 +62,7 @@ class FunctionPass(ModulePass):
 
 @contextmanager
 def blaming(op: Operation) -> Iterator[None]:
-    """Gives errors about sizes and parameters a place in the IR."""
+    """Turns an error about sizes or parameters, which has no place of its own, into one located at `op`."""
     try:
         yield
     except (ArgumentError, VerifyException) as error:
@@ -52,10 +70,12 @@ def blaming(op: Operation) -> Iterator[None]:
 
 
 def ops_of(root: Operation | Block, *kinds: type[OpT]) -> list[OpT]:
+    """The ops of these kinds anywhere inside `root`, in order. The IR may change while the list is in use."""
     return [op for op in root.walk() if isinstance(op, kinds)]
 
 
 def require_static(op: Operation) -> None:
+    """Refuses an op that has an operand of an unknown size, or an empty one."""
     for operand in op.operands:
         if min(types.shape_of(operand), default=1) < 1:
             raise IRError(op, f"lowering needs static sizes of at least 1, but an operand is {operand.type}")
@@ -63,7 +83,7 @@ def require_static(op: Operation) -> None:
 
 @contextmanager
 def replacing(op: Operation) -> Iterator[Block]:
-    """Yields a block, whose ops then take the place and the location of `op`."""
+    """Yields an empty block to build in. Afterwards its ops take the place and the location of `op`."""
     block, parent = Block(), op.parent_block()
     assert parent is not None
     with blaming(op):

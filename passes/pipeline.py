@@ -1,57 +1,52 @@
-"""The whole pipeline, and why each pass stands where it does."""
+"""Runs the passes that `order.py` lists, starting from whatever level the IR has reached."""
 
 from __future__ import annotations
 
+from dataclasses import fields
+from importlib import import_module
+from typing import Any
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.dialect.levels import Level, level_within
 from miopen_ir.model.options import Options
 from miopen_ir.passes.analysis.limits import check_launches
-from miopen_ir.passes.conv.affix_params import AffixParams
-from miopen_ir.passes.conv.conv_to_gemm import ConvToGemm
-from miopen_ir.passes.gemm.affine_transform import AffineTransform
-from miopen_ir.passes.gemm.gemm_to_gridwise import GemmToGridwise
-from miopen_ir.passes.gemm.gridwise_gemm_to_blockwise import GridwiseGemmToBlockwise
-from miopen_ir.passes.kernel.blockwise_gemm_to_threadwise import BlockwiseGemmToThreadwise
-from miopen_ir.passes.kernel.resolve_views import ResolveViews
-from miopen_ir.passes.kernel.threadwise_gemm_lowering import ThreadwiseGemmLowering
+from miopen_ir.passes.base import PipelinePass
+from miopen_ir.passes.order import PASS_FILES, pass_name
 from miopen_ir.passes.schedules.choice import warn_if_too_late
 
-# Each pass, with the last level at which it still has work.
-_STEPS: dict[type[ModulePass], Level] = {
-    # First, because the parameters also choose the algorithm that the next pass lowers to.
-    AffixParams: Level.GRIDWISE,
-    # After this, nothing knows about convolution.
-    ConvToGemm: Level.CONVOLUTION,
-    # Padding is one more transform, so it must come before anything reads the chains.
-    GemmToGridwise: Level.GEMM,
-    # The chains are complete here, and no window hides them yet.
-    AffineTransform: Level.GRIDWISE,
-    # Three steps of dividing the work: among work-groups, among items, and among loops and lanes.
-    GridwiseGemmToBlockwise: Level.GRIDWISE,
-    BlockwiseGemmToThreadwise: Level.BLOCKWISE,
-    ThreadwiseGemmLowering: Level.THREADWISE,
-    # Last, because only now is the range of every index known, and with it which checks can go.
-    ResolveViews: Level.LOOPS,
-}
-PIPELINE = tuple(_STEPS)
+
+def _pass_in(file: str) -> type[PipelinePass]:
+    module = import_module("miopen_ir.passes." + file.removesuffix(".py").replace("/", "."))
+    name = pass_name(file)
+    for item in vars(module).values():
+        if isinstance(item, type) and issubclass(item, PipelinePass) and getattr(item, "name", None) == name:
+            return item
+    raise ImportError(f"passes/{file} must define a PipelinePass whose name is '{name}'")
 
 
-def remaining_passes(module: ModuleOp, options: Options = Options()) -> list[ModulePass]:
+PIPELINE = tuple(map(_pass_in, PASS_FILES))
+
+
+def remaining_passes(module: ModuleOp, options: Options = Options()) -> list[PipelinePass]:
     """The passes that take `module` from its level to the flat one."""
     level = level_within(module)
-    if level > _STEPS[AffixParams]:
+    if level > Level.GRIDWISE:  # the tiles are built into the kernels by now
         for function in functions_of(module):
             warn_if_too_late(function, options)
-    choosing = (AffixParams, GemmToGridwise, GridwiseGemmToBlockwise)
-    wanted = [step for step, last in _STEPS.items() if level <= last]
-    return [step(options=options) if issubclass(step, choosing) else step() for step in wanted]
+    return [_create(kind, options) for kind in PIPELINE if kind.has_work_at(level)]
+
+
+def _create(kind: type[PipelinePass], options: Options) -> PipelinePass:
+    takes_options = any(field.name == "options" for field in fields(kind))
+    settings: dict[str, Any] = {"options": options} if takes_options else {}
+    return kind(**settings)
 
 
 def lower(module: ModuleOp, options: Options = Options()) -> None:
+    """Runs the passes that remain, in place."""
     for step in remaining_passes(module, options):
         step.apply(Context(), module)
     if options.device is not None:

@@ -22,6 +22,7 @@ from xdsl.passes import ModulePass
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
+from miopen_ir.passes.order import KERNEL_PIPELINE, NAMES_OF_2021
 from miopen_ir.passes.pipeline import PIPELINE, remaining_passes
 
 _OWN = {kind.name: kind for kind in PIPELINE}
@@ -53,19 +54,10 @@ class PassGroup(ModulePass):
 class KernelPipeline(PassGroup):
     """Runs every pass that the IR still needs, down to the flat level."""
 
-    name = "miopen-kernel-pipeline"
+    name = KERNEL_PIPELINE
 
     def passes(self, module: ModuleOp) -> list[ModulePass]:
         return list(remaining_passes(module, self._all_options()))
-
-
-_NAMES_OF_2021 = {
-    "miopen-lowering": ("miopen-conv-to-gemm", "miopen-gemm-to-gridwise"),
-    "miopen-lowering-step2": ("miopen-gridwise-gemm-to-blockwise",),
-    "miopen-lowering-step3": ("miopen-blockwise-gemm-to-threadwise",),
-    "miopen-lowering-step4": ("miopen-threadwise-gemm-lowering",),
-    "miopen-lowering-step5": ("miopen-resolve-views",),
-}
 
 
 def _old_name(name: str, members: tuple[str, ...]) -> type[PassGroup]:
@@ -76,7 +68,7 @@ def _old_name(name: str, members: tuple[str, ...]) -> type[PassGroup]:
 PASSES: dict[str, type[ModulePass]] = {
     **_OWN,
     KernelPipeline.name: KernelPipeline,
-    **{name: _old_name(name, members) for name, members in _NAMES_OF_2021.items()},
+    **{name: _old_name(name, members) for name, members in NAMES_OF_2021.items()},
 }
 
 

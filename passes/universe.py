@@ -9,19 +9,9 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 
-_PASS_NAMES = (
-    "affix-params",
-    "conv-to-gemm",
-    "gemm-to-gridwise",
-    "affine-transform",
-    "gridwise-gemm-to-blockwise",
-    "blockwise-gemm-to-threadwise",
-    "threadwise-gemm-lowering",
-    "resolve-views",
-    "kernel-pipeline",
-    "lowering",
-    *(f"lowering-step{step}" for step in range(2, 6)),
-)
+from miopen_ir.passes import order
+
+_PASS_NAMES = (*map(order.pass_name, order.PASS_FILES), order.KERNEL_PIPELINE, *order.NAMES_OF_2021)
 
 
 def _dialect() -> Dialect:
@@ -38,5 +28,5 @@ def _pass(name: str) -> type[ModulePass]:
 
 UNIVERSE = Universe(
     all_dialects={"miopen": _dialect},
-    all_passes={f"miopen-{name}": partial(_pass, f"miopen-{name}") for name in _PASS_NAMES},
+    all_passes={name: partial(_pass, name) for name in _PASS_NAMES},
 )

@@ -39,6 +39,7 @@ class AffixParams(FunctionPass):
 
     name = "miopen-affix-params"
     accepts = Level.CONVOLUTION
+    has_work_until = Level.GRIDWISE
 
     arch: str | None = None
     num_cu: int | None = None

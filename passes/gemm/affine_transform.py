@@ -26,6 +26,7 @@ class AffineTransform(FunctionPass):
 
     name = "miopen-affine-transform"
     accepts = Level.CONVOLUTION
+    has_work_until = Level.GRIDWISE
 
     def run(self, function: FuncOp) -> None:
         for op in ops_of(function, TransformOp):

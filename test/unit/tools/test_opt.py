@@ -254,7 +254,7 @@ def test_the_first_pass_that_changes_the_result_is_named(run):
 
 
 def test_stock_xdsl_opt_sees_the_dialect_and_the_passes():
-    assert set(UNIVERSE.all_passes) == set(PASSES), "passes/universe.py must list every pass"
+    assert set(UNIVERSE.all_passes) == set(PASSES)
     command = ["xdsl-opt", "-p", 'miopen-affix-params{arch="cpu"},miopen-lowering']
     result = subprocess.run(command, input=CONVOLUTION, capture_output=True, text=True)
     assert "miopen.gridwise_gemm" in result.stdout, result.stderr

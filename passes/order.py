@@ -1,0 +1,41 @@
+"""Every pass, in the order in which they run, and why each stands where it does.
+
+A line names a file below this folder. The file `kernel/resolve_views.py` defines the pass called
+`miopen-resolve-views`. Adding a line here puts the pass in the pipeline, in the tools and in the manual.
+
+This file imports nothing, because every xDSL tool reads it as it starts.
+"""
+
+PASS_FILES = (
+    # First, because the parameters also choose the algorithm that the next pass lowers to.
+    "conv/affix_params.py",
+    # After this, nothing knows about convolution.
+    "conv/conv_to_gemm.py",
+    # Padding is one more transform, so it must come before anything reads the chains.
+    "gemm/gemm_to_gridwise.py",
+    # The chains are complete here, and no window hides them yet.
+    "gemm/affine_transform.py",
+    # Three steps divide the work: among work-groups, among their items, and among loops and lanes.
+    "gemm/gridwise_gemm_to_blockwise.py",
+    "kernel/blockwise_gemm_to_threadwise.py",
+    "kernel/threadwise_gemm_lowering.py",
+    # Only now is the range of every index known, and with it which bounds checks can go.
+    "kernel/resolve_views.py",
+)
+
+# Upstream's names of 2021, each with the passes that it stands for.
+NAMES_OF_2021 = {
+    "miopen-lowering": ("miopen-conv-to-gemm", "miopen-gemm-to-gridwise"),
+    "miopen-lowering-step2": ("miopen-gridwise-gemm-to-blockwise",),
+    "miopen-lowering-step3": ("miopen-blockwise-gemm-to-threadwise",),
+    "miopen-lowering-step4": ("miopen-threadwise-gemm-lowering",),
+    "miopen-lowering-step5": ("miopen-resolve-views",),
+}
+
+KERNEL_PIPELINE = "miopen-kernel-pipeline"
+
+
+def pass_name(file: str) -> str:
+    """The name of the pass that `file` defines."""
+    stem = file.rpartition("/")[2].removesuffix(".py")
+    return "miopen-" + stem.replace("_", "-")
