@@ -24,6 +24,7 @@ class Kind(StrEnum):
     UNMERGE = "Unmerge"  # the upper sizes
     MERGE = "Merge"  # the lower sizes
     ADD_DIM = "AddDim"  # the upper size
+    CONST_DIM = "ConstDim"  # the one coordinate in use, and the lower size
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,9 @@ class Transform:
             Kind.UNMERGE: (uppers, 1, [uppers]),
             Kind.MERGE: (1, max(lowers, 1), [lowers]),
             Kind.ADD_DIM: (1, 0, [1]),
+            Kind.CONST_DIM: (0, lowers, [2 * lowers]),
         }[self.kind]
-        if (uppers, lowers) != (max(wanted_uppers, 1), wanted_lowers):
+        if (uppers, lowers) != (max(wanted_uppers, self.kind is not Kind.CONST_DIM), wanted_lowers):
             raise ArgumentError(f"{self}: {self.kind} cannot map {uppers} upper dimensions to {lowers} lower")
         if len(self.parameters) not in counts:
             raise ArgumentError(f"{self}: {self.kind} takes {counts[0]} parameters here")
@@ -72,6 +74,8 @@ class Transform:
                 return [top, *(digit % size for digit, size in zip(rest, parameters[1:]))]
             case Kind.ADD_DIM:
                 return []
+            case Kind.CONST_DIM:
+                return [Expr.of(value) for value in parameters[::2]]
 
     def check_sizes(self, upper: Sequence[int], lower: Sequence[int]) -> None:
         pairs = list(zip(self.parameters[::2], self.parameters[1::2]))
@@ -93,6 +97,10 @@ class Transform:
                 wanted_upper, wanted_lower = [prod(self.parameters)], list(self.parameters)
             case Kind.ADD_DIM:
                 wanted_upper = list(self.parameters)
+            case Kind.CONST_DIM:
+                if not all(0 <= value < size for value, size in pairs):
+                    raise ArgumentError(f"{self}: each coordinate must lie within its size")
+                wanted_lower = [size for _, size in pairs]
         for side, wanted, actual in (("lower", wanted_lower, lower), ("upper", wanted_upper, upper)):
             if wanted != list(actual):
                 raise ArgumentError(f"{self}: the {side} sizes should be {wanted}, but are {list(actual)}")

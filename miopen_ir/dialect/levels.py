@@ -6,10 +6,11 @@ from enum import IntEnum
 
 from xdsl.ir import Operation
 
-from miopen_ir.dialect import gemm, kernel, loops
+from miopen_ir.dialect import fused, gemm, kernel, loops, tensor
 
 
 class Level(IntEnum):
+    TENSOR = -1
     CONVOLUTION = 0
     GEMM = 1
     GRIDWISE = 2
@@ -26,9 +27,12 @@ _NEXT_PASS = (
     "miopen-blockwise-gemm-to-threadwise",
     "miopen-threadwise-gemm-lowering",
     "miopen-resolve-views",
+    "miopen-bufferize",
 )
 _LEVELS: dict[type[Operation], Level] = {
+    **dict.fromkeys(tensor.TENSOR_OPS, Level.TENSOR),
     gemm.GemmOp: Level.GEMM,
+    **dict.fromkeys((fused.MapOp, fused.ReductionOp), Level.GRIDWISE),
     **dict.fromkeys((gemm.GridwiseGemmOp, gemm.FillOp, gemm.CopyOp, gemm.ReduceOp), Level.GRIDWISE),
     **dict.fromkeys((kernel.BlockwiseCopyOp, kernel.BlockwiseGemmOp), Level.BLOCKWISE),
     **dict.fromkeys((kernel.ThreadwiseCopyOp, kernel.ThreadwiseGemmOp), Level.THREADWISE),

@@ -5,13 +5,30 @@ from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import Builtin
 from xdsl.ir import Dialect, Operation
 
-from miopen_ir.dialect import attributes, conv, flat, gemm, kernel, loops, views
+from miopen_ir.dialect import attributes, conv, flat, fused, gemm, kernel, loops, scalar, tensor, views
 
 OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
-    "views": [views.TransformOp, views.WindowOp, views.CastOp, views.EpilogueOp, views.SplatOp],
+    "views": [
+        views.TransformOp,
+        views.WindowOp,
+        views.CastOp,
+        views.EpilogueOp,
+        views.SplatOp,
+        fused.FusedEpilogueOp,
+        fused.FillValueOp,
+        scalar.YieldOp,
+    ],
+    "tensor": list(tensor.TENSOR_OPS),
     "convolution": list(conv.CONV_OPS.values()),
     "gemm": [gemm.GemmOp, gemm.FillOp],
-    "gridwise": [gemm.GridwiseGemmOp, gemm.CopyOp, gemm.ReduceOp, gemm.ScratchOp],
+    "gridwise": [
+        gemm.GridwiseGemmOp,
+        gemm.CopyOp,
+        gemm.ReduceOp,
+        gemm.ScratchOp,
+        fused.MapOp,
+        fused.ReductionOp,
+    ],
     "blockwise": [
         kernel.LaunchOp,
         kernel.AllocOp,

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     StridedLayoutAttr,
     StringAttr,
+    TensorType,
     VectorType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -45,7 +46,7 @@ def with_lanes(element: Attribute, lanes: int) -> Attribute:
 
 
 def element_type(of: Attribute) -> Attribute:
-    return of.element_type if isinstance(of, MemRefType | VectorType) else of
+    return of.element_type if isinstance(of, MemRefType | TensorType | VectorType) else of
 
 
 def lanes_of(value: SSAValue) -> int:
@@ -63,7 +64,7 @@ def dtype_of(value: SSAValue) -> DType:
 
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
-    if not isinstance(value.type, MemRefType):
+    if not isinstance(value.type, MemRefType | TensorType):
         raise VerifyException(f"expected a memref, but found {value.type}")
     return value.type.get_shape()
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
@@ -47,6 +47,9 @@ from miopen_ir.model.problem import BATCH_NORM_TENSORS, Epilogue
 
 class ViewOp(IRDLOperation):
     """An op whose result shows its source in another way."""
+
+    IS_EPILOGUE: ClassVar[bool] = False  # It changes what is written, so it cannot be read.
+    IS_READ_ONLY: ClassVar[bool] = False  # It changes what is read, so it cannot be written.
 
     source = operand_def(MemRefType)
     result = result_def(MemRefType)
@@ -174,6 +177,7 @@ class CastOp(ViewOp):
     """
 
     name = "miopen.cast"
+    IS_READ_ONLY: ClassVar[bool] = True
     through = attr_def(TypeAttribute)
     assembly_format = "$source `through` $through attr-dict `:` type($source) `to` type($result)"
 
@@ -207,6 +211,7 @@ class EpilogueOp(ViewOp):
     """
 
     name = "miopen.epilogue"
+    IS_EPILOGUE: ClassVar[bool] = True
     source = operand_def(MemRefType)
     values = var_operand_def()
     assembly_format = (
@@ -292,15 +297,15 @@ class SplatOp(IRDLOperation):
 
 
 def verify_readable(view: SSAValue, what: str) -> None:
-    if any(isinstance(op, EpilogueOp) for op in chain_of(view)):
+    if any(op.IS_EPILOGUE for op in chain_of(view)):
         raise VerifyException(f"{what} is read, but an epilogue applies only to what is written")
 
 
 def verify_writable(view: SSAValue, what: str) -> None:
     chain = list(chain_of(view))
-    if any(isinstance(op, CastOp) for op in chain) or isinstance(buffer_of(view).owner, SplatOp):
+    if any(op.IS_READ_ONLY for op in chain) or isinstance(buffer_of(view).owner, SplatOp):
         raise VerifyException(f"{what} is written, but casts and splats can only be read")
-    if sum(isinstance(op, EpilogueOp) for op in chain) > 1:
+    if sum(op.IS_EPILOGUE for op in chain) > 1:
         raise VerifyException(f"{what} has more than one epilogue")
 
 

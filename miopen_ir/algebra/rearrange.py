@@ -1,0 +1,194 @@
+"""NumPy's ways to rearrange an array, as layers of coordinate transforms, and the inverse of such layers.
+
+Each function takes the shape below and returns the layers from there upwards. It returns none if nothing
+changes. Dimensions are named after their positions: d0, d1 and so on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from miopen_ir.algebra.transform import Kind, Transform, TransformMap
+from miopen_ir.algebra.view import View
+from miopen_ir.errors import ArgumentError
+
+Shape = Sequence[int]
+Layers = list[TransformMap]
+
+
+class _Part(NamedTuple):
+    """A transform whose dimensions have positions, but no names yet."""
+
+    kind: Kind
+    parameters: Sequence[int]
+    upper: Sequence[int]
+    lower: Sequence[int]
+
+
+def _kept(upper: int, lower: int) -> _Part:
+    return _Part(Kind.PASS_THROUGH, (), [upper], [lower])
+
+
+def _layer(parts: Sequence[_Part], upper_shape: Shape, lower_shape: Shape) -> Layers:
+    if all(part.kind is Kind.PASS_THROUGH and list(part.upper) == list(part.lower) for part in parts):
+        return []
+
+    def named(dims: Sequence[int]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+        return tuple(f"d{dim}" for dim in dims), tuple(dims)
+
+    transforms = tuple(
+        Transform(part.kind, tuple(part.parameters), *named(part.upper), *named(part.lower)) for part in parts
+    )
+    return [TransformMap(transforms, tuple(upper_shape), tuple(lower_shape))]
+
+
+def transposed(shape: Shape, order: Sequence[int]) -> Layers:
+    """Dimension i of the result is dimension `order[i]` of the source."""
+    if sorted(order) != list(range(len(shape))):
+        raise ArgumentError(f"{list(order)} is not an order of {len(shape)} dimensions")
+    return _layer(
+        [_kept(upper, lower) for upper, lower in enumerate(order)], [shape[d] for d in order], shape
+    )
+
+
+def _matching_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """Cuts two shapes into the shortest runs of dimensions that hold equally many elements."""
+    groups: list[tuple[list[int], list[int]]] = []
+    at_old = at_new = 0
+    while at_old < len(old) and at_new < len(new):
+        olds, news = [at_old], [at_new]
+        while (in_old := prod(old[d] for d in olds)) != (in_new := prod(new[d] for d in news)):
+            shorter = olds if in_old < in_new else news
+            shorter.append(shorter[-1] + 1)
+        groups.append((olds, news))
+        at_old, at_new = olds[-1] + 1, news[-1] + 1
+    # Only dimensions of size 1 can be left over.
+    groups[-1][0].extend(range(at_old, len(old)))
+    groups[-1][1].extend(range(at_new, len(new)))
+    return groups
+
+
+def reshaped(shape: Shape, new_shape: Shape) -> Layers:
+    """The same elements in row-major order: one layer merges dimensions, and the next splits them anew."""
+    if prod(shape) != prod(new_shape) or min(new_shape, default=1) < 1:
+        raise ArgumentError(f"cannot reshape {list(shape)} to {list(new_shape)}")
+    if not shape:
+        return broadcast(shape, new_shape)
+    if not new_shape:
+        return _layer([_Part(Kind.CONST_DIM, (0, 1), [], [dim]) for dim in range(len(shape))], (), shape)
+    groups = _matching_groups(shape, new_shape)
+    merged = [prod(shape[dim] for dim in olds) for olds, _ in groups]
+    merges, unmerges = [], []
+    for at, (olds, news) in enumerate(groups):
+        merge = _Part(Kind.MERGE, [shape[dim] for dim in olds], [at], olds)
+        unmerge = _Part(Kind.UNMERGE, [new_shape[dim] for dim in news], news, [at])
+        merges.append(merge if len(olds) > 1 else _kept(at, olds[0]))
+        unmerges.append(unmerge if len(news) > 1 else _kept(news[0], at))
+    return _layer(merges, merged, shape) + _layer(unmerges, new_shape, merged)
+
+
+def broadcast(shape: Shape, new_shape: Shape) -> Layers:
+    """Adds leading dimensions, and repeats those of size 1, by NumPy's rule."""
+    added = len(new_shape) - len(shape)
+    if added < 0 or any(size not in (1, new) for size, new in zip(shape, new_shape[added:])):
+        raise ArgumentError(f"cannot broadcast {list(shape)} to {list(new_shape)}")
+    parts = [_Part(Kind.ADD_DIM, [new_shape[dim]], [dim], []) for dim in range(added)]
+    for dim, size in enumerate(shape):
+        repeated = _Part(Kind.EMBED, [0], [added + dim], [dim])
+        parts.append(_kept(added + dim, dim) if size == new_shape[added + dim] else repeated)
+    return _layer(parts, new_shape, shape)
+
+
+def sliced(shape: Shape, ranges: Sequence[range]) -> Layers:
+    """Keeps the given coordinates of each dimension. A step may be negative."""
+    parts = []
+    for dim, (size, kept) in enumerate(zip(shape, ranges, strict=True)):
+        if not kept or not (0 <= kept[0] < size and 0 <= kept[-1] < size):
+            raise ArgumentError(f"the slice {kept} is empty, or leaves a dimension of size {size}")
+        if kept == range(size):
+            parts.append(_kept(dim, dim))
+        elif kept.step == 1 or len(kept) == 1:
+            parts.append(_Part(Kind.SLICE, [kept[0], kept[-1] + 1], [dim], [dim]))
+        else:
+            parts.append(_Part(Kind.EMBED, [kept.step, kept.start], [dim], [dim]))
+    return _layer(parts, [len(kept) for kept in ranges], shape)
+
+
+def padded(shape: Shape, amounts: Sequence[tuple[int, int]]) -> Layers:
+    """Adds elements before and after each dimension. A negative amount crops."""
+    if len(amounts) != len(shape):
+        raise ArgumentError(f"{len(amounts)} pairs of amounts cannot pad {len(shape)} dimensions")
+    added = [(max(before, 0), max(after, 0)) for before, after in amounts]
+    grown = [size + sum(pair) for size, pair in zip(shape, added)]
+    parts = [
+        _Part(Kind.PAD, pair, [dim], [dim]) if any(pair) else _kept(dim, dim)
+        for dim, pair in enumerate(added)
+    ]
+    kept = [range(-min(before, 0), size + min(after, 0)) for size, (before, after) in zip(grown, amounts)]
+    return _layer(parts, grown, shape) + sliced(grown, kept)
+
+
+def embedded(shape: Shape, new_shape: Shape, sums: Sequence[tuple[dict[int, int], int]]) -> Layers:
+    """Makes each coordinate of the source a sum of multiples of the result's coordinates, plus a constant.
+
+    `sums` gives `({result dimension: factor}, constant)` for each source dimension. A result dimension may
+    appear in one sum at most. The view repeats along those that appear in none. This describes the windows
+    of a convolution or a pooling, and every indexing map of linalg that repeats no dimension.
+    """
+    parts = []
+    for lower, (factors, constant) in enumerate(sums):
+        uppers = list(factors)
+        if not factors:
+            parts.append(_Part(Kind.CONST_DIM, [constant, shape[lower]], [], [lower]))
+        elif list(factors.values()) == [1] and not constant and new_shape[uppers[0]] == shape[lower]:
+            parts.append(_kept(uppers[0], lower))
+        else:
+            parameters = [*factors.values(), constant] if constant else list(factors.values())
+            parts.append(_Part(Kind.EMBED, parameters, uppers, [lower]))
+    used = {dim for part in parts for dim in part.upper}
+    parts += [_Part(Kind.ADD_DIM, [size], [dim], []) for dim, size in enumerate(new_shape) if dim not in used]
+    return _layer(parts, new_shape, shape)
+
+
+def view_of(layers: Sequence[TransformMap]) -> View:
+    return View(tuple((f"d{dim}", size) for dim, size in enumerate(layers[0].lower_shape)), tuple(layers))
+
+
+def reads_outside(layers: Sequence[TransformMap]) -> bool:
+    """Whether some element of the view may lie outside its source, as padding does."""
+    return bool(layers) and bool(view_of(layers).access().checks)
+
+
+def inverse(layers: Sequence[TransformMap]) -> Layers | None:
+    """The layers through which writing the source fills the view, or None if there are none.
+
+    A transpose and a reshape can be undone. So can a slice: its inverse is a pad, which drops what is
+    written outside the slice. A view that repeats or invents elements has no inverse.
+    """
+    inverted: Layers = []
+    for layer in reversed(layers):
+        parts = [_inverse_part(transform, layer) for transform in layer.transforms]
+        if None in parts:
+            return None
+        inverted += _layer([part for part in parts if part], layer.lower_shape, layer.upper_shape)
+    return inverted
+
+
+def _inverse_part(transform: Transform, layer: TransformMap) -> _Part | None:
+    kind, parameters = transform.kind, transform.parameters
+    swapped = transform.lower_dims, transform.upper_dims
+    if kind is Kind.PASS_THROUGH:
+        return _Part(kind, (), *swapped)
+    if kind in (Kind.MERGE, Kind.UNMERGE):
+        return _Part(Kind.UNMERGE if kind is Kind.MERGE else Kind.MERGE, parameters, *swapped)
+    if kind is Kind.SLICE:
+        sizes = [layer.lower_shape[dim] for dim in transform.lower_dims]
+        amounts = [(begin, size - end) for begin, end, size in zip(parameters[::2], parameters[1::2], sizes)]
+        return _Part(Kind.PAD, [amount for pair in amounts for amount in pair], *swapped)
+    if kind is Kind.ADD_DIM and parameters == (1,):
+        return _Part(Kind.CONST_DIM, (0, 1), *swapped)
+    if kind is Kind.CONST_DIM and parameters == (0, 1):
+        return _Part(Kind.ADD_DIM, (1,), *swapped)
+    return None

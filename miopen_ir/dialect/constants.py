@@ -1,0 +1,34 @@
+"""Constant tensors as NumPy arrays, and back. Neither direction converts element by element."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
+from xdsl.ir import SSAValue
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.tensor import tensor_type
+from miopen_ir.model.dtypes import DType, numpy_type
+
+
+def dense_attribute(array: NDArray[Any]) -> DenseIntOrFPElementsAttr:
+    type = tensor_type(array.shape, DType.parse(array.dtype.name))
+    return DenseIntOrFPElementsAttr(type, BytesAttr(array.tobytes()))  # type: ignore[arg-type]
+
+
+def dense_array(attribute: DenseIntOrFPElementsAttr) -> NDArray[Any]:
+    """A read-only array over the attribute's own bytes."""
+    dtype = numpy_type(types.dtype_named_by(attribute.get_element_type()))
+    return np.frombuffer(attribute.data.data, dtype).reshape(attribute.get_shape())
+
+
+def constant_array(value: SSAValue) -> NDArray[Any] | None:
+    """The elements of `value`, if an `arith.constant` defines it."""
+    owner = value.owner
+    if isinstance(owner, ConstantOp) and isinstance(owner.value, DenseIntOrFPElementsAttr):
+        return dense_array(owner.value)
+    return None
