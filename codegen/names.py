@@ -1,10 +1,13 @@
-"""Users' names as text that cannot break the source."""
+"""Turns any name, a user's too, into an identifier that cannot break the source."""
 
 from __future__ import annotations
 
 import re
 
-# Keywords, and what the emitter itself calls. Other built-in functions may be shadowed.
+_LONGEST_STEM = 64  # characters
+
+# Keywords, and the functions that generated code calls. Other built-in functions may be shadowed.
+# All languages share this list, because they share the launch plan and with it the kernels' names.
 _RESERVED = re.compile(
     r"""(u?(char|short|int|long)|float|double|half|quad|bool)\d*(x\d+)?|\w+_t|(as|convert|get|cl|gl)_\w*
     |v(load|store)\w*|(load|store|gather|scatter|widen|round)_\w+
@@ -25,7 +28,8 @@ class Names:
         self._counts: dict[str, int] = {}
 
     def fresh(self, wanted: str) -> str:
-        stem = re.sub("[^a-z0-9]+", "_", wanted.lower()).strip("_")[:64]
+        """An identifier that resembles `wanted`. A name that is taken gets a number."""
+        stem = re.sub("[^a-z0-9]+", "_", wanted.lower()).strip("_")[:_LONGEST_STEM]
         if not stem[:1].isalpha() or _RESERVED.fullmatch(stem):
             stem = f"v_{stem}".removesuffix("_t")
         name = stem
@@ -34,8 +38,3 @@ class Names:
             name = f"{stem}_{self._counts[stem]}"
         self._taken.add(name)
         return name
-
-
-def comment(text: str) -> str:
-    """One line. A backslash, also as a trigraph, would pull the next line into it."""
-    return "// " + re.sub(r"[^ -~]|[\\?]", "_", text)

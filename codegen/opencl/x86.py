@@ -1,47 +1,60 @@
-"""The x86 instructions for what OpenCL C cannot say, or PoCL does lane by lane.
+"""The x86 instructions for what OpenCL C cannot say, or what PoCL would do one lane at a time.
 
-Each is guarded, with the portable form beside it. Building with `-D MIOPEN_IR_PORTABLE` picks the latter.
+The functions here give the body of a helper function, or None if x86 has nothing better. In the source,
+that body stands under an `#if`, with the portable one beside it. `-D MIOPEN_IR_PORTABLE` picks the latter.
 """
 
 from __future__ import annotations
 
-from miopen_ir.codegen.c_types import plus, swizzle
+from typing import NamedTuple
 
-Special = tuple[str, list[str]] | None  # the macro of an instruction set, and statements that need it
-_BITS = "__builtin_ia32_cvtd2mask512"
+from miopen_ir.codegen.opencl.vectors import swizzle
+from miopen_ir.codegen.text import plus
+
+_BITS = "__builtin_ia32_cvtd2mask512"  # packs a vector of conditions into one bit for each lane
 _FLOAT_SETS = {"float16": "__AVX512DQ__", "float8": "__AVX2__"}
 
 
+class Special(NamedTuple):
+    """Statements that need an instruction set, and the macro that is defined where there is one."""
+
+    macro: str
+    body: list[str]
+
+
 def guarded(condition: str, special: list[str], portable: list[str]) -> list[str]:
+    """`special` where the preprocessor finds that `condition` holds, and `portable` elsewhere."""
     return [f"#if {condition} && !defined(MIOPEN_IR_PORTABLE)", *special, "#else", *portable, "#endif"]
 
 
-def or_else(special: Special, portable: list[str]) -> list[str]:
+def or_else(special: Special | None, portable: list[str]) -> list[str]:
     if special is None:
         return portable
-    return guarded(f"defined({special[0]}) && defined(__clang__)", special[1], portable)
+    return guarded(f"defined({special.macro}) && defined(__clang__)", special.body, portable)
 
 
 def _raw(pointer: str) -> str:
-    """The built-ins know no address spaces."""
+    """Casts away the address space, which the built-in functions do not take."""
     return f"(void *)(size_t)({pointer})"
 
 
 def _doubled(lanes: int, half: str) -> str:
-    return swizzle([(lane + lanes * (half == "high")) // 2 for lane in range(lanes)])
+    """The swizzle that takes each lane of a vector's "low" or "high" half twice."""
+    first = lanes // 2 if half == "high" else 0
+    return swizzle([first + lane // 2 for lane in range(lanes)])
 
 
 def _spread_masks(lanes: int) -> list[str]:
-    """For stride 2: the masks of the two whole vectors that the lanes lie in."""
+    """At stride 2, the lanes lie in two packed vectors. This declares their masks, `low` and `high`."""
     even = f"(int{lanes})({', '.join(['-1, 0'] * (lanes // 2))})"
     return [f"const int{lanes} {half} = mask{_doubled(lanes, half)} & {even};" for half in ("low", "high")]
 
 
-def masked_load(vector: str, lanes: int, stride: int) -> Special:
-    """Of `p + at`, under `mask`, with `other` in the remaining lanes."""
+def masked_load(vector: str, lanes: int, stride: int) -> Special | None:
+    """Loads from `p + at`, under `mask`, with `other` in the remaining lanes."""
     if vector == "ushort16" and stride == 1:
         loaded = f"__builtin_ia32_loaddquhi256_mask({_raw('p + at')}, as_short16(other), {_BITS}(mask))"
-        return "__AVX512BW__", [f"return as_ushort16({loaded});"]
+        return Special("__AVX512BW__", [f"return as_ushort16({loaded});"])
     if vector not in _FLOAT_SETS or stride not in (1, 2):
         return None
 
@@ -52,23 +65,24 @@ def masked_load(vector: str, lanes: int, stride: int) -> Special:
         return f"{mask} ? {loaded} : {other}" if other else loaded
 
     if stride == 1:
-        return _FLOAT_SETS[vector], [f"return {load('p + at', 'mask', 'other')};"]
-    return _FLOAT_SETS[vector], [
+        return Special(_FLOAT_SETS[vector], [f"return {load('p + at', 'mask', 'other')};"])
+    body = [
         *_spread_masks(lanes),
         f"const {vector} first = {load('p + at', 'low')};",
         f"const {vector} second = {load(f'p + at + {lanes}', 'high')};",
         f"return mask ? ({vector})(first.even, second.even) : other;",
     ]
+    return Special(_FLOAT_SETS[vector], body)
 
 
-def masked_store(vector: str, lanes: int, stride: int) -> Special:
-    """Of `value` to `p + at`, under `mask`."""
+def masked_store(vector: str, lanes: int, stride: int) -> Special | None:
+    """Stores `value` to `p + at`, under `mask`."""
     if vector == "ushort16" and stride == 1:
         arguments = f"{_raw('p + at')}, as_short16(value), {_BITS}(mask)"
-        return "__AVX512BW__", [f"__builtin_ia32_storedquhi256_mask({arguments});"]
+        return Special("__AVX512BW__", [f"__builtin_ia32_storedquhi256_mask({arguments});"])
     if vector not in _FLOAT_SETS or stride not in (1, 2):
         return None
-    return _FLOAT_SETS[vector], _store_16(stride) if lanes == 16 else _store_8(stride)
+    return Special(_FLOAT_SETS[vector], _store_16(stride) if lanes == 16 else _store_8(stride))
 
 
 def _store_16(stride: int) -> list[str]:
@@ -82,7 +96,7 @@ def _store_16(stride: int) -> list[str]:
 
 
 def _store_8(stride: int) -> list[str]:
-    """On AMD's AVX2 cores, a masked store takes longer than eight plain ones."""
+    """Avoids AVX2's masked store, which on AMD's cores takes longer than eight plain ones."""
     places = [f"p[{plus('at', lane * stride)}] = value.s{lane};" for lane in range(8)]
     whole = [f"__builtin_memcpy({_raw('p + at')}, {_raw('&value')}, 32);"] if stride == 1 else places
     return [
@@ -94,18 +108,21 @@ def _store_8(stride: int) -> list[str]:
     ]
 
 
-def widen_halves(lanes: int) -> Special:
-    """Of `x`, which holds their bits."""
+def widen_halves(lanes: int) -> Special | None:
+    """Widens the f16 values whose bits are in `x`."""
     if lanes == 16:
-        return "__AVX512F__", ["return __builtin_ia32_vcvtph2ps512_mask(as_short16(x), (float16)(0), -1, 4);"]
+        return Special(
+            "__AVX512F__", ["return __builtin_ia32_vcvtph2ps512_mask(as_short16(x), (float16)(0), -1, 4);"]
+        )
     return None
 
 
-def round_to_halves(lanes: int) -> Special:
+def round_to_halves(lanes: int) -> Special | None:
+    """Rounds `x` to f16, and gives the bits."""
     if lanes == 16:
-        return "__AVX512F__", [
-            "return as_ushort16(__builtin_ia32_vcvtps2ph512_mask(x, 0, (short16)(0), -1));"
-        ]
+        return Special(
+            "__AVX512F__", ["return as_ushort16(__builtin_ia32_vcvtps2ph512_mask(x, 0, (short16)(0), -1));"]
+        )
     if lanes == 8:
-        return "__F16C__", ["return as_ushort8(__builtin_ia32_vcvtps2ph256(x, 0));"]
+        return Special("__F16C__", ["return as_ushort8(__builtin_ia32_vcvtps2ph256(x, 0));"])
     return None

@@ -1,0 +1,210 @@
+"""The ops that all relatives of C spell alike. `COMMON_OPS`, at the end, is the table from op to text.
+
+A language starts from that table, adds its own rows, and may replace any of these.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, scf, vector
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
+from xdsl.ir import BlockArgument, Operation
+
+from miopen_ir.codegen import buffer_ops
+from miopen_ir.codegen.language import Spelling
+from miopen_ir.codegen.text import Precedence, float_literal
+from miopen_ir.codegen.writer import KernelWriter, Text
+from miopen_ir.dialect import flat, types
+from miopen_ir.dialect.kernel import AllocOp
+from miopen_ir.dialect.types import lanes_of
+from miopen_ir.errors import IRError
+
+_FLOAT_COMPARISONS = {"oeq": "==", "ogt": ">", "oge": ">=", "olt": "<", "ole": "<=", "une": "!="}
+
+
+@dataclass(frozen=True)
+class Infix:
+    """A row for an op that is a binary operator. All of C's group from the left."""
+
+    symbol: str
+    precedence: Precedence
+
+    def __call__(self, writer: KernelWriter, op: Operation) -> None:
+        # A comparison under & needs no brackets, but reads better with them.
+        tight = max(self.precedence, Precedence.SUM)
+        left, right = writer.use(op.operands[0], tight), writer.use(op.operands[1], Precedence(tight + 1))
+        writer.define(op.results[0], f"{left} {self.symbol} {right}", self.precedence)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A row for a pure op that is one expression, such as `Formula("fmax({0}, {1})")`.
+
+    In `text`, {0}, {1}, ... are the operands, {type} is the result's type, and {zero} is a zero of it.
+    """
+
+    text: str
+    precedence: Precedence = Precedence.ATOM
+
+    def __call__(self, writer: KernelWriter, op: Operation) -> None:
+        (result,) = op.results
+        operands = [writer.use(operand, Precedence.UNARY) for operand in op.operands]
+        code = self.text.format(*operands, type=writer.type(result), zero=writer.splat(result, "0"))
+        writer.define(result, code, self.precedence)
+
+
+def _constant(writer: KernelWriter, op: arith.ConstantOp) -> None:
+    numbers: Sequence[float]
+    if isinstance(op.value, DenseIntOrFPElementsAttr):
+        numbers = op.value.get_values()
+    elif isinstance(op.value, IntegerAttr | FloatAttr):
+        numbers = [op.value.value.data]
+    else:
+        raise IRError(op, f"the constant {op.value} has no {writer.language.name} form")
+    words = [float_literal(number) if isinstance(number, float) else str(number) for number in numbers]
+    if lanes_of(op.result) == 1:
+        writer.inline(op.result, words[0], Precedence.UNARY if words[0].startswith("-") else Precedence.ATOM)
+    elif len(set(words)) == 1:
+        writer.inline(op.result, writer.splat(op.result, words[0]), Precedence.UNARY)
+    else:
+        writer.inline(op.result, writer.vector(op.result, words), Precedence.UNARY)
+
+
+def _broadcast(writer: KernelWriter, op: vector.BroadcastOp) -> None:
+    code = writer.splat(op.vector, writer.use(op.source))
+    if isinstance(op.source.owner, arith.ConstantOp):
+        writer.inline(op.vector, code, Precedence.UNARY)
+    else:
+        writer.define(op.vector, code, Precedence.UNARY)
+
+
+def _lanes(writer: KernelWriter, op: flat.LanesOp) -> None:
+    numbers = [str(lane) for lane in range(lanes_of(op.result))]
+    writer.declare(op.result, writer.vector(op.result, numbers), "lane")
+
+
+def _multiply_add(writer: KernelWriter, op: vector.FMAOp) -> None:
+    """One expression, which the compiler fuses where the device can. `fma` is emulated where it cannot."""
+    left, right = writer.use(op.lhs, Precedence.PRODUCT), writer.use(op.rhs, Precedence.UNARY)
+    code = f"{left} * {right} + {writer.use(op.acc, Precedence.PRODUCT)}"
+    if _updates_in_place(op):
+        # Written only at the yield, the sums would keep all of a tile's loads in registers until then.
+        writer.texts[op.res] = writer.texts[op.acc]
+        writer.line(f"{writer.use(op.acc)} = {code};")
+    else:
+        writer.define(op.res, code, Precedence.SUM)
+
+
+def _updates_in_place(op: vector.FMAOp) -> bool:
+    """Whether `op` takes a loop's carried value, which nothing else uses, and gives the next trip's."""
+    carried, end = op.acc, op.res.get_user_of_unique_use()
+    if not isinstance(carried, BlockArgument) or not isinstance(end, scf.YieldOp):
+        return False
+    only_user = carried.get_user_of_unique_use() is op and carried.block is op.parent is end.parent
+    return only_user and end.operands[carried.index - 1] is op.res
+
+
+def _compare_floats(writer: KernelWriter, op: arith.CmpfOp) -> None:
+    predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
+    if predicate not in _FLOAT_COMPARISONS:
+        known = ", ".join(_FLOAT_COMPARISONS)
+        raise IRError(op, f"the predicate {predicate} has no {writer.language.name} form; use one of {known}")
+    left, right = (writer.use(operand, Precedence.SUM) for operand in op.operands)
+    writer.define(op.result, f"{left} {_FLOAT_COMPARISONS[predicate]} {right}", Precedence.COMPARISON)
+
+
+def _in_range(writer: KernelWriter, op: flat.InRangeOp) -> None:
+    value, (low, high) = writer.use(op.operand, Precedence.SUM), op.bounds
+    if low is None:
+        code, precedence = f"{value} < {high}", Precedence.COMPARISON
+    elif high is None:
+        code, precedence = f"{value} >= {low}", Precedence.COMPARISON
+    else:
+        code, precedence = f"({value} >= {low}) & ({value} < {high})", Precedence.BITWISE
+    lanes = lanes_of(op.result)
+    if lanes > 1 and writer.index_bits(op.operand) == 64:
+        code, precedence = writer.language.narrow_mask.format(lanes=lanes, mask=code), Precedence.ATOM
+    writer.define(op.result, code, precedence)
+
+
+def _select(writer: KernelWriter, op: flat.SelectOp) -> None:
+    condition = writer.use(op.condition, Precedence.COMPARISON)
+    code = f"{condition} ? {writer.use(op.chosen)} : {writer.use(op.other)}"
+    writer.define(op.result, code, Precedence.CHOICE)
+
+
+def _for(writer: KernelWriter, op: scf.ForOp) -> None:
+    """Each value that the loop carries becomes a variable, which holds the loop's result afterwards."""
+    counter, *carried = op.body.block.args
+    for argument, start, result in zip(carried, op.iter_args, op.results):
+        variable = writer.names.fresh(argument.name_hint or "carried")
+        writer.line(f"{writer.type(argument)} {variable} = {writer.use(start)};")
+        writer.texts[argument] = Text(variable, reads=frozenset([variable]))
+        writer.texts[result] = Text(variable)
+    name = writer.names.fresh(counter.name_hint or "i")
+    writer.texts[counter] = Text(name)
+    if trips := types.get_int(op, "unroll"):
+        writer.line(writer.language.unroll.format(trips=trips))
+    step = f"{name}++" if writer.use(op.step) == "1" else f"{name} += {writer.use(op.step)}"
+    test = f"{name} < {writer.use(op.ub, Precedence.SUM)}"
+    if carried and not writer.many_items:
+        test = writer.language.hot_condition(test, writer.helpers)
+    with writer.braces(f"for ({writer.type(counter)} {name} = {writer.use(op.lb)}; {test}; {step})"):
+        writer.write_block(op.body.block)
+
+
+def _yield(writer: KernelWriter, op: scf.YieldOp) -> None:
+    """Assigns the loop's variables one after the other, though the IR hands all values on at once."""
+    assert op.parent is not None
+    variables = [writer.texts[argument].code for argument in op.parent.args[1:]]
+    codes = []
+    for position, value in enumerate(op.operands):
+        if writer.texts[value].reads.isdisjoint(variables[:position]):
+            codes.append(writer.use(value))
+        else:  # it reads a variable that is assigned before its own, so compute it first
+            temporary = writer.names.fresh("next")
+            writer.line(f"const {writer.type(value)} {temporary} = {writer.use(value)};")
+            codes.append(temporary)
+    for variable, code in zip(variables, codes):
+        if code != variable:
+            writer.line(f"{variable} = {code};")
+
+
+def _if(writer: KernelWriter, op: scf.IfOp) -> None:
+    if op.results:
+        raise IRError(op, f"an scf.if with results has no {writer.language.name} form; use miopen.select")
+    with writer.braces(f"if ({writer.use(op.cond)})"):
+        writer.write_block(op.true_region.block)
+    if op.false_region.blocks:
+        with writer.braces("else"):
+            writer.write_block(op.false_region.block)
+
+
+COMMON_OPS: dict[type[Operation], Spelling] = {
+    arith.AddiOp: Infix("+", Precedence.SUM),
+    arith.SubiOp: Infix("-", Precedence.SUM),
+    arith.MuliOp: Infix("*", Precedence.PRODUCT),
+    arith.DivSIOp: Infix("/", Precedence.PRODUCT),
+    arith.RemSIOp: Infix("%", Precedence.PRODUCT),
+    arith.AndIOp: Infix("&", Precedence.BITWISE),
+    arith.AddfOp: Infix("+", Precedence.SUM),
+    arith.SubfOp: Infix("-", Precedence.SUM),
+    arith.MulfOp: Infix("*", Precedence.PRODUCT),
+    arith.DivfOp: Infix("/", Precedence.PRODUCT),
+    arith.ConstantOp: _constant,
+    arith.CmpfOp: _compare_floats,
+    vector.FMAOp: _multiply_add,
+    vector.BroadcastOp: _broadcast,
+    flat.LanesOp: _lanes,
+    flat.InRangeOp: _in_range,
+    flat.SelectOp: _select,
+    scf.ForOp: _for,
+    scf.IfOp: _if,
+    scf.YieldOp: _yield,
+    AllocOp: buffer_ops.allocate,
+    flat.FlattenOp: buffer_ops.flatten,
+    flat.BufferLoadOp: buffer_ops.load,
+    flat.BufferStoreOp: buffer_ops.store,
+}

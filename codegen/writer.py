@@ -1,0 +1,163 @@
+"""Writes one launch as one kernel, op by op. What each op looks like comes from a `Language`.
+
+The writer keeps the text of every value: the name of a variable, or an expression. A pure value that is
+used once, in the block that defines it, gets no variable. Its expression is written where it is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import MemRefType, i1
+from xdsl.ir import Block, SSAValue
+
+from miopen_ir.codegen.language import Language
+from miopen_ir.codegen.names import Names
+from miopen_ir.codegen.text import Helpers, Precedence, indented
+from miopen_ir.dialect import types
+from miopen_ir.dialect.kernel import LaunchOp
+from miopen_ir.dialect.types import INDEX, dtype_of, lanes_of
+from miopen_ir.errors import IRError
+
+_LONGEST_INLINED = 72  # characters. A longer expression gets a variable, so that lines stay readable
+
+
+@dataclass(frozen=True)
+class Text:
+    """How a value is written where it is used."""
+
+    code: str
+    precedence: Precedence = Precedence.ATOM
+    reads: frozenset[str] = frozenset()  # the loop-carried variables in `code`, which a yield will overwrite
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A flat buffer or a scalar that the kernel takes."""
+
+    value: SSAValue
+    name: str
+    written: bool
+
+
+class KernelWriter:
+    def __init__(self, launch: LaunchOp, language: Language, helpers: Helpers) -> None:
+        self.launch, self.language, self.helpers = launch, language, helpers
+        self.names = Names()
+        self.texts: dict[SSAValue, Text] = {}
+        self.spaces: dict[SSAValue, str] = {}  # of each buffer: "global", "local" or "private"
+        self.read_only: set[SSAValue] = set()
+        self._lines: list[str] = []
+        self._depth = 1
+        self._reads: set[str] = set()  # the loop-carried variables that the current op has used
+        self.many_items = launch.extents[1] > 1
+        self._vector_index_bits = 32 if types.get_int(launch, "index_bits") == 32 else 64
+        # For a CPU, LLVM spends seconds proving that 32-bit offsets can be widened, so they start wide.
+        self._scalar_index_bits = self._vector_index_bits if self.many_items else 64
+
+    def write_kernel(self, name: str, parameters: Sequence[Parameter]) -> str:
+        """The source of the whole kernel."""
+        declarations = ",".join(f"\n    {self._declare_parameter(parameter)}" for parameter in parameters)
+        for value, query in zip(self.launch.ids, (self.language.group_id, self.language.item_id)):
+            if value.first_use:
+                self.declare(value, query)
+        self.write_block(self.launch.body.block)
+        _, items = self.launch.extents
+        head = self.language.kernel_head.format(name=name, items=items, parameters=declarations)
+        return "\n".join([head + " {", *self._lines, "}\n"])
+
+    def _declare_parameter(self, parameter: Parameter) -> str:
+        value, name = parameter.value, self.names.fresh(parameter.name)
+        self.texts[value] = Text(name)
+        if not isinstance(value.type, MemRefType):
+            return f"const {self.type(value)} {name}"
+        self.spaces[value] = "global"
+        if not parameter.written:
+            self.read_only.add(value)
+        form = self.language.written_buffer if parameter.written else self.language.read_buffer
+        return form.format(scalar=self.scalar_type(value), name=name)
+
+    def write_block(self, block: Block) -> None:
+        for op in block.ops:
+            spell = self.language.ops.get(type(op))
+            if spell is None:
+                raise IRError(
+                    op, f"{op.name} is not an op of the flat level, so it has no {self.language.name} form"
+                )
+            self._reads = set()
+            spell(self, op)
+
+    # Types
+
+    def index_bits(self, value: SSAValue) -> int:
+        """The width of the index `value`, or of each of its lanes."""
+        return self._scalar_index_bits if lanes_of(value) == 1 else self._vector_index_bits
+
+    def scalar_type(self, value: SSAValue) -> str:
+        """The type of a scalar, or of one element of a vector or a buffer."""
+        element = types.element_type(value.type)
+        if element == INDEX:
+            return self.language.index_types[self.index_bits(value)]
+        if element == i1:
+            return self.language.condition_type
+        return self.language.scalar_types[dtype_of(value)]
+
+    def type(self, value: SSAValue) -> str:
+        scalar, lanes = self.scalar_type(value), lanes_of(value)
+        return scalar if lanes == 1 else self.language.vector_type.format(scalar=scalar, lanes=lanes)
+
+    # Values
+
+    def use(self, value: SSAValue, at_least: Precedence = Precedence.CHOICE) -> str:
+        """The text of `value`, in brackets if it holds together less tightly than `at_least`."""
+        text = self.texts[value]
+        self._reads |= text.reads
+        return text.code if text.precedence >= at_least else f"({text.code})"
+
+    def splat(self, like: SSAValue, code: str) -> str:
+        """The scalar `code` in every lane of a value of the same type as `like`."""
+        return self.language.splat.format(type=self.type(like), value=code)
+
+    def vector(self, like: SSAValue, parts: Sequence[str]) -> str:
+        """`parts`, side by side in a vector of the same type as `like`."""
+        return self.language.vector_literal.format(type=self.type(like), values=", ".join(parts))
+
+    def declare(self, value: SSAValue, code: str, name: str | None = None) -> None:
+        """Computes `value` here, into a variable. It is called `name`, or else as the IR calls it."""
+        unnamed = "index" if types.element_type(value.type) == INDEX else "value"
+        variable = self.names.fresh(name or value.name_hint or unnamed)
+        self.line(f"const {self.type(value)} {variable} = {code};")
+        self.texts[value] = Text(variable)
+
+    def inline(self, value: SSAValue, code: str, precedence: Precedence = Precedence.ATOM) -> None:
+        """Writes `code` wherever `value` is used."""
+        self.texts[value] = Text(code, precedence, frozenset(self._reads))
+
+    def define(self, value: SSAValue, code: str, precedence: Precedence = Precedence.ATOM) -> None:
+        """Gives a pure value its text: inline if that is short and is written once, or else a variable."""
+        user = value.get_user_of_unique_use()
+        written_once = (
+            user is not None
+            and user.parent is value.owner.parent
+            and not isinstance(user, self.language.repeat_their_operands)
+        )
+        if written_once and len(code) <= _LONGEST_INLINED:
+            self.inline(value, code, precedence)
+        else:
+            self.declare(value, code)
+
+    # Statements
+
+    def line(self, text: str) -> None:
+        self._lines.append(indented(text, self._depth))
+
+    @contextmanager
+    def braces(self, head: str) -> Iterator[None]:
+        """Lines that are added meanwhile go between the braces of `head { ... }`."""
+        self.line(head + " {")
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
