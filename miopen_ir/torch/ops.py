@@ -1,171 +1,171 @@
-"""The convolutions as PyTorch custom ops, with gradients of any order and shapes for tracing.
+"""The custom ops `torch.ops.miopen_ir.*`: their signatures, their results' shapes, and how they run.
 
-`padding` is flat: before and after for the first spatial axis, then for the next.
+Each op has two functions here. `_new_*` checks the operands and allocates the result, which is all that
+tracers and meta tensors need. `_run_*` then has this library fill the result.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from miopen_ir.api import convolution
-from miopen_ir.api.forms import Form, axis_order, packed_form
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.dtypes import DType, numpy_type
+from miopen_ir.torch.tensors import as_array, new_result
 
-_GEOMETRY = (
+LIBRARY = torch.library.Library("miopen_ir", "DEF")
+
+
+class Settings(NamedTuple):
+    """The arguments that the three convolution ops take after their first three.
+
+    `padding` is flat: the amounts before and after the first spatial axis, then those of the next.
+    """
+
+    stride: Sequence[int]
+    padding: Sequence[int]
+    dilation: Sequence[int]
+    groups: int
+    transposed: bool
+    output_padding: Sequence[int]
+    winograd: bool
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords that all of the library's convolution calls take."""
+        return {
+            "stride": tuple(self.stride),
+            "padding": tuple(zip(self.padding[::2], self.padding[1::2])),
+            "dilation": tuple(self.dilation),
+            "groups": self.groups,
+            "winograd": self.winograd,
+        }
+
+    def gradient_keywords(self) -> dict[str, Any]:
+        """The keywords of `conv_backward_data` and `conv_backward_weight`."""
+        return self.keywords() | {"transposed": self.transposed, "output_padding": tuple(self.output_padding)}
+
+
+_SETTINGS_SCHEMA = (
     "int[] stride, int[] padding, int[] dilation, int groups, bool transposed, int[] output_padding, "
     "bool winograd"
 )
-_GEOMETRY_NAMES = tuple(argument.split()[1] for argument in _GEOMETRY.split(", "))
-_NO_GRADIENTS = (None,) * len(_GEOMETRY_NAMES)
-_ops = torch.ops.miopen_ir
 
 
-def as_array(tensor: Tensor) -> NDArray[Any]:
-    """The same memory, with the same strides."""
-    if not tensor.is_cpu:
-        raise ArgumentError(f"tensors must be on the CPU, but one is on {tensor.device}")
-    array: NDArray[Any]
-    if tensor.dtype in (torch.float32, torch.float16):
-        array = tensor.numpy(force=True)
-    elif tensor.dtype is torch.bfloat16:
-        array = tensor.detach().view(torch.int16).numpy().view(numpy_type(DType.BF16))
+def _check_operands(first: Tensor, second: Tensor, third: Tensor | None, settings: Settings) -> None:
+    """Refuses operands that do not belong together, or from which no result's shape follows."""
+    for other in (second, third):
+        if other is not None and (other.device, other.dtype) != (first.device, first.dtype):
+            raise ArgumentError(
+                f"tensors must have one type and device, but one is {first.dtype} on {first.device} "
+                f"and one is {other.dtype} on {other.device}"
+            )
+    axes = len(settings.stride)
+    if first.dim() != axes + 2 or second.dim() != axes + 2:
+        raise ArgumentError(
+            f"a {axes}-D convolution takes tensors of {axes + 2} dimensions, "
+            f"but their shapes are {tuple(first.shape)} and {tuple(second.shape)}"
+        )
+    lengths_fit = len(settings.padding) == 2 * axes and len(settings.dilation) == axes
+    if not lengths_fit or (settings.transposed and len(settings.output_padding) != axes):
+        raise ArgumentError(f"each axis needs two paddings and one of every other setting, but {settings}")
+    if any(step < 1 for step in settings.stride):
+        raise ArgumentError(f"strides must be positive, but they are {tuple(settings.stride)}")
+
+
+def _output_size(axis: int, input_size: int, taps: int, settings: Settings) -> int:
+    window = settings.dilation[axis] * (taps - 1) + 1
+    padding = settings.padding[2 * axis] + settings.padding[2 * axis + 1]
+    stride = settings.stride[axis]
+    if settings.transposed:
+        return (input_size - 1) * stride + window - padding + settings.output_padding[axis]
+    return (input_size + padding - window) // stride + 1
+
+
+def new_output(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+    """The uninitialized result of `conv`. `rest` is the fields of `Settings`, here and below."""
+    settings = Settings(*rest)
+    _check_operands(x, w, bias, settings)
+    in_channels, out_channels = w.shape[1] * settings.groups, w.shape[0]
+    if settings.transposed:
+        in_channels, out_channels = out_channels, in_channels
+    if x.shape[1] != in_channels:
+        raise ArgumentError(f"x has {x.shape[1]} channels, but the filter takes {in_channels}")
+    sizes = [
+        _output_size(axis, input_size, taps, settings)
+        for axis, (input_size, taps) in enumerate(zip(x.shape[2:], w.shape[2:]))
+    ]
+    if any(size < 1 for size in sizes):
+        raise ArgumentError(
+            f"x, of shape {tuple(x.shape)}, is too small for a filter of shape {tuple(w.shape)}: "
+            f"the output's size would be {tuple(sizes)}"
+        )
+    return new_result(x, [x.shape[0], out_channels, *sizes])
+
+
+def _new_gradient(activation: Tensor, other: Tensor, shape: Sequence[int], *rest: Any) -> Tensor:
+    _check_operands(activation, other, None, Settings(*rest))
+    if len(shape) != activation.dim():
+        raise ArgumentError(f"the gradient's shape must have {activation.dim()} sizes, but it is {shape}")
+    return new_result(activation, shape)
+
+
+def _new_bias_gradient(dy: Tensor) -> Tensor:
+    return dy.new_empty(dy.shape[1])
+
+
+def _run_conv(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+    settings = Settings(*rest)
+    operands = (as_array(x), as_array(w), None if bias is None else as_array(bias))
+    y = new_output(x, w, bias, *rest)
+    if settings.transposed:
+        extra = tuple(settings.output_padding)
+        convolution.conv_transpose(*operands, out=as_array(y), output_padding=extra, **settings.keywords())
     else:
-        raise ArgumentError(f"tensors must be float32, float16 or bfloat16, but one is {tensor.dtype}")
-    return array
+        convolution.conv(*operands, out=as_array(y), **settings.keywords())
+    return y
 
 
-def as_tensor(array: NDArray[Any]) -> Tensor:
-    if array.dtype.kind != "f":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+def _run_backward_data(dy: Tensor, w: Tensor, shape: Sequence[int], *rest: Any) -> Tensor:
+    dx = _new_gradient(dy, w, shape, *rest)
+    keywords = Settings(*rest).gradient_keywords()
+    convolution.conv_backward_data(as_array(dy), as_array(w), tuple(shape), out=as_array(dx), **keywords)
+    return dx
 
 
-def pairs(padding: Sequence[int]) -> tuple[tuple[int, int], ...]:
-    return tuple(zip(padding[::2], padding[1::2]))
+def _run_backward_weight(x: Tensor, dy: Tensor, shape: Sequence[int], *rest: Any) -> Tensor:
+    dw = _new_gradient(x, dy, shape, *rest)
+    keywords = Settings(*rest).gradient_keywords()
+    convolution.conv_backward_weight(as_array(x), as_array(dy), tuple(shape), out=as_array(dw), **keywords)
+    return dw
 
 
-def _keywords(geometry: Sequence[Any]) -> dict[str, Any]:
-    given = {n: tuple(v) if isinstance(v, list) else v for n, v in zip(_GEOMETRY_NAMES, geometry)}
-    return given | {"padding": pairs(given["padding"])}
+def _run_backward_bias(dy: Tensor) -> Tensor:
+    dbias = _new_bias_gradient(dy)
+    convolution.conv_backward_bias(as_array(dy), out=as_array(dbias))
+    return dbias
 
 
-def _conv(x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
-    keywords = _keywords(geometry)
-    arrays = as_array(x), as_array(w), None if bias is None else as_array(bias)
-    if keywords.pop("transposed"):
-        return as_tensor(convolution.conv_transpose(*arrays, **keywords))
-    del keywords["output_padding"]
-    return as_tensor(convolution.conv(*arrays, **keywords))
+def _define(name: str, parameters: str, new: Callable[..., Tensor], run: Callable[..., Tensor]) -> Any:
+    LIBRARY.define(f"{name}({parameters}) -> Tensor")
+    LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # This dispatch key stands for every device.
+    torch.library.register_fake(f"miopen_ir::{name}", new, lib=LIBRARY)
+    return getattr(torch.ops.miopen_ir, name).default
 
 
-def _backward_data(dy: Tensor, w: Tensor, shape: list[int], *geometry: Any) -> Tensor:
-    arrays = as_array(dy), as_array(w)
-    return as_tensor(convolution.conv_backward_data(*arrays, tuple(shape), **_keywords(geometry)))
-
-
-def _backward_weight(x: Tensor, dy: Tensor, shape: list[int], *geometry: Any) -> Tensor:
-    arrays = as_array(x), as_array(dy)
-    return as_tensor(convolution.conv_backward_weight(*arrays, tuple(shape), **_keywords(geometry)))
-
-
-def _backward_bias(dy: Tensor) -> Tensor:
-    return as_tensor(convolution.conv_backward_bias(as_array(dy)))
-
-
-def _fake_result(activation: Tensor, shape: Sequence[int]) -> Tensor:
-    """With the strides that the real result has, since a compiled graph relies on them."""
-    byte = np.dtype(np.uint8)
-    order = axis_order(Form(tuple(activation.shape), activation.stride(), byte))
-    return activation.new_empty_strided(shape, packed_form(shape, order, byte).byte_strides)
-
-
-def _fake_conv(x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
-    stride, padding, dilation, groups, transposed, extra, _ = geometry
-    shape = [x.shape[0], w.shape[1] * groups if transposed else w.shape[0]]
-    for axis, (size, taps) in enumerate(zip(x.shape[2:], w.shape[2:])):
-        reach = dilation[axis] * (taps - 1) + 1 - padding[2 * axis] - padding[2 * axis + 1]
-        step = stride[axis]
-        shape.append((size - 1) * step + reach + extra[axis] if transposed else (size - reach) // step + 1)
-    return _fake_result(x, shape)
-
-
-def _fake_gradient(activation: Tensor, _: Tensor, shape: list[int], *geometry: Any) -> Tensor:
-    return _fake_result(activation, shape)
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.geometry = inputs[3:]
-
-
-# Each op is linear in both of its operands, and its gradients are the other two ops.
-def _conv_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
-    dx = _ops.conv_backward_data(dy, w, x.shape, *ctx.geometry) if needed[0] else None
-    dw = _ops.conv_backward_weight(x, dy, w.shape, *ctx.geometry) if needed[1] else None
-    return (dx, dw, _ops.conv_backward_bias(dy) if needed[2] else None, *_NO_GRADIENTS)
-
-
-def _backward_data_gradients(ctx: Any, x: Tensor) -> tuple[Tensor | None, ...]:
-    (dy, w), needed = ctx.saved_tensors, ctx.needs_input_grad
-    of_dy = _ops.conv(x, w, None, *ctx.geometry) if needed[0] else None
-    of_w = _ops.conv_backward_weight(x, dy, w.shape, *ctx.geometry) if needed[1] else None
-    return (of_dy, of_w, None, *_NO_GRADIENTS)
-
-
-def _backward_weight_gradients(ctx: Any, w: Tensor) -> tuple[Tensor | None, ...]:
-    (x, dy), needed = ctx.saved_tensors, ctx.needs_input_grad
-    of_x = _ops.conv_backward_data(dy, w, x.shape, *ctx.geometry) if needed[0] else None
-    of_dy = _ops.conv(x, w, None, *ctx.geometry) if needed[1] else None
-    return (of_x, of_dy, None, *_NO_GRADIENTS)
-
-
-def _save_shape(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
-    ctx.shape = inputs[0].shape
-
-
-def _backward_bias_gradient(ctx: Any, bias: Tensor) -> Tensor:
-    return bias.reshape(-1, *[1] * (len(ctx.shape) - 2)).expand(ctx.shape)
-
-
-def _register(
-    signature: str,
-    run: Callable[..., Tensor],
-    fake: Callable[..., Tensor],
-    gradients: Callable[..., Any],
-    save: Callable[..., None] = _save,
-) -> None:
-    name, _, arguments = f"miopen_ir::{signature}".partition("(")
-    torch.library.define(name, f"({arguments} -> Tensor")
-    torch.library.impl(name, "default", run)
-    torch.library.register_fake(name, fake)
-    torch.library.register_autograd(name, gradients, setup_context=save)
-
-
-_register(f"conv(Tensor x, Tensor w, Tensor? bias, {_GEOMETRY})", _conv, _fake_conv, _conv_gradients)
-_register(
-    f"conv_backward_data(Tensor dy, Tensor w, SymInt[] input_shape, {_GEOMETRY})",
-    _backward_data,
-    _fake_gradient,
-    _backward_data_gradients,
+conv = _define("conv", f"Tensor x, Tensor w, Tensor? bias, {_SETTINGS_SCHEMA}", new_output, _run_conv)
+conv_backward_data = _define(
+    "conv_backward_data",
+    f"Tensor dy, Tensor w, SymInt[] input_shape, {_SETTINGS_SCHEMA}",
+    _new_gradient,
+    _run_backward_data,
 )
-_register(
-    f"conv_backward_weight(Tensor x, Tensor dy, SymInt[] filter_shape, {_GEOMETRY})",
-    _backward_weight,
-    _fake_gradient,
-    _backward_weight_gradients,
+conv_backward_weight = _define(
+    "conv_backward_weight",
+    f"Tensor x, Tensor dy, SymInt[] filter_shape, {_SETTINGS_SCHEMA}",
+    _new_gradient,
+    _run_backward_weight,
 )
-_register(
-    "conv_backward_bias(Tensor dy)",
-    _backward_bias,
-    lambda dy: dy.new_empty(dy.shape[1]),
-    _backward_bias_gradient,
-    _save_shape,
-)
+conv_backward_bias = _define("conv_backward_bias", "Tensor dy", _new_bias_gradient, _run_backward_bias)

@@ -1,0 +1,82 @@
+"""PyTorch tensors as the NumPy arrays that the library's calls read and write."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from miopen_ir.api.forms import Form, axis_order, packed_form
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.dtypes import DType, numpy_type
+
+_NUMPY_TYPES = {
+    torch.float32: numpy_type(DType.F32),
+    torch.float16: numpy_type(DType.F16),
+    torch.bfloat16: numpy_type(DType.BF16),
+}
+
+
+class _Memory:
+    """Describes a tensor's memory to NumPy, and keeps the tensor alive for as long as the array is.
+
+    `Tensor.numpy()` would forbid resizing the tensor ever after. DLPack does not, but NumPy cannot import
+    bfloat16 through it, and older versions of NumPy make such an array read-only.
+    """
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        item_size = tensor.element_size()
+        read_only = False
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), read_only),
+            "typestr": f"=u{item_size}",
+            "shape": tuple(tensor.shape),
+            "strides": tuple(stride * item_size for stride in tensor.stride()),
+        }
+
+
+def as_array(tensor: Tensor) -> NDArray[Any]:
+    """An array over the tensor's memory, with the same strides. It is valid until the tensor is resized."""
+    if not tensor.is_cpu:
+        raise ArgumentError(f"tensors must be on the CPU, but one is on {tensor.device}")
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise ArgumentError("tensors must be dense, but one is sparse, nested or in oneDNN's layout")
+    if tensor.dtype not in _NUMPY_TYPES:
+        raise ArgumentError(f"tensors must be float32, float16 or bfloat16, but one is {tensor.dtype}")
+    dtype = _NUMPY_TYPES[tensor.dtype]
+    if tensor.numel() == 0:
+        return np.empty(tuple(tensor.shape), dtype)
+    if tensor.data_ptr() == tensor.storage_offset() * tensor.element_size():
+        raise ArgumentError(f"a tensor of shape {tuple(tensor.shape)} has no memory: its storage was freed")
+    # A negative view, such as `z.conj().imag`, holds its values with the opposite sign.
+    return np.asarray(_Memory(tensor.resolve_neg())).view(dtype)
+
+
+def new_result(activation: Tensor, shape: Sequence[int]) -> Tensor:
+    """An uninitialized, packed tensor whose axes lie in memory in the same order as the activation's.
+
+    PyTorch allocates it, so it is an ordinary tensor that can be resized. Tracers call this too, with sizes
+    that may be symbols, and so see the strides that the real result will have.
+    """
+    arguments = (tuple(activation.shape), activation.stride(), tuple(shape))
+    has_symbols = any(isinstance(number, torch.SymInt) for numbers in arguments for number in numbers)
+    strides = _result_strides(*arguments) if has_symbols else _cached_result_strides(*arguments)
+    return activation.new_empty_strided(shape, strides)
+
+
+def _result_strides(
+    activation_shape: tuple[int, ...], activation_strides: tuple[int, ...], shape: tuple[int, ...]
+) -> tuple[int, ...]:
+    byte = np.dtype(np.uint8)  # With elements of one byte, strides in bytes are strides in elements.
+    order = axis_order(Form(activation_shape, activation_strides, byte))
+    return packed_form(shape, order, byte).byte_strides
+
+
+_cached_result_strides = lru_cache(maxsize=1024)(_result_strides)
