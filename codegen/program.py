@@ -15,6 +15,8 @@ from miopen_ir.codegen.opencl.table import OPENCL
 from miopen_ir.codegen.text import Helpers, comment
 from miopen_ir.codegen.writer import KernelWriter, Parameter
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import GEMM_PADDING, PARTLY_WRITTEN, PERF_CONFIG, PROBLEM, TUNED
+from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, FlattenOp
 from miopen_ir.dialect.function import argument_names, functions_of
 from miopen_ir.dialect.gemm import ScratchOp
@@ -39,7 +41,7 @@ def emit_program(module: ModuleOp, language: Language = OPENCL) -> Program:
     for function, plan in zip(functions_of(module), functions):
         facts = {
             "function": plan.name,
-            "problem": types.get_string(function, "problem"),
+            "problem": plain(PROBLEM.of(function)),
             "tiles": plan.perf_config,
         }
         header += ["//", *(comment(f"{name + ':':9} {fact}") for name, fact in facts.items() if fact)]
@@ -70,8 +72,8 @@ class _FunctionWriter:
             self.names[value] == "filter" for value in self.written
         ):
             launches = [replace(launch, prepare=False) for launch in launches]
-        partly = types.get_strings(function, "partly_written")
-        padding = function.attributes.get("gemm_padding")
+        partly = plain_list(PARTLY_WRITTEN.of(function))
+        padding = GEMM_PADDING.of(function)
         self.plan = Function(
             name=function.sym_name.data,
             buffers=tuple(
@@ -85,8 +87,8 @@ class _FunctionWriter:
                 for v, name in self.names.items()
                 if not isinstance(v.type, MemRefType)
             ),
-            perf_config=types.get_string(function, "perf_config"),
-            tuned="tuned" in function.attributes,
+            perf_config=plain(PERF_CONFIG.of(function)),
+            tuned=TUNED.of(function) is not None,
             gemm_padding=round(padding.value.data, 4) if isinstance(padding, FloatAttr) else 0.0,
         )
 

@@ -11,14 +11,19 @@ from typing import TypeVar
 from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.ir import Data, Operation
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_attr_definition
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, opt_attr_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.algebra import Expr, Kind, Transform, TransformMap
 from miopen_ir.dialect.affine import display_vars, format_affine_map, from_affine, to_affine_map
-from miopen_ir.dialect.types import get_int, get_string
+from miopen_ir.dialect.declarations import (
+    BOOLEAN,
+    INTEGER,
+    STRING,
+    Expected,
+)
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import Params, make_params
 
@@ -169,18 +174,31 @@ class ParamsAttr(Data[Params]):
         printer.print_string(f"<{', '.join(words)}>")
 
 
+PARAMS: Expected[ParamsAttr] = Expected("a #miopen.params", ParamsAttr)
+
+
 def get_params(op: Operation) -> Params | None:
+    """The parameters of any op: None if it has none yet, or is of a kind that takes none."""
     found = op.attributes.get("params")
-    if found is not None and not isinstance(found, ParamsAttr):
-        raise VerifyException(f"'params' must be a #miopen.params, but is {found}")
-    return None if found is None else found.data
+    if found is not None:
+        PARAMS.check("params", found)
+    return found.data if isinstance(found, ParamsAttr) else None
 
 
+class ScheduledOp(IRDLOperation):
+    """An op that becomes kernels of its own, and so has a target and parameters."""
+
+    arch = opt_attr_def(STRING)
+    """The target, such as `cpu` or `gfx906`. The default is the function's, and then the module's."""
+    num_cu = opt_attr_def(INTEGER)
+    """The target's compute units, with the same defaults."""
+    perf_config = opt_attr_def(STRING)
+    """The parameters to use, as text."""
+    params = opt_attr_def(PARAMS)
+    """The schedule and the tiles that were chosen."""
+    xdlops = opt_attr_def(BOOLEAN, attr_name="xdlopsV2")
+    """Asks for AMD's matrix instructions."""
+
+
+# What the ops that replace a convolution inherit from it.
 TARGET_ATTRIBUTES = ("arch", "num_cu", "perf_config", "params")
-
-
-def verify_target_attributes(op: Operation) -> None:
-    get_string(op, "arch")
-    get_int(op, "num_cu")
-    get_string(op, "perf_config")
-    get_params(op)

@@ -12,7 +12,11 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from miopen_ir.algebra import TransformMap, View
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import BUFFERS, KERNEL, PROBLEM
 from miopen_ir.dialect.conv import CONV_OPS, SUFFIXES, TENSORS, ConvOp
+from miopen_ir.dialect.declarations import (
+    plain,
+)
 from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
 from miopen_ir.model.layout import Layout, Tensor, packed_strides
@@ -30,7 +34,7 @@ def build_module(
     function = FuncOp(
         name or function_name(problem), ([*map(_buffer_type, tensors.values()), *[f32] * len(scalars)], [])
     )
-    function.attributes["kernel"] = types.i32(0)
+    KERNEL.put(function, types.i32(0))
     block = function.body.block
     arguments: dict[str, SSAValue] = dict(zip([*tensors, *scalars], block.args))
     views = {name: _operand_view(block, problem, name, arguments) for name in tensors}
@@ -44,8 +48,8 @@ def build_module(
     block.add_ops([op, ReturnOp()])
     # A plain convolution says all this itself, and then the function looks as upstream's does.
     if (isinstance(problem, ConvProblem) and problem.transposed) or recover_problem(function) is None:
-        function.attributes["problem"] = StringAttr(problem_to_text(problem))
-        function.attributes["buffers"] = types.string_array(arguments)
+        PROBLEM.put(function, StringAttr(problem_to_text(problem)))
+        BUFFERS.put(function, types.string_array(arguments))
     return ModuleOp([function])
 
 
@@ -186,7 +190,7 @@ def recover_problem(function: FuncOp) -> tuple[ConvProblem, list[str]] | None:
     if any(tensor.dtype != types.dtype_of(op.tensors[name]) for name, tensor in problem.tensors.items()):
         return None
     layouts = {f"{name}_layout": _layout_of(op, name, problem) for name in TENSORS}
-    phase = None if _is_one_gemm(problem.direction, problem) else types.get_int(op, "gemm_id")
+    phase = None if _is_one_gemm(problem.direction, problem) else plain(op.gemm_id)
     by_position = sorted(
         (value.index, name) for name, value in op.tensors.items() if isinstance(value, BlockArgument)
     )

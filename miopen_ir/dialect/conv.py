@@ -4,13 +4,23 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntegerAttr, MemRefType, UnitAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import attr_def, irdl_op_definition, operand_def, opt_attr_def
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
-from miopen_ir.dialect.attributes import verify_target_attributes
+from miopen_ir.dialect.attributes import ScheduledOp
+from miopen_ir.dialect.declarations import (
+    BOOLEAN,
+    FLAG,
+    FLAG_COMPLAINT,
+    INTEGER,
+    INTEGERS,
+    STRINGS,
+    Expected,
+    plain_list,
+)
 from miopen_ir.dialect.views import verify_product_types, verify_readable, verify_writable
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import Layout
@@ -19,15 +29,20 @@ from miopen_ir.model.problem import ConvProblem, Direction
 TENSORS = ("filter", "input", "output")
 SUFFIXES = {"filter": "", "input": "i", "output": "o"}
 
+_FLIPPED = (UnitAttr(), BoolAttr.from_bool(True))
+_FLAG_OR_BOOLEAN = Expected(
+    "a flag, true or false",
+    Attribute,
+    lambda found: FLAG.accepts(found) or BOOLEAN.accepts(found),
+    FLAG_COMPLAINT,
+)
 
-class ConvOp(IRDLOperation):
+
+class ConvOp(ScheduledOp):
     """A convolution, or one of its gradients. The operands are the same in all three directions.
 
-    Layouts name each operand's dimensions in order; `k` and `c` count per group, and `g` may be left out.
-    `padding` holds before and after for each axis, or one number for both. `flip` reverses the filter.
-    `gemm_id` picks one phase of backward data. `output_padding` is a transposed convolution's: the input
-    is that much larger than the filter reaches. `arch`, `num_cu` and `perf_config` guide the choice of
-    `params`.
+    The forward op writes the output, backward data writes the input, and backward weights writes the filter.
+    In the layouts, `k` and `c` count the channels of one group, and the group dimension may be left out.
 
         miopen.conv2d(%filter, %input, %output) {
           filter_layout = ["g", "k", "c", "y", "x"], input_layout = ["ni", "gi", "ci", "hi", "wi"],
@@ -42,6 +57,26 @@ class ConvOp(IRDLOperation):
     filter = operand_def(MemRefType)
     input = operand_def(MemRefType)
     output = operand_def(MemRefType)
+
+    filter_layout = attr_def(STRINGS)
+    """The filter's dimensions in order: `g`, `k`, `c` and the taps `z`, `y`, `x`."""
+    input_layout = attr_def(STRINGS)
+    """The input's dimensions in order: `ni`, `gi`, `ci` and the pixels `di`, `hi`, `wi`."""
+    output_layout = attr_def(STRINGS)
+    """The output's dimensions in order: `no`, `go`, `ko` and the pixels `do`, `ho`, `wo`."""
+    strides = opt_attr_def(INTEGERS)
+    """One for each spatial axis. The default is 1."""
+    dilations = opt_attr_def(INTEGERS)
+    """One for each spatial axis. The default is 1."""
+    padding = opt_attr_def(INTEGERS)
+    """The zeros before and after each spatial axis, or one number an axis for both. The default is 0."""
+    output_padding = opt_attr_def(INTEGERS)
+    """For a transposed convolution: how much larger the input is, on each axis, than the filter reaches."""
+    flip = opt_attr_def(_FLAG_OR_BOOLEAN)
+    """Reverses the filter's taps, which makes the op a true convolution instead of a cross-correlation."""
+    gemm_id = opt_attr_def(INTEGER)
+    """For backward data: compute only this stride phase, and leave the other pixels as they are."""
+
     assembly_format = (
         "`(` $filter `,` $input `,` $output `)` attr-dict "
         "`:` type($filter) `,` type($input) `,` type($output)"
@@ -59,7 +94,7 @@ class ConvOp(IRDLOperation):
         pixels, taps = "dhw"[-self.RANK :], "zyx"[-self.RANK :]
         letters = {"filter": "gkc" + taps, "input": "ngc" + pixels, "output": "ngk" + pixels}[tensor]
         wanted = [letter + SUFFIXES[tensor] for letter in letters]
-        names = types.get_strings(self, f"{tensor}_layout")
+        names = plain_list(getattr(self, f"{tensor}_layout"))
         if sorted(names) not in (sorted(wanted), sorted(name for name in wanted if name[0] != "g")):
             raise VerifyException(f"{tensor}_layout must be an order of {wanted}, but is {names}")
         rank = len(types.shape_of(self.tensors[tensor]))
@@ -72,25 +107,19 @@ class ConvOp(IRDLOperation):
     def sizes(self, tensor: str) -> dict[str, int]:
         return dict(zip(self.dimension_names(tensor), types.shape_of(self.tensors[tensor])))
 
-    def per_axis(self, name: str, default: int = 1) -> tuple[int, ...]:
-        values = types.get_ints(self, name) if name in self.attributes else [default] * self.RANK
+    def _per_axis(self, name: str, given: ArrayAttr[IntegerAttr] | None, default: int) -> tuple[int, ...]:
+        values = [default] * self.RANK if given is None else plain_list(given)
         if len(values) != self.RANK:
             raise VerifyException(f"'{name}' needs {self.RANK} values, but has {len(values)}")
         return tuple(values)
 
-    @property
-    def padding(self) -> tuple[tuple[int, int], ...]:
-        values = types.get_ints(self, "padding") if "padding" in self.attributes else [0] * self.RANK
+    def _padding_pairs(self) -> tuple[tuple[int, int], ...]:
+        values = [0] * self.RANK if self.padding is None else plain_list(self.padding)
         if len(values) == self.RANK:
             return tuple(zip(values, values))
         if len(values) != 2 * self.RANK:
             raise VerifyException(f"'padding' needs {2 * self.RANK} values, but has {len(values)}")
         return tuple(zip(values[::2], values[1::2]))
-
-    @property
-    def flip(self) -> bool:
-        spelled = {"true": True, "false": False}.get(str(self.attributes.get("flip")))
-        return types.has_flag(self, "flip") if spelled is None else spelled
 
     def geometry(self) -> ConvProblem:
         """The problem that the operands' shapes and the attributes describe, with packed tensors."""
@@ -112,12 +141,12 @@ class ConvOp(IRDLOperation):
                 groups=size["g"],
                 input_size=tuple(size[axis + "i"] for axis in "dhw"[-self.RANK :]),
                 filter_size=tuple(size[axis] for axis in "zyx"[-self.RANK :]),
-                stride=self.per_axis("strides"),
-                dilation=self.per_axis("dilations"),
-                padding=self.padding,
+                stride=self._per_axis("strides", self.strides, default=1),
+                dilation=self._per_axis("dilations", self.dilations, default=1),
+                padding=self._padding_pairs(),
                 direction=self.DIRECTION,
                 dtype=types.dtype_of(read),
-                flip=self.flip,
+                flip=self.flip in _FLIPPED,
                 filter_layout=Layout(orders["filter"]),
                 input_layout=Layout(orders["input"]),
                 output_layout=Layout(orders["output"]),
@@ -131,13 +160,11 @@ class ConvOp(IRDLOperation):
         for tensor in TENSORS:
             self.dimension_names(tensor)
             (verify_readable if tensor in read else verify_writable)(self.tensors[tensor], f"the {tensor}")
-        verify_target_attributes(self)
-        types.get_int(self, "gemm_id")
         if all(map(types.is_static, self.operands)):
             self._verify_output_size(self.geometry())
 
     def _verify_output_size(self, problem: ConvProblem) -> None:
-        extras = self.per_axis("output_padding", 0)
+        extras = self._per_axis("output_padding", self.output_padding, default=0)
         for axis, letter in enumerate("dhw"[-self.RANK :]):
             actual = self.sizes("output")[letter + "o"]
             wanted = problem.output_size[axis] - max(extras[axis], 0) // problem.stride[axis]

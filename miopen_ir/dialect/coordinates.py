@@ -24,7 +24,12 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect.affine import format_affine, from_affine
+from miopen_ir.dialect.declarations import (
+    Expected,
+)
 from miopen_ir.dialect.types import INDEX
+
+COORDINATES: Expected[AffineMapAttr] = Expected("an affine map", AffineMapAttr)
 
 _PRODUCTS = {
     "*": AffineBinaryOpKind.Mul,

@@ -26,6 +26,7 @@ from xdsl.irdl import (
     attr_def,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     result_def,
     traits_def,
     var_operand_def,
@@ -36,8 +37,16 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import (
+    INTEGER,
+    INTEGERS,
+    STRING,
+    STRINGS,
+    plain,
+    plain_list,
+)
 from miopen_ir.dialect.kernel import VECTOR_WIDTHS, verify_in_launch
-from miopen_ir.dialect.types import INDEX, dtype_of, element_type, get_int, lanes_of, shape_of, with_lanes
+from miopen_ir.dialect.types import INDEX, dtype_of, element_type, lanes_of, shape_of, with_lanes
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import span
 from miopen_ir.model.problem import ACTIVATIONS
@@ -69,22 +78,23 @@ class FlattenOp(IRDLOperation):
 
 
 class BufferAccessOp(IRDLOperation):
-    """Lane i is at `offset + stride * i`, or at `offset[i]`. Only lanes that `if` and `mask` allow count.
-
-    `clauses` names the optional operands, in order.
-    """
+    """Lane i is at `offset + stride * i`, or at `offset[i]`. Only lanes that `if` and `mask` allow count."""
 
     buffer = operand_def(MemRefType)
     offset = operand_def()
+    lane_stride = opt_attr_def(INTEGER, attr_name="stride")
+    """The distance from one lane to the next, in elements. The default is 1."""
+    clause_names = opt_attr_def(STRINGS, attr_name="clauses")
+    """Which of the optional operands `if`, `mask` and `else` are there, in order."""
 
     @property
     def stride(self) -> int:
-        stride = get_int(self, "stride")
+        stride = plain(self.lane_stride)
         return 1 if stride is None else stride
 
     @property
     def clauses(self) -> dict[str, SSAValue]:
-        names = types.get_strings(self, "clauses")
+        names = plain_list(self.clause_names)
         return dict(zip(names, self.operands[len(self.operands) - len(names) :]))
 
     @staticmethod
@@ -94,7 +104,7 @@ class BufferAccessOp(IRDLOperation):
 
     def verify_access(self, value: SSAValue, extras: Sequence[SSAValue], allowed: Sequence[str]) -> None:
         verify_in_launch(self)
-        lanes, names = lanes_of(value), types.get_strings(self, "clauses")
+        lanes, names = lanes_of(value), plain_list(self.clause_names)
         if (
             len(shape_of(self.buffer)) != 1
             or dtype_of(self.buffer) != dtype_of(value)
@@ -125,6 +135,7 @@ class BufferAccessOp(IRDLOperation):
         for name, operand in self.clauses.items():
             printer.print_string(f" {name} ")
             printer.print_ssa_value(operand)
+        printer.print_op_attributes(self.attributes, reserved_attr_names=["stride", "clauses"])
         printer.print_string(f" : {self.buffer.type}[{self.offset.type}], {value.type}")
 
     @classmethod
@@ -140,6 +151,7 @@ class BufferAccessOp(IRDLOperation):
             for name in ("if", "mask", "else")
             if parser.parse_optional_keyword(name)
         }
+        attributes = parser.parse_optional_attr_dict() | cls.attributes_for(stride, list(clauses))
         parser.parse_punctuation(":")
         place: list[SSAValue] = [parser.resolve_operand(buffer, parser.parse_type())]
         with parser.in_square_brackets():
@@ -150,7 +162,7 @@ class BufferAccessOp(IRDLOperation):
         extras = [
             parser.resolve_operand(use, _clause_type(name, value, lanes)) for name, use in clauses.items()
         ]
-        return place, extras, value, cls.attributes_for(stride, list(clauses))
+        return place, extras, value, attributes
 
 
 def _clause_type(name: str, value: Attribute, lanes: int) -> Attribute:
@@ -248,6 +260,10 @@ class InRangeOp(LanewiseOp):
     """
 
     name = "miopen.in_range"
+    low = opt_attr_def(INTEGER)
+    """The least value inside the range."""
+    high = opt_attr_def(INTEGER)
+    """The first value above the range."""
     assembly_format = "$operand attr-dict `:` type($operand) `to` type($result)"
 
     def __init__(self, operand: SSAValue, low: int | None, high: int | None) -> None:
@@ -258,7 +274,7 @@ class InRangeOp(LanewiseOp):
 
     @property
     def bounds(self) -> tuple[int | None, int | None]:
-        return get_int(self, "low"), get_int(self, "high")
+        return plain(self.low), plain(self.high)
 
     def verify_(self) -> None:
         super().verify_()
@@ -298,7 +314,8 @@ class MathOp(LanewiseOp):
     """
 
     name = "miopen.math"
-    function = attr_def(StringAttr)
+    function = attr_def(STRING)
+    """The name of the function."""
     assembly_format = "$function $operand attr-dict `:` type($operand) `to` type($result)"
 
     def __init__(self, function: str, operand: SSAValue) -> None:
@@ -338,7 +355,8 @@ class ShuffleOp(IRDLOperation):
     name = "miopen.shuffle"
     sources = var_operand_def()
     result = result_def()
-    picks = attr_def(ArrayAttr[IntegerAttr])
+    picks = attr_def(INTEGERS)
+    """For each lane of the result, the lane of the operands that it takes."""
     traits = traits_def(Pure())
     assembly_format = "$sources attr-dict `:` type($sources) `to` type($result)"
 
@@ -348,7 +366,7 @@ class ShuffleOp(IRDLOperation):
         super().__init__(operands=[sources], result_types=[result], attributes={"picks": chosen})
 
     def verify_(self) -> None:
-        picks, available = types.get_ints(self, "picks"), sum(map(lanes_of, self.sources))
+        picks, available = plain_list(self.picks), sum(map(lanes_of, self.sources))
         if any(dtype_of(source) != dtype_of(self.result) for source in self.sources):
             raise VerifyException("a shuffle keeps its element type")
         if len(picks) != lanes_of(self.result) or not all(0 <= pick < available for pick in picks):

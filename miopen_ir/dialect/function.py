@@ -1,8 +1,4 @@
-"""What a function's attributes record for those who run it. No lowering depends on them.
-
-`buffers` names the arguments. `problem` says what the function computes, so that it can still be verified
-when no convolution op is left. `perf_config`, `tuned` and `gemm_padding` end up in the launch plan.
-"""
+"""Questions about functions and their arguments. `annotations` declares the attributes of functions."""
 
 from __future__ import annotations
 
@@ -11,7 +7,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from miopen_ir.dialect.types import get_strings
+from miopen_ir.dialect.annotations import BUFFERS
+from miopen_ir.dialect.declarations import (
+    plain_list,
+)
 
 
 def functions_of(module: ModuleOp) -> list[FuncOp]:
@@ -27,7 +26,7 @@ def functions_of(module: ModuleOp) -> list[FuncOp]:
 
 def argument_names(function: FuncOp) -> list[str]:
     count = len(function.function_type.inputs)
-    names = get_strings(function, "buffers") or [f"arg{index}" for index in range(count)]
+    names = plain_list(BUFFERS.of(function)) or [f"arg{index}" for index in range(count)]
     if len(set(names)) != count or len(names) != count:
         raise VerifyException(
             f"'buffers' must name each of the {count} arguments differently, but is {names}"

@@ -7,11 +7,15 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import IRDLOperation, attr_def, irdl_op_definition, operand_def, result_def
+from xdsl.irdl import IRDLOperation, attr_def, irdl_op_definition, operand_def, opt_attr_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
-from miopen_ir.dialect.attributes import verify_target_attributes
-from miopen_ir.dialect.matrices import Matrix, get_matrix
+from miopen_ir.dialect.attributes import ScheduledOp
+from miopen_ir.dialect.declarations import (
+    INTEGER,
+    STRING,
+)
+from miopen_ir.dialect.matrices import MATRIX, Matrix, get_matrix
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.dialect.views import verify_product_types, verify_readable, verify_writable
 from miopen_ir.model.dtypes import DType
@@ -60,14 +64,28 @@ class ProductOp(IRDLOperation):
                 if size != known:
                     raise VerifyException(f"{axis} is {known} in {other}, but {size} in {name}")
             (verify_writable if name == "C" else verify_readable)(value, name)
-        if self.matrices and (dtype_of(self.c).is_integer or not isinstance(self, GemmOp | GridwiseGemmOp)):
+        if self.matrices and dtype_of(self.c).is_integer:
             raise VerifyException("only a gemm or a gridwise_gemm of floats can have matrices")
         verify_product_types(self.a, self.b, self.c)
-        verify_target_attributes(self)
+
+
+class WholeProductOp(ProductOp, ScheduledOp):
+    """A product that becomes a launch of its own.
+
+    Winograd's algorithm gives it matrices. The planes of an operand along G then form a square X, and the
+    operand's matrix turns that into `matrix * X * transpose(matrix)`.
+    """
+
+    a_matrix = opt_attr_def(MATRIX)
+    """Transforms what is read from A."""
+    b_matrix = opt_attr_def(MATRIX)
+    """Transforms what is read from B."""
+    c_matrix = opt_attr_def(MATRIX)
+    """Transforms the sums before they are written to C."""
 
 
 @irdl_op_definition
-class GemmOp(ProductOp):
+class GemmOp(WholeProductOp):
     """A batched matrix product of any size: `c[g, m, n] = sum over k of a[g, k, m] * b[g, k, n]`.
 
     For Winograd, `a_matrix` and `b_matrix` transform what is read, and `c_matrix` what is written: the
@@ -80,14 +98,14 @@ class GemmOp(ProductOp):
 
 
 @irdl_op_definition
-class GridwiseGemmOp(ProductOp):
+class GridwiseGemmOp(WholeProductOp):
     """The same product, padded to whole blocks of its `params`. A work-group computes each block of C."""
 
     name = "miopen.gridwise_gemm"
 
 
 @irdl_op_definition
-class FillOp(IRDLOperation):
+class FillOp(ScheduledOp):
     """Writes zero to each element of a view, such as the pixels that no phase of backward data reaches.
 
     miopen.fill %view : memref<8x4x4xf32>
@@ -103,7 +121,6 @@ class FillOp(IRDLOperation):
     def verify_(self) -> None:
         dtype_of(self.target)
         verify_writable(self.target, "the target")
-        verify_target_attributes(self)
 
 
 class TransferOp(IRDLOperation):
@@ -139,23 +156,24 @@ class TransferOp(IRDLOperation):
             raise VerifyException(f"cannot convert {dtype_of(self.source)} to {dtype_of(self.target)}")
         verify_readable(self.source, "the source")
         verify_writable(self.target, "the target")
-        verify_target_attributes(self)
 
 
 @irdl_op_definition
-class CopyOp(TransferOp):
+class CopyOp(TransferOp, ScheduledOp):
     """Copies one view to another of the same shape. It packs an operand ahead of its GEMM.
-
-    A `matrix` transforms the planes along the first dimension, as those of `miopen.gemm` do.
 
     miopen.copy %filter to %packed : memref<1x36x8xf16> to memref<1x36x8xf32>
     """
 
     name = "miopen.copy"
+    matrix = opt_attr_def(MATRIX)
+    """Transforms the planes along the first dimension, as the matrices of `miopen.gemm` do."""
+    packed_operand = opt_attr_def(INTEGER, attr_name="operand")
+    """Which operand of its GEMM the copy packs: 0 for A, 1 for B."""
 
 
 @irdl_op_definition
-class ReduceOp(TransferOp):
+class ReduceOp(TransferOp, ScheduledOp):
     """Sums a view over its first dimension, always in the same order. It ends a split K.
 
     miopen.reduce %partial to %c : memref<4x1x8x36xf32> to memref<1x8x36xf32>
@@ -175,7 +193,8 @@ class ScratchOp(IRDLOperation):
     """
 
     name = "miopen.scratch"
-    label = attr_def(StringAttr)
+    label = attr_def(STRING)
+    """What the launch plan calls the buffer."""
     result = result_def(MemRefType)
     assembly_format = "$label attr-dict `:` type($result)"
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
 from math import prod
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType, StringAttr
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     attr_def,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     region_def,
     result_def,
     traits_def,
@@ -24,13 +26,42 @@ from xdsl.traits import NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
-from miopen_ir.dialect.coordinates import CoordinateParser, print_coordinates, verify_coordinates
+from miopen_ir.dialect.attributes import PARAMS
+from miopen_ir.dialect.coordinates import COORDINATES, CoordinateParser, print_coordinates, verify_coordinates
+from miopen_ir.dialect.declarations import (
+    FLAG,
+    INTEGER,
+    INTEGERS,
+    STRING,
+    Expected,
+    one_of,
+    plain,
+)
 from miopen_ir.dialect.gemm import ProductOp, TransferOp
-from miopen_ir.dialect.types import INDEX, get_int, get_string, shape_of
+from miopen_ir.dialect.matrices import MATRIX
+from miopen_ir.dialect.types import INDEX, shape_of
 from miopen_ir.model.dtypes import DType
 
 VECTOR_WIDTHS = (1, 2, 4, 8, 16)
 MAX_UNROLLED_STEPS = 2**15
+MAX_STEPS_PER_TRIP = 64
+
+
+class MemorySpace(StrEnum):
+    LOCAL = "local"
+    PRIVATE = "private"
+
+
+class GemmAxis(StrEnum):
+    G = "g"
+    M = "m"
+    N = "n"
+    K = "k"
+
+
+_LANES: Expected[IntegerAttr] = Expected(
+    f"one of {VECTOR_WIDTHS}", IntegerAttr, lambda found: plain(found) in VECTOR_WIDTHS
+)
 
 
 @irdl_op_definition
@@ -41,9 +72,16 @@ class LaunchOp(IRDLOperation):
     """
 
     name = "miopen.launch"
-    label = attr_def(StringAttr)
-    grid_size = attr_def(IntegerAttr)
-    block_size = attr_def(IntegerAttr)
+    label = attr_def(STRING)
+    """The kernel is named after this."""
+    grid_size = attr_def(INTEGER)
+    """The number of work-groups."""
+    block_size = attr_def(INTEGER)
+    """The number of items in each work-group."""
+    params = opt_attr_def(PARAMS)
+    """The schedule and the tiles by which the blockwise ops inside are lowered."""
+    index_bits = opt_attr_def(INTEGER)
+    """The width of index arithmetic, 32 or 64."""
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
 
@@ -108,7 +146,8 @@ class AllocOp(IRDLOperation):
     """
 
     name = "miopen.alloc"
-    space = attr_def(StringAttr)
+    space = attr_def(one_of(MemorySpace, called="the space"))
+    """Where the buffer lives."""
     result = result_def(MemRefType)
     assembly_format = "$space attr-dict `:` type($result)"
 
@@ -118,8 +157,6 @@ class AllocOp(IRDLOperation):
     def verify_(self) -> None:
         verify_in_launch(self)
         types.dtype_of(self.result)
-        if self.space.data not in ("local", "private"):
-            raise VerifyException(f"the space must be local or private, but is {self.space}")
         if min(shape_of(self.result), default=1) < 1 or self.result.type != types.memref(
             shape_of(self.result), types.dtype_of(self.result)
         ):
@@ -146,7 +183,8 @@ class IndexOp(IRDLOperation):
 
     name = "miopen.index"
     symbols = var_operand_def(IndexType)
-    coordinates = attr_def(AffineMapAttr)
+    coordinates = attr_def(COORDINATES)
+    """The expression, in terms of the operands."""
     result = result_def(IndexType)
     traits = traits_def(Pure())
 
@@ -157,23 +195,36 @@ class IndexOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         print_coordinates(printer, self.coordinates.data, self.symbols, lane=False)
+        printer.print_op_attributes(self.attributes, reserved_attr_names=["coordinates"])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         found = CoordinateParser(parser)
-        return cls.create(
-            operands=found.symbols, result_types=[INDEX], attributes={"coordinates": found.attribute(0)}
-        )
+        attributes = parser.parse_optional_attr_dict() | {"coordinates": found.attribute(0)}
+        return cls.create(operands=found.symbols, result_types=[INDEX], attributes=attributes)
+
+
+class BlockwiseOp(IRDLOperation):
+    """An op whose work is shared out among the items of a work-group."""
+
+    items = opt_attr_def(INTEGERS)
+    """On a GPU: the rows and columns of the grid of work-items that is laid over the block."""
+    runs = opt_attr_def(INTEGERS)
+    """On a GPU: the rows and columns of the box that each item takes."""
+    along = opt_attr_def(INTEGER)
+    """On a GPU: the dimension, 1 or 2, along which neighbouring items and the lanes of a vector lie."""
 
 
 @irdl_op_definition
-class BlockwiseCopyOp(TransferOp):
+class BlockwiseCopyOp(TransferOp, BlockwiseOp):
     """The work-group copies a view together. The launch's `params` say how it shares out the work.
 
     miopen.blockwise_copy %window to %panel : memref<16x64xf16> to memref<16x64xf32>
     """
 
     name = "miopen.blockwise_copy"
+    matrix = opt_attr_def(MATRIX)
+    """Transforms the planes along the first dimension, as the matrices of `miopen.gemm` do."""
 
     def verify_(self) -> None:
         verify_in_launch(self)
@@ -187,6 +238,8 @@ class KernelProductOp(ProductOp):
     b = operand_def(MemRefType)
     c = operand_def(MemRefType)
     ahead = var_operand_def(MemRefType)
+    accumulate = opt_attr_def(FLAG)
+    """Adds the product to C, instead of replacing C."""
     assembly_format = (
         "$c `=` $a `*` $b (`ahead` `(` $ahead^ `:` type($ahead) `)`)? attr-dict "
         "`:` type($c) `=` type($a) `*` type($b)"
@@ -209,8 +262,8 @@ class KernelProductOp(ProductOp):
 
 
 @irdl_op_definition
-class BlockwiseGemmOp(KernelProductOp):
-    """The work-group multiplies two staged blocks. With `accumulate`, it adds to C.
+class BlockwiseGemmOp(KernelProductOp, BlockwiseOp):
+    """The work-group multiplies two staged blocks.
 
     The views `ahead` are prefetched meanwhile, bit by bit.
     """
@@ -221,71 +274,76 @@ class BlockwiseGemmOp(KernelProductOp):
         verify_in_launch(self)
         super().verify_()
         self.verify_ahead(3)
-        types.has_flag(self, "accumulate")
 
 
-def _verify_unrolled(elements: int, lanes: int | None) -> None:
-    if (steps := elements // (lanes or 1)) > MAX_UNROLLED_STEPS:
-        raise VerifyException(f"it unrolls into {steps} steps, past the limit of {MAX_UNROLLED_STEPS}")
+class ThreadwiseOp(IRDLOperation):
+    """An op that one work-item does by itself, in vectors."""
 
+    lanes = attr_def(_LANES)
+    """The number of elements in a vector."""
+    unroll = opt_attr_def(FLAG)
+    """Leaves no loop."""
 
-def _verify_lanes(op: Operation, *extents: int) -> None:
-    lanes = get_int(op, "lanes")
-    if lanes not in VECTOR_WIDTHS:
-        raise VerifyException(f"'lanes' must be one of {VECTOR_WIDTHS}, but is {lanes}")
-    for extent in extents:
-        if extent % lanes:
-            raise VerifyException(f"{lanes} lanes do not divide the extent {extent}")
+    def verify_whole_vectors(self, extent: int) -> None:
+        if extent % plain(self.lanes):
+            raise VerifyException(f"{plain(self.lanes)} lanes do not divide the extent {extent}")
+
+    def verify_unrolled_size(self, elements: int) -> None:
+        if (steps := elements // plain(self.lanes)) > MAX_UNROLLED_STEPS:
+            raise VerifyException(f"it unrolls into {steps} steps, past the limit of {MAX_UNROLLED_STEPS}")
 
 
 @irdl_op_definition
-class ThreadwiseCopyOp(TransferOp):
-    """One item copies a view, in vectors of `lanes`: loads run along `read_dim`, stores along `write_dim`.
+class ThreadwiseCopyOp(TransferOp, ThreadwiseOp):
+    """One item copies a view, in vectors.
 
-    Where those differ, squares are transposed in registers. With `unroll`, no loop is left.
-    A `matrix` multiplies along the first dimension.
+    If loads and stores run along different dimensions, squares of elements are transposed in registers.
     """
 
     name = "miopen.threadwise_copy"
     MATRIX_POWER: ClassVar[int] = 1
+    read_dim = attr_def(INTEGER)
+    """The dimension along which the lanes of a load lie."""
+    write_dim = attr_def(INTEGER)
+    """The dimension along which the lanes of a store lie."""
+    matrix = opt_attr_def(MATRIX)
+    """Multiplies the source along its first dimension."""
 
     def verify_(self) -> None:
         verify_in_launch(self)
         super().verify_()
         shape = shape_of(self.source)
-        for name in ("read_dim", "write_dim"):
-            dim = get_int(self, name)
-            if dim is None or not 0 <= dim < len(shape):
+        read_dim, write_dim = plain(self.read_dim), plain(self.write_dim)
+        for name, dim in (("read_dim", read_dim), ("write_dim", write_dim)):
+            if not 0 <= dim < len(shape):
                 raise VerifyException(f"'{name}' must be one of the {len(shape)} dimensions, but is {dim}")
-            _verify_lanes(self, shape[dim])
-            if "matrix" in self.attributes and (dim == 0 or dim != get_int(self, "read_dim")):
-                raise VerifyException(
-                    "with a matrix, loads and stores run along one dimension after the first"
-                )
-        if types.has_flag(self, "unroll"):
-            _verify_unrolled(prod(shape), get_int(self, "lanes"))
+            self.verify_whole_vectors(shape[dim])
+        if self.matrix is not None and (read_dim == 0 or read_dim != write_dim):
+            raise VerifyException("with a matrix, loads and stores run along one dimension after the first")
+        if self.unroll:
+            self.verify_unrolled_size(prod(shape))
 
 
 @irdl_op_definition
-class ThreadwiseGemmOp(KernelProductOp):
-    """One item multiplies with all of C in registers: vectors of `lanes` along the axis `vector`.
+class ThreadwiseGemmOp(KernelProductOp, ThreadwiseOp):
+    """One item multiplies, with all of C in registers. What remains is a loop over k.
 
-    With `accumulate`, it adds to C. With `unroll`, no loop over k is left; `steps` asks for that many in
-    each of its trips. Each element of the views `ahead` is prefetched in the course of that loop.
+    Each element of the views `ahead` is prefetched in the course of that loop.
     """
 
     name = "miopen.threadwise_gemm"
+    vector = attr_def(one_of(GemmAxis))
+    """The axis along which the lanes of a vector lie."""
+    steps = opt_attr_def(INTEGER)
+    """How many steps of k each trip of the loop takes, from 1 to 64. The default is 1."""
 
     def verify_(self) -> None:
         verify_in_launch(self)
         super().verify_()
         self.verify_ahead(1)
-        axis = get_string(self, "vector")
-        if axis not in self.sizes:
-            raise VerifyException(f"'vector' must be g, m, n or k, but is {axis}")
-        _verify_lanes(self, self.sizes[axis])
-        types.has_flag(self, "accumulate")
-        if (steps := get_int(self, "steps")) is not None and not 1 <= steps <= 64:
-            raise VerifyException(f"'steps' must be from 1 to 64, but is {steps}")
-        unrolled = "gmnk" if types.has_flag(self, "unroll") else "gmn"
-        _verify_unrolled(prod(self.sizes[axis] for axis in unrolled), get_int(self, "lanes"))
+        self.verify_whole_vectors(self.sizes[plain(self.vector)])
+        steps = plain(self.steps)
+        if steps is not None and not 1 <= steps <= MAX_STEPS_PER_TRIP:
+            raise VerifyException(f"'steps' must be from 1 to {MAX_STEPS_PER_TRIP}, but is {steps}")
+        unrolled_axes = "gmnk" if self.unroll else "gmn"
+        self.verify_unrolled_size(prod(self.sizes[axis] for axis in unrolled_axes))

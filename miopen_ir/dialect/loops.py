@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from xdsl.dialects.builtin import AffineMapAttr, IndexType, MemRefType
+from xdsl.dialects.builtin import IndexType, MemRefType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import IRDLOperation, attr_def, irdl_op_definition, operand_def, result_def, var_operand_def
 from xdsl.parser import Parser
@@ -12,7 +12,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
-from miopen_ir.dialect.coordinates import CoordinateParser, print_coordinates, verify_coordinates
+from miopen_ir.dialect.coordinates import COORDINATES, CoordinateParser, print_coordinates, verify_coordinates
 from miopen_ir.dialect.kernel import VECTOR_WIDTHS, verify_in_launch
 from miopen_ir.dialect.views import verify_readable, verify_writable
 
@@ -21,7 +21,8 @@ class ViewAccessOp(IRDLOperation):
     """Touches one element of a view for each value of `lane` in its coordinates."""
 
     view = operand_def(MemRefType)
-    coordinates = attr_def(AffineMapAttr)
+    coordinates = attr_def(COORDINATES)
+    """The place in the view, in terms of `lane` and the index operands."""
 
     def verify_place(self, symbols: int) -> None:
         verify_in_launch(self)

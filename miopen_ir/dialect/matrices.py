@@ -3,25 +3,41 @@
 from __future__ import annotations
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType, f32
-from xdsl.ir import Attribute, Operation
-from xdsl.utils.exceptions import VerifyException
+from xdsl.ir import Operation
+
+from miopen_ir.dialect.declarations import (
+    Expected,
+)
 
 Matrix = tuple[tuple[float, ...], ...]
 MAX_SIDE = 16
 
 
-def matrix_attribute(matrix: Matrix) -> Attribute:
+def matrix_attribute(matrix: Matrix) -> DenseIntOrFPElementsAttr:
     shaped = TensorType(f32, [len(matrix), len(matrix[0])])
     return DenseIntOrFPElementsAttr.from_list(shaped, [float(entry) for row in matrix for entry in row])
 
 
+def _is_small_matrix(found: DenseIntOrFPElementsAttr) -> bool:
+    shape = found.get_shape()
+    return (
+        found.get_element_type() == f32 and len(shape) == 2 and all(1 <= side <= MAX_SIDE for side in shape)
+    )
+
+
+MATRIX: Expected[DenseIntOrFPElementsAttr] = Expected(
+    f"a dense f32 matrix of at most {MAX_SIDE} x {MAX_SIDE}",
+    DenseIntOrFPElementsAttr,
+    _is_small_matrix,
+    "{subject} must be {description}",
+)
+
+
 def get_matrix(op: Operation, name: str = "matrix") -> Matrix | None:
+    """The rows of the op's matrix: None if it has none, or is of a kind that takes none."""
     found = op.attributes.get(name)
-    if found is None:
+    if not isinstance(found, DenseIntOrFPElementsAttr):
         return None
-    if isinstance(found, DenseIntOrFPElementsAttr) and found.get_element_type() == f32:
-        shape = found.get_shape()
-        if len(shape) == 2 and all(1 <= side <= MAX_SIDE for side in shape):
-            entries = [float(entry) for entry in found.get_values()]
-            return tuple(tuple(entries[row * shape[1] : (row + 1) * shape[1]]) for row in range(shape[0]))
-    raise VerifyException(f"'{name}' must be a dense f32 matrix of at most {MAX_SIDE} x {MAX_SIDE}")
+    rows, columns = found.get_shape()
+    entries = [float(entry) for entry in found.get_values()]
+    return tuple(tuple(entries[row * columns : (row + 1) * columns]) for row in range(rows))

@@ -26,6 +26,7 @@ from xdsl.irdl import (
     attr_def,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     result_def,
     traits_def,
     var_operand_def,
@@ -38,11 +39,20 @@ from xdsl.utils.exceptions import VerifyException
 from miopen_ir.algebra import TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import TransformMapAttr
-from miopen_ir.dialect.coordinates import CoordinateParser, print_coordinates, verify_coordinates
+from miopen_ir.dialect.coordinates import COORDINATES, CoordinateParser, print_coordinates, verify_coordinates
+from miopen_ir.dialect.declarations import (
+    FLOAT,
+    INTEGERS,
+    STRINGS,
+    list_of,
+    one_of,
+    plain,
+    plain_list,
+)
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
-from miopen_ir.model.problem import BATCH_NORM_TENSORS, Epilogue
+from miopen_ir.model.problem import ACTIVATIONS, BATCH_NORM_TENSORS, Epilogue
 
 
 class ViewOp(IRDLOperation):
@@ -80,14 +90,20 @@ def buffer_of(view: SSAValue) -> SSAValue:
 class TransformOp(ViewOp):
     """Shows a memref through layers of coordinate transforms, listed from the top down.
 
-    After `-miopen-affine-transform`, `map` takes the view's coordinates all the way to the buffer's,
-    `checked` names the dimensions that need bounds checks, and `bound_check` marks those of the buffer.
+    `-miopen-affine-transform` adds `map`, `checked` and `bound_check`. They are notes for people and tests.
 
         %1 = miopen.transform %0 by [#transform_map] : memref<4x18xf32> to memref<4x32xf32>
     """
 
     name = "miopen.transform"
-    transforms = attr_def(ArrayAttr[TransformMapAttr])
+    transforms = attr_def(list_of(TransformMapAttr, "transform maps"))
+    """The layers, from the result down to the source."""
+    composed_map = opt_attr_def(list_of(AffineMapAttr, "affine maps"), attr_name="map")
+    """One map from the view's coordinates all the way to the buffer's."""
+    checked = opt_attr_def(STRINGS)
+    """The dimensions, in any layer, that need a bounds check."""
+    bound_check = opt_attr_def(INTEGERS)
+    """For each dimension of the buffer, 1 if a coordinate can leave it and 0 if not."""
     assembly_format = "$source `by` $transforms attr-dict `:` type($source) `to` type($result)"
 
     def __init__(self, source: SSAValue, layer: TransformMap) -> None:
@@ -138,7 +154,8 @@ class WindowOp(ViewOp):
     name = "miopen.window"
     source = operand_def(MemRefType)
     symbols = var_operand_def(IndexType)
-    coordinates = attr_def(AffineMapAttr)
+    coordinates = attr_def(COORDINATES)
+    """The place in the source, in terms of the window's own coordinates and the index operands."""
 
     def verify_(self) -> None:
         self.verify_element_type()
@@ -179,6 +196,7 @@ class CastOp(ViewOp):
     name = "miopen.cast"
     IS_READ_ONLY: ClassVar[bool] = True
     through = attr_def(TypeAttribute)
+    """The type whose precision and range the values are rounded to."""
     assembly_format = "$source `through` $through attr-dict `:` type($source) `to` type($result)"
 
     def __init__(self, source: SSAValue, through: DType) -> None:
@@ -214,6 +232,14 @@ class EpilogueOp(ViewOp):
     IS_EPILOGUE: ClassVar[bool] = True
     source = operand_def(MemRefType)
     values = var_operand_def()
+    input_names = opt_attr_def(STRINGS, attr_name="inputs")
+    """What each of the values is: `alpha`, `beta`, `bias`, or a tensor of the batch norm."""
+    channel_dimensions = opt_attr_def(INTEGERS, attr_name="channel_dims")
+    """The dimensions of the view that, merged, index the per-channel inputs."""
+    activation = opt_attr_def(one_of(ACTIVATIONS, called="the activation"))
+    """The function that is applied last."""
+    epsilon = opt_attr_def(FLOAT)
+    """What the batch norm adds to the variance."""
     assembly_format = (
         "$source (` ` `(` $values^ `:` type($values) `)`)? attr-dict `:` type($source) `to` type($result)"
     )
@@ -236,24 +262,22 @@ class EpilogueOp(ViewOp):
 
     @property
     def inputs(self) -> dict[str, SSAValue]:
-        return dict(zip(types.get_strings(self, "inputs"), self.values))
+        return dict(zip(plain_list(self.input_names), self.values))
 
     @property
     def channel_dims(self) -> list[int]:
-        return types.get_ints(self, "channel_dims")
+        return plain_list(self.channel_dimensions)
 
     @property
     def epilogue(self) -> Epilogue:
-        inputs, epsilon = self.inputs, self.attributes.get("epsilon")
-        if epsilon is not None and not isinstance(epsilon, FloatAttr):
-            raise VerifyException(f"'epsilon' must be a float, but is {epsilon}")
+        inputs, epsilon = self.inputs, plain(self.epsilon)
         return Epilogue(
             alpha="alpha" in inputs,
             beta="beta" in inputs,
             bias="bias" in inputs,
             batch_norm=any(name in inputs for name in BATCH_NORM_TENSORS),
-            epsilon=Epilogue.epsilon if epsilon is None else epsilon.value.data,
-            activation=types.get_string(self, "activation"),
+            epsilon=Epilogue.epsilon if epsilon is None else epsilon,
+            activation=plain(self.activation),
         )
 
     def verify_(self) -> None:
@@ -269,7 +293,7 @@ class EpilogueOp(ViewOp):
         channels = prod(shape[dim] for dim in self.channel_dims)
         wanted: dict[str, Attribute] = dict.fromkeys(epilogue.scalars, f32)
         wanted |= {t.name: memref(t.shape, t.dtype) for t in epilogue.tensors(dtype, channels)}
-        names = types.get_strings(self, "inputs")
+        names = plain_list(self.input_names)
         if len(names) != len(self.values) or sorted(names) != sorted(wanted):
             raise VerifyException(
                 f"'inputs' is {names} for {len(self.values)} values; expected {list(wanted)}"
@@ -288,6 +312,7 @@ class SplatOp(IRDLOperation):
 
     name = "miopen.splat"
     value = attr_def(IntegerAttr.constr(type=i64))
+    """The number."""
     result = result_def(MemRefType)
     traits = traits_def(Pure())
     assembly_format = "$value attr-dict `:` type($result)"

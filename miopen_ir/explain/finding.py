@@ -11,7 +11,9 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import BUFFERS, GEMM_PADDING
 from miopen_ir.dialect.attributes import get_params
+from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.gemm import FillOp, ProductOp, ScratchOp, TransferOp
 from miopen_ir.dialect.views import TransformOp, ViewOp, WindowOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError, IRError
@@ -95,7 +97,7 @@ def _buffer_name(buffer: SSAValue) -> str:
     if not isinstance(buffer, BlockArgument):
         return label(buffer.name_hint or "buffer")
     function = buffer.block.parent_op()
-    names = types.get_strings(function, "buffers") if isinstance(function, FuncOp) else []
+    names = plain_list(BUFFERS.of(function)) if isinstance(function, FuncOp) else []
     return label(names[buffer.index] if names[buffer.index :] else buffer.name_hint or f"arg{buffer.index}")
 
 
@@ -113,7 +115,7 @@ def _notes(op: Operation) -> Iterator[str]:
     if op.matrices:
         yield "Winograd: matrices mix the planes along G, so the border is no share of the multiply-adds"
     function = op.parent_op()
-    if function is not None and isinstance(share := function.attributes.get("gemm_padding"), FloatAttr):
+    if function is not None and isinstance(share := GEMM_PADDING.of(function), FloatAttr):
         yield f"whole tiles: {share.value.data * 100:.4g}% of the function's multiply-adds only fill them up"
     for role, value in (("A", op.a), ("B", op.b)):
         if isinstance(buffer_of(value).owner, ScratchOp):

@@ -30,6 +30,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.model.problem import MAX_ELEMENTS, MAX_EXTENT
 from miopen_ir.syntax import limits, upstream
+from miopen_ir.syntax.attribute_check import attribute_warnings
 from miopen_ir.syntax.lexer import Lexer, check_nesting
 from miopen_ir.syntax.source import Diagnostic, Source, SourceError
 from miopen_ir.syntax.verifier import describe, find_errors
@@ -42,7 +43,10 @@ def _show(diagnostic: Diagnostic) -> None:
 def parse_module(
     source: Source | str, context: Context | None = None, on_remark: Callable[[Diagnostic], None] = _show
 ) -> ModuleOp:
-    """Reads any spelling, at any level, and verifies it. Raises `SourceError`."""
+    """Reads any spelling, at any level, and verifies it.
+
+    An error raises a `SourceError`. Warnings and remarks go to `on_remark`, which by default prints them.
+    """
     source = Source(source) if isinstance(source, str) else source
     try:
         module = _ModuleParser(context or make_context(), source, on_remark).parse_file()
@@ -92,6 +96,8 @@ class _ModuleParser(Parser):
         op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
         if upstream.wants_matrix_instructions(op):
             self._on_remark(self._source.at_op(op, upstream.MATRIX_REMARK, "remark"))
+        for warning in attribute_warnings(op):
+            self._on_remark(self._source.at_op(op, warning, "warning"))
         names = sum(count for _, count in bound)
         if bound and names != len(op.results):
             self.raise_error(f"{op.name} has {len(op.results)} results, but {names} are named", start)

@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
 from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from miopen_ir.algebra import Kind, Transform, TransformMap
 from miopen_ir.dialect import types
-from miopen_ir.dialect.attributes import ParamsAttr, TransformMapAttr, get_params, kind_named
+from miopen_ir.dialect.attributes import ParamsAttr, ScheduledOp, TransformMapAttr, get_params, kind_named
 from miopen_ir.dialect.conv import CONV_OPS, SUFFIXES, ConvOp
+from miopen_ir.dialect.declarations import BOOLEAN
 from miopen_ir.dialect.gemm import GridwiseGemmOp, ProductOp
 from miopen_ir.dialect.views import TransformOp, chain_of
 from miopen_ir.errors import ArgumentError
@@ -49,6 +52,31 @@ _POSITION = "gridwise_gemm_argument_position"
 _DERIVED_KEYS = (_POSITION, "extraPad", "gemmMExtra", "gemmNExtra", "gemmKExtra")
 _TILE_KEYS = [field.name for field in fields(GpuParams) if field.name != "split_k"]
 
+# Upstream's hints to its own code generator, and its records of where an op came from.
+_HINTS = {
+    *("blockSize", "derivedBlockSize", "gridSize", "kBlocks", "kpack", "numChiplets", "num_chiplets"),
+    *("ignore_tuning", "xdlops"),
+}
+_NOTES: dict[type[Operation], set[str]] = {
+    ConvOp: _HINTS,
+    ProductOp: _HINTS,
+    GridwiseGemmOp: {
+        *("filter_layout", "input_layout", "output_layout", "strides", "dilations", "padding", "gemm_id"),
+        *("filter_dimension", "input_dimension", "output_dimension", "kernel_algorithm", "data_operation"),
+        *(f"{axis}_level{level}_cluster" for axis in "mn" for level in "01"),
+        *(f"matrix_{role}_source_{what}" for role in "ab" for what in ("data_per_read", "vector_read_dim")),
+        *("matrix_a_dest_data_per_write_dim_m", "matrix_b_dest_data_per_write_dim_n"),
+        *("matrix_c_dest_data_per_write", "matrix_c_source_dest_vector_read_write_dim"),
+    },
+    TransformOp: {"lower_layer_bounds", "upper_layer_bounds"},
+    FuncOp: {"enable_splitk_for_tuning", "original_func", "wave_size", "num_chiplets"},
+}
+
+
+def is_note(op: Operation, name: str) -> bool:
+    """Whether upstream writes this attribute on such an op, and it never changes a result."""
+    return any(isinstance(op, op_type) and name in names for op_type, names in _NOTES.items())
+
 
 def wants_matrix_instructions(op: Operation) -> bool:
     return op.attributes.get(MATRIX_ATTRIBUTE) == _TRUE
@@ -82,7 +110,8 @@ def _parse_attributes(parser: Parser) -> dict[str, Attribute]:
     if parser.parse_optional_keyword("features"):
         parser.parse_punctuation("=")
         features = parser.parse_list(parser.Delimiter.NONE, parser.parse_identifier, "|")
-    attributes = parser.parse_optional_attr_dict()
+    attributes = parser.parse_optional_properties_dict()
+    _merge(attributes, parser.parse_optional_attr_dict())
     parser.parse_punctuation(":")
     return attributes | ({MATRIX_ATTRIBUTE: _TRUE} if _MATRIX_FEATURES.intersection(features) else {})
 
@@ -118,10 +147,17 @@ def _parse_transform(parser: Parser, listed: list[UnresolvedOperand] | None) -> 
 def modernize(op: Operation, name: str) -> Operation:
     """The op in today's terms, given the name that it was written with. It has no parent yet."""
     attributes = op.attributes
-    if isinstance(op, ConvOp | ProductOp):
-        _rename(attributes, {"numCu": "num_cu", "numCU": "num_cu"})
-        if attributes.get("perf_config") == StringAttr(""):
-            del attributes["perf_config"]
+    if isinstance(op, IRDLOperation) and op.dialect_name() == "miopen":
+        # MLIR now prints declared attributes as properties, in `<{...}>`. Ours stay in the dictionary.
+        moved = op.properties.keys() - op.get_irdl_definition().properties.keys()
+        _merge(attributes, {key: op.properties.pop(key) for key in sorted(moved)})
+    if isinstance(op, ScheduledOp | FuncOp | ModuleOp):
+        _rename(attributes, dict.fromkeys(("numCu", "numCU", "rock.num_cu"), "num_cu"))
+        for spelling in ("rock.arch", "mhal.arch"):
+            if spelling in attributes and attributes.get("arch", StringAttr("")) == StringAttr(""):
+                attributes["arch"] = attributes.pop(spelling)
+    if isinstance(op, ScheduledOp) and attributes.get("perf_config") == StringAttr(""):
+        del attributes["perf_config"]
     if isinstance(op, ConvOp):
         return _modernize_convolution(op, name in _RANKLESS)
     if isinstance(op, TransformOp) and "transforms" not in attributes:
@@ -133,6 +169,12 @@ def modernize(op: Operation, name: str) -> Operation:
         for key in _TILE_KEYS:
             del attributes[key]
     return op
+
+
+def _merge(attributes: dict[str, Attribute], others: Mapping[str, Attribute]) -> None:
+    for name, value in others.items():
+        if attributes.setdefault(name, value) != value:
+            raise ArgumentError(f"'{name}' is both a property and an attribute, and their values differ")
 
 
 def _rename(attributes: dict[str, Attribute], names: Mapping[str, str]) -> None:
@@ -150,12 +192,25 @@ def _modernize_convolution(op: ConvOp, rankless: bool) -> ConvOp:
             raise ArgumentError(f"filter_layout must name 1 to 3 spatial dimensions, but names {rank}")
         operands, op.operands = tuple(op.operands), ()
         op = CONV_OPS[rank, op.DIRECTION].create(operands=operands, attributes=op.attributes)
+    _read_phase(op.attributes)
     for tensor, suffix in SUFFIXES.items():
         letters = ("dhw" if suffix else "zyx")[-rank:]
         lettered = {f"{axis}{suffix}": letter + suffix for axis, letter in enumerate(letters)}
         if names := types.get_strings(op, f"{tensor}_layout"):
             op.attributes[f"{tensor}_layout"] = types.string_array(lettered.get(name, name) for name in names)
     return op
+
+
+def _read_phase(attributes: dict[str, Attribute]) -> None:
+    """`kernelId` picks one stride phase, as `gemm_id` does, unless `usesV4R1 = false` asks for all."""
+    one_phase = attributes.pop("usesV4R1", None)
+    if one_phase is not None:
+        BOOLEAN.check("usesV4R1", one_phase)
+    if one_phase == BoolAttr.from_bool(False):
+        attributes.pop("kernelId", None)
+    _rename(attributes, {"kernelId": "gemm_id"})
+    if one_phase == _TRUE and "gemm_id" not in attributes:
+        raise ArgumentError("with 'usesV4R1 = true' the op is one stride phase, so it needs a 'kernelId'")
 
 
 def _modernize_transform(op: TransformOp) -> None:

@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from miopen_ir.dialect.views import TransformOp, ViewOp, chain_of
 from miopen_ir.errors import Error, IRError
+from miopen_ir.syntax.attribute_check import check_attributes
 from miopen_ir.syntax.limits import MAX_VIEW_LAYERS, MAX_VIEW_TERMS
 
 
@@ -54,6 +55,7 @@ def _verify(op: Operation, visible: set[SSAValue], report: Callable[[IRError], N
     if isinstance(op, ModuleOp):
         _verify_symbols(op)
     try:
+        check_attributes(op)
         op.verify_()
         if isinstance(op, ViewOp):
             _verify_view_size(op)

@@ -14,6 +14,7 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.conv import ConvOp
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.gemm import CopyOp, FillOp, GemmOp, GridwiseGemmOp, ProductOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
@@ -100,7 +101,7 @@ def _transformed(planes: Bounded, matrix: Matrix | None) -> Bounded:
 
 
 def _convolve(op: ConvOp, memory: Memory, winograd: bool) -> None:
-    problem = replace(op.geometry(), gemm_id=types.get_int(op, "gemm_id"))
+    problem = replace(op.geometry(), gemm_id=plain(op.gemm_id))
 
     def logical(name: str, array: Array) -> Array:
         tensor, letters = problem.tensors[name], [dim[0] for dim in op.dimension_names(name)]

@@ -12,8 +12,9 @@ from xdsl.dialects.func import FuncOp
 
 from miopen_ir import runtime
 from miopen_ir.compiler import compile_module
+from miopen_ir.dialect.annotations import PERF_CONFIG
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.function import functions_of
-from miopen_ir.dialect.types import get_string
 from miopen_ir.errors import IRError
 from miopen_ir.model.options import Options
 from miopen_ir.verification.evaluation import Argument, evaluate, obstacle
@@ -58,7 +59,7 @@ def check_numerically(
             after = {
                 position: found.values for position, found in evaluate(function, trial.arguments).items()
             }
-            verdict = trial.judge(after, get_string(function, "perf_config"))
+            verdict = trial.judge(after, plain(PERF_CONFIG.of(function)))
             yield FunctionReport(function.sym_name.data, verdict)
 
 

@@ -12,8 +12,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import PROBLEM
 from miopen_ir.dialect.build import recover_problem
 from miopen_ir.dialect.conv import ConvOp
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.function import argument_names
 from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
 from miopen_ir.dialect.views import EpilogueOp, buffer_of, chain_of
@@ -43,7 +45,7 @@ class Trial(ABC):
 def make_trial(function: FuncOp, seed: int) -> Trial:
     """Against the reference if the function's problem is known, and otherwise against its own evaluation."""
     try:
-        text = types.get_string(function, "problem")
+        text = plain(PROBLEM.of(function))
         if text is not None:
             return _ProblemTrial(function, problem_from_text(text), argument_names(function), seed)
         if found := recover_problem(function):

@@ -7,6 +7,8 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Kind
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import FULLY_WRITTEN, PARTLY_WRITTEN
+from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.function import argument_names
 from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
 from miopen_ir.dialect.views import TransformOp, WindowOp, buffer_of, chain_of
@@ -23,8 +25,8 @@ def _names(function: FuncOp) -> dict[SSAValue, str]:
 
 def record_partial_writes(function: FuncOp) -> None:
     """An argument is written whole if some view reaches all of it, or if `fully_written` vouches for it."""
-    whole = set(types.get_strings(function, "fully_written"))
-    function.attributes.pop("fully_written", None)
+    whole = set(plain_list(FULLY_WRITTEN.of(function)))
+    FULLY_WRITTEN.put(function, None)
     names = _names(function)
     written = set()
     for op in function.body.block.ops:
@@ -34,16 +36,14 @@ def record_partial_writes(function: FuncOp) -> None:
             written.add(name)
             whole |= {name} if reaches_all(op.operands[-1]) else set()
     if written - whole:
-        function.attributes["partly_written"] = types.string_array(sorted(written - whole))
+        PARTLY_WRITTEN.put(function, types.string_array(sorted(written - whole)))
 
 
 def vouch_for(view: SSAValue, function: FuncOp) -> None:
     """Notes that several writes together cover `view`, which none of their chains shows."""
     name = _names(function).get(buffer_of(view))
     if name and reaches_all(view):
-        function.attributes["fully_written"] = types.string_array(
-            [*types.get_strings(function, "fully_written"), name]
-        )
+        FULLY_WRITTEN.put(function, types.string_array([*plain_list(FULLY_WRITTEN.of(function)), name]))
 
 
 def reaches_all(view: SSAValue) -> bool:

@@ -38,7 +38,7 @@ def check_hazards(op: Operation, written: int = -1) -> None:
 
 def _copies_in_place(op: Operation) -> bool:
     """Each element goes back where it came from, as when a copy only applies an epilogue."""
-    if not isinstance(op, CopyOp) or "matrix" in op.attributes:
+    if not isinstance(op, CopyOp) or op.matrix is not None:
         return False
     source, target = map(Resolver().resolve, op.operands)
     return source.buffer is target.buffer and source.offset == target.offset

@@ -22,6 +22,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from miopen_ir.algebra import Expr, Var
 from miopen_ir.algebra.access import dimension_vars
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import UNROLL
 from miopen_ir.dialect.flat import InRangeOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, ThreadwiseCopyOp, ThreadwiseGemmOp
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
@@ -159,7 +160,7 @@ class Builder:
             return step(Expr(), carried)
         loop, counter = self._for(name, count, carried)
         if unroll > 1:
-            loop.attributes["unroll"] = types.i32(unroll)
+            UNROLL.put(loop, types.i32(unroll))
         for value in (*loop.body.block.args[1:], *loop.results):
             value.name_hint = carried_name
         with self.inside(loop.body.block):

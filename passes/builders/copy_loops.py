@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.algebra import Expr
 from miopen_ir.algebra.access import loop_nest
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.flat import ShuffleOp
 from miopen_ir.dialect.kernel import ThreadwiseCopyOp
 from miopen_ir.dialect.matrices import get_matrix
@@ -24,8 +25,8 @@ MAX_UNROLLED_STEPS = 4096
 
 
 def lower_copy(op: ThreadwiseCopyOp, b: Builder) -> None:
-    lanes, read, write = (types.get_int(op, name) or 0 for name in ("lanes", "read_dim", "write_dim"))
-    unroll = "unroll" in op.attributes
+    lanes, read, write = plain(op.lanes), plain(op.read_dim), plain(op.write_dim)
+    unroll = bool(op.unroll)
     steps = [lanes if dim in (read, write) else 1 for dim in range(len(types.shape_of(op.source)))]
     views = [b.resolver.resolve(op.source), b.resolver.resolve(op.target)]
     matrix = get_matrix(op)

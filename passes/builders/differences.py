@@ -14,12 +14,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from miopen_ir.algebra import Div, Expr, Mod, Var
+from miopen_ir.dialect.annotations import BY_DIFFERENCES
 from miopen_ir.dialect.flat import InRangeOp, SelectOp
 from miopen_ir.dialect.types import INDEX
 from miopen_ir.passes.builders.arithmetic import Arithmetic, lanes_in
 from miopen_ir.passes.builders.builder import Builder
-
-BY_DIFFERENCES = "by_differences"  # the attribute with which an `scf.for` asks for this
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class CarryingArithmetic(Arithmetic):
     def value(self, expr: Expr, lanes: int = 1, name: str | None = None) -> SSAValue:
         depth = self._depth(expr)
         loop = self._path[depth].parent_op()
-        if isinstance(loop, scf.ForOp) and BY_DIFFERENCES in loop.attributes and not expr.constant:
+        if isinstance(loop, scf.ForOp) and BY_DIFFERENCES.of(loop) and not expr.constant:
             counter = self._counter(loop)
             moving, rest = expr.partition(lambda atom: counter in atom.variables)
             if counter and lanes == lanes_in(expr) == 1 and self._can_carry(moving, counter, depth):

@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.algebra import Access, Expr
 from miopen_ir.algebra.access import loop_nest
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.flat import ShuffleOp
 from miopen_ir.dialect.kernel import ThreadwiseGemmOp
 from miopen_ir.errors import ArgumentError
@@ -27,10 +28,10 @@ _Element = tuple[int, int, int]  # g, the step of k, and m or n
 
 
 def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
-    lanes, axis = types.get_int(op, "lanes") or 1, types.get_string(op, "vector") or "n"
+    lanes, axis = plain(op.lanes), plain(op.vector)
     step = {name: lanes if name == axis else 1 for name in "gmnk"}
     count = {name: size // step[name] for name, size in op.sizes.items()}
-    unroll, accumulate = "unroll" in op.attributes, "accumulate" in op.attributes
+    unroll, accumulate = bool(op.unroll), bool(op.accumulate)
     tile = count["g"] * count["m"] * count["n"]
     if tile > MAX_UNROLLED or (unroll and tile * count["k"] > MAX_UNROLLED_PRODUCTS):
         raise ArgumentError(f"a register tile of {tile} values and {count['k']} steps is too large to unroll")
@@ -60,7 +61,7 @@ def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
             return multiply(k, sums)
         if len(counts) == 1 and op.ahead:
             _prefetch(b, op.ahead, k // counts[0], count["k"] // counts[0])
-        below, each = prod(counts[1:]), 1 if counts[1:] else types.get_int(op, "steps") or 1
+        below, each = prod(counts[1:]), 1 if counts[1:] else plain(op.steps) or 1
         return b.fold(
             "k", counts[0], sums, lambda at, inner: nest(counts[1:], k + at * below, inner), unroll=each
         )
@@ -94,7 +95,7 @@ def _unrolled_products(
     Where taps overlap, several elements are one load, and the first of them stands for all. This order
     has all its uses side by side, and finishes the cells one by one, so that few registers are live.
     """
-    axis, lanes = types.get_string(op, "vector") or "n", max(step.values())
+    axis, lanes = plain(op.vector), max(step.values())
     first: dict[tuple[str, Access], _Element] = {}
 
     @cache

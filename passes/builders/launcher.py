@@ -25,7 +25,7 @@ class Launcher:
     def launch(self, block_size: int, **grid: int) -> tuple[Builder, list[Expr], Expr]:
         """A builder for the kernel, the group's place in `grid` (slowest first), and the item's id."""
         op = LaunchOp(self.label, prod(grid.values()), block_size)
-        op.attributes["params"] = ParamsAttr(self.params)
+        op.params = ParamsAttr(self.params)
         self.block.add_op(op)
         builder = Builder(op.body.block, op.body.block, self.resolver)
         group, item = map(self.resolver.indices.expr, op.ids)

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block
 
+from miopen_ir.dialect.annotations import PERF_CONFIG, PROBLEM
 from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp
@@ -61,9 +62,9 @@ class AffixParams(FunctionPass):
         # Whoever verifies the function has to know if any of its ops rounds as Winograd does.
         chosen = filter(None, map(get_params, ops_of(function, ConvOp, GemmOp, GridwiseGemmOp)))
         if (texts := [params.perf_config for params in chosen]) and (
-            "problem" not in function.attributes or "perf_config" not in function.attributes
+            PROBLEM.of(function) is None or PERF_CONFIG.of(function) is None
         ):
-            function.attributes["perf_config"] = StringAttr(" + ".join(dict.fromkeys(texts)))
+            PERF_CONFIG.put(function, StringAttr(" + ".join(dict.fromkeys(texts))))
 
 
 def forms_of(op: ConvOp, options: Options) -> Forms:

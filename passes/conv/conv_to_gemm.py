@@ -11,9 +11,14 @@ from xdsl.ir import Block
 
 from miopen_ir.algebra import View
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import BUFFERS, PROBLEM
 from miopen_ir.dialect.attributes import TARGET_ATTRIBUTES, get_params
 from miopen_ir.dialect.build import add_view, recover_problem
 from miopen_ir.dialect.conv import SUFFIXES, TENSORS, ConvOp
+from miopen_ir.dialect.declarations import (
+    plain,
+    plain_list,
+)
 from miopen_ir.dialect.gemm import FillOp, GemmOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.errors import ArgumentError
@@ -44,7 +49,7 @@ class ConvToGemm(FunctionPass):
     def run(self, function: FuncOp) -> None:
         record_problem(function)
         for op in ops_of(function, ConvOp):
-            one_phase = types.get_int(op, "gemm_id") is not None and max(op.per_axis("strides")) > 1
+            one_phase = op.gemm_id is not None and max(plain_list(op.strides), default=1) > 1
             if op.DIRECTION is Direction.BACKWARD_DATA and not one_phase:
                 vouch_for(op.input, function)
             with replacing(op) as block:
@@ -57,9 +62,9 @@ class ConvToGemm(FunctionPass):
 
 
 def record_problem(function: FuncOp) -> None:
-    if "problem" not in function.attributes and (found := recover_problem(function)):
-        function.attributes["problem"] = StringAttr(problem_to_text(found[0]))
-        function.attributes.setdefault("buffers", types.string_array(found[1]))
+    if PROBLEM.of(function) is None and (found := recover_problem(function)):
+        PROBLEM.put(function, StringAttr(problem_to_text(found[0])))
+        BUFFERS.put(function, BUFFERS.of(function) or types.string_array(found[1]))
 
 
 def lower_convolution(op: ConvOp, block: Block, tile: int, join: bool) -> None:
@@ -77,7 +82,7 @@ def lower_convolution(op: ConvOp, block: Block, tile: int, join: bool) -> None:
         }
         block.add_op(GemmOp(values["a"], values["b"], values["c"], attributes))
 
-    gemm_id = types.get_int(op, "gemm_id")
+    gemm_id = plain(op.gemm_id)
     if tile:
         if obstacle := winograd.obstacle(op):
             raise ArgumentError(obstacle)

@@ -64,6 +64,7 @@ def matrices(tile: int) -> tuple[Matrix, Matrix, Matrix]:
 
 def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute | None]) -> None:
     """Backward data at stride 1 is a forward convolution of the output, with the filter reversed."""
+    problem = op.geometry()
     forward = op.DIRECTION is Direction.FORWARD
     read, written = ("input", "output") if forward else ("output", "input")
     (summed, kept), (r, w) = "ck" if forward else "kc", "io" if forward else "oi"
@@ -78,7 +79,7 @@ def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute |
         rest = [name + suffix if name == "n" else name for name in rest]
         return view.merge(**{first: taps, second: [*group, *channels], third: rest})
 
-    before = {pixel: pad if forward else TAPS - 1 - pad for pixel, (pad, _) in zip("hw", op.padding)}
+    before = {pixel: pad if forward else TAPS - 1 - pad for pixel, (pad, _) in zip("hw", problem.padding)}
     patches = source.embed(
         {pixel + r: -before[pixel] for pixel in "hw"},
         **{p + r: {f"{p}patch": (tile + TAPS - 1, 1), f"{p}tile": (tiles[p], tile)} for p in "hw"},
@@ -92,7 +93,7 @@ def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute |
     results = as_matrix(results, w, gemmG=["hpixel", "wpixel"], gemmM=[kept + w], gemmN=order)
     c = add_view(block, op.tensors[written], results)
     of_filter, of_patch, of_sums = matrices(tile)
-    if op.flip == forward:
+    if problem.flip == forward:
         of_filter = tuple(row[::-1] for row in of_filter)
     applied = {
         f"{role}_matrix": matrix_attribute(m) for role, m in zip("abc", (of_filter, of_patch, of_sums))

@@ -45,8 +45,6 @@ class AffineTransform(FunctionPass):
                 possible = {check.name for check in layer.checks(reached)}
                 checked += [check.name for check in layer.checks(own) if check.name in possible]
             leaving = {check.name for check in layers[-1].checks(reached)}
-            op.attributes["map"] = ArrayAttr([AffineMapAttr(to_affine_map(coordinates, shown))])
-            op.attributes["checked"] = types.string_array(checked)
-            op.attributes["bound_check"] = types.int_array(
-                int(name in leaving) for name in layers[-1].lower_names
-            )
+            op.composed_map = ArrayAttr([AffineMapAttr(to_affine_map(coordinates, shown))])
+            op.checked = types.string_array(checked)
+            op.bound_check = types.int_array(int(name in leaving) for name in layers[-1].lower_names)

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from miopen_ir.algebra import View
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import GEMM_PADDING
 from miopen_ir.dialect.attributes import ParamsAttr, get_params
 from miopen_ir.dialect.build import add_view
 from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp
@@ -66,7 +67,7 @@ class GemmToGridwise(FunctionPass):
                 scratch += scratch_bytes(params, op.sizes)
                 padded += prod(_lower(op, params, block).sizes.values())
         if padded:
-            function.attributes["gemm_padding"] = FloatAttr(round(1 - useful / padded, 4), f32)
+            GEMM_PADDING.put(function, FloatAttr(round(1 - useful / padded, 4), f32))
         record_launch_sizes(function)
 
 

@@ -35,7 +35,7 @@ class BlockwiseGemmToThreadwise(FunctionPass):
                     params = get_params(launch)
                     if params is None or params.block_size != launch.extents[1]:
                         raise ArgumentError(f"{op.name} needs a launch with 'params' that fit its block_size")
-                    if "matrix" in op.attributes and not isinstance(params, CpuParams):
+                    if isinstance(op, BlockwiseCopyOp) and op.matrix and not isinstance(params, CpuParams):
                         raise ArgumentError("only the CPU schedule can copy through a matrix")
                     builder, item = (
                         Builder(block, launch.body.block, resolver),

@@ -16,6 +16,7 @@ from miopen_ir.algebra import Check, Expr, Var
 from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import get_params
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp, InRangeOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
 from miopen_ir.dialect.levels import Level
@@ -68,8 +69,8 @@ class ResolveViews(FunctionPass):
             ends = [loop.ub.owner for loop in ops_of(launch, scf.ForOp)]
             trips = [resolver.indices.expr(end.result).high for end in ends if isinstance(end, ConstantOp)]
             largest = max(arithmetic.largest, *launch.extents, *trips)
-            wide = largest >= 2**31 or types.get_int(launch, "index_bits") == 64
-            launch.attributes["index_bits"] = types.i32(64 if wide else 32)
+            wide = largest >= 2**31 or plain(launch.index_bits) == 64
+            launch.index_bits = types.i32(64 if wide else 32)
         for unused in list(function.walk(reverse=True, region_first=True)):
             if unused.results and unused.parent and not unused.regions and _is_dead(unused):
                 unused.parent.erase_op(unused)

@@ -11,7 +11,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import ARCH, BLOCK_SIZE, GRID_SIZE, NUM_CU, PERF_CONFIG, PROBLEM, TUNED
 from miopen_ir.dialect.attributes import ParamsAttr, get_params
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.function import enclosing_function, filter_argument
 from miopen_ir.dialect.gemm import GridwiseGemmOp, ProductOp
 from miopen_ir.dialect.kernel import LaunchOp
@@ -28,8 +30,8 @@ def target_of(op: Operation, options: Options) -> Target:
     """With a device, the IR's `arch` and `num_cu` are passed over: they describe another machine."""
     if options.device is not None:
         return choose_target(options.arch, options.num_cu, options.device)
-    num_cu = options.num_cu if options.num_cu is not None or options.arch else types.get_int(op, "num_cu")
-    return choose_target(options.arch or types.get_string(op, "arch"), num_cu, None)
+    num_cu = options.num_cu if options.num_cu is not None or options.arch else plain(NUM_CU.around(op))
+    return choose_target(options.arch or plain(ARCH.around(op)), num_cu, None)
 
 
 def affix_to_gemm(op: ProductOp, options: Options) -> None:
@@ -55,7 +57,7 @@ def affix(op: Operation, forms: Forms, options: Options) -> None:
             check_params(present, forms, options.device, options)
         return
     target, function = target_of(op, options), enclosing_function(op)
-    perf_config = options.perf_config or types.get_string(op, "perf_config")
+    perf_config = options.perf_config or plain(PERF_CONFIG.of(op))
     params: Params
     if not forms:
         params = DirectParams(
@@ -66,19 +68,19 @@ def affix(op: Operation, forms: Forms, options: Options) -> None:
         check_params(params, forms, target, options)
     elif stored := _tuning_record(function, forms, target, options):
         params = stored
-        function.attributes["tuned"] = UnitAttr()
+        TUNED.put(function, UnitAttr())
     elif isinstance(op, GridwiseGemmOp):  # it is too late to split K, or to pack ahead
         params = best_params(forms, target, replace(options, workspace_limit=0))
     else:
         params = best_params(forms, target, options)
     op.attributes["params"] = ParamsAttr(params)
-    function.attributes["perf_config"] = StringAttr(params.perf_config)
+    PERF_CONFIG.put(function, StringAttr(params.perf_config))
     if options.arch:
         op.attributes["arch"] = StringAttr(options.arch)
 
 
 def _tuning_record(function: FuncOp, forms: Forms, target: Target, options: Options) -> Params | None:
-    problem = types.get_string(function, "problem")
+    problem = plain(PROBLEM.of(function))
     text = options.lookup(problem, target) if options.lookup and problem else None
     if text is None:
         return None
@@ -95,7 +97,7 @@ def _tuning_record(function: FuncOp, forms: Forms, target: Target, options: Opti
 
 def warn_if_too_late(function: FuncOp, options: Options) -> None:
     """Launches are past choosing, so options that ask for something else must not pass unnoticed."""
-    chosen = types.get_string(function, "perf_config")
+    chosen = plain(PERF_CONFIG.of(function))
     launches = ops_of(function, LaunchOp) if options.arch or options.perf_config else []
     if not launches:
         return
@@ -117,5 +119,5 @@ def record_launch_sizes(function: FuncOp) -> None:
         if (params := get_params(op)) is not None:
             blocks = schedule_for(params).blocks(params)
             grid = prod(ceil_div(op.sizes[axis], blocks[axis]) for axis in "gmn")
-            function.attributes["block_size"] = types.i32(params.block_size)
-            function.attributes["grid_size"] = types.i32(grid)
+            BLOCK_SIZE.put(function, types.i32(params.block_size))
+            GRID_SIZE.put(function, types.i32(grid))

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.gemm import CopyOp, FillOp, ReduceOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp
 from miopen_ir.dialect.views import SplatOp
@@ -27,7 +28,7 @@ def to_blockwise(op: Operation, params: Params, launcher: Launcher) -> None:
     if isinstance(op, CopyOp) and isinstance(params, CpuParams) and len(types.shape_of(op.source)) == 3:
         _copy_by_blocks(op, params, launcher)
         return
-    if "matrix" in op.attributes:
+    if isinstance(op, CopyOp) and op.matrix is not None:
         raise ArgumentError("only the CPU schedule can copy through a matrix")
     shape, dtype = types.shape_of(op.target), types.dtype_of(op.target).accumulator
     target = launcher.resolver.resolve(op.target)
@@ -85,8 +86,8 @@ def _short_row(target: Resolved, order: Sequence[int], lanes: int) -> int:
 def _copy_by_blocks(op: CopyOp, params: CpuParams, launcher: Launcher) -> None:
     """Blocks as the GEMM has them, so that each lands on whole panels."""
     groups, depth, extent = types.shape_of(op.source)
-    columns = params.n_per_block if types.get_int(op, "operand") else params.m_per_block
-    size, matrix = (min(depth, params.k_per_block), min(extent, columns)), op.attributes.get("matrix")
+    columns = params.n_per_block if plain(op.packed_operand) else params.m_per_block
+    size, matrix = (min(depth, params.k_per_block), min(extent, columns)), op.matrix
     b, (g, block, slab), _ = launcher.launch(
         1, g=groups if matrix is None else 1, block=ceil_div(extent, size[1]), slab=ceil_div(depth, size[0])
     )

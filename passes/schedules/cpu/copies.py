@@ -118,7 +118,7 @@ def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: 
             )
 
         op = b.threadwise_copy(by_line(part, old), by_line(into, new), lanes, along + 1, along + 1)
-        op.attributes["matrix"] = matrix_attribute(matrix)
+        op.matrix = matrix_attribute(matrix)
 
     with _in_groups(b, [source, target], None, along, lanes, rows) as (part, into):
         if transposes[0]:
@@ -126,7 +126,7 @@ def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: 
         elif interleaving(views[0], along) > old:
             op = b.threadwise_copy(part, part := staging("sorted", old * old), lanes, along, along)
             identity = tuple(tuple(float(i == j) for j in range(old * old)) for i in range(old * old))
-            op.attributes["matrix"] = matrix_attribute(identity)
+            op.matrix = matrix_attribute(identity)
         result = staging("turned", new * new) if transposes[1] else into
         # Only a row of the square can be interleaved in memory, so that side gets the pass along rows.
         rows_first = interleaving(views[1], along) == 1

@@ -152,7 +152,7 @@ def _steps_in_a_trip(params: CpuParams) -> int:
 
 
 def gemm_to_threadwise(op: BlockwiseGemmOp, params: CpuParams, b: Builder, item: Expr) -> None:
-    sizes, lanes, accumulate = op.sizes, params.lanes, "accumulate" in op.attributes
+    sizes, lanes, accumulate = op.sizes, params.lanes, bool(op.accumulate)
     in_memory = not isinstance(buffer_of(op.c).owner, AllocOp)
     width, tall = params.vectors * lanes, "b" if params.vector == "m" else "a"
     strips, panels = ceil_div(sizes["m"], params.rows), ceil_div(sizes["n"], width)

@@ -19,6 +19,7 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import BY_DIFFERENCES
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BarrierOp, BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.dialect.views import SplatOp
@@ -26,7 +27,6 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import GpuParams
 from miopen_ir.passes.analysis.traits import AXES, ceil_div, stored_extent
 from miopen_ir.passes.builders.builder import Builder
-from miopen_ir.passes.builders.differences import BY_DIFFERENCES
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.gpu.sharing import (
     LANES,
@@ -102,7 +102,7 @@ def to_blockwise(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> N
         copy(fetched, staged)
         b.add(BarrierOp())
         if isinstance(loop := b.block.parent_op(), scf.ForOp):
-            loop.attributes[BY_DIFFERENCES] = UnitAttr()
+            BY_DIFFERENCES.put(loop, UnitAttr())
             # The branch also pins the loads here. In straight code, compilers sink them past the product.
             with b.when(slab, high=count["k"] - 1):
                 copy({role: slab_of(role, slab) for role in "ab"}, fetched)
@@ -147,7 +147,7 @@ def gemm_to_threadwise(op: BlockwiseGemmOp, params: GpuParams, b: Builder, item:
         params, types.shape_of(op.c)[1:], 2
     )
     sums, dtype = sharing.part(b, op.c, item, "c_tile"), types.dtype_of(op.c).accumulator
-    if "accumulate" not in op.attributes:
+    if not op.accumulate:
         _copy(b, b.value(SplatOp(0, sharing.part_shape, dtype), "zeros"), sums, sharing.along, 1)
 
     def step(k: Expr, _: Sequence[SSAValue]) -> Sequence[SSAValue]:

@@ -16,12 +16,14 @@ from dataclasses import dataclass
 from functools import cache
 from math import gcd, prod
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.algebra.access import digit_boundaries
 from miopen_ir.algebra.lanes import is_one_vector
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain, plain_list
+from miopen_ir.dialect.kernel import BlockwiseOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.params import GpuParams
@@ -49,13 +51,11 @@ class Sharing:
     along: int
 
     @staticmethod
-    def stated_by(op: Operation, block: SSAValue, block_size: int) -> Sharing | None:
-        if op.attributes.keys().isdisjoint(["items", "runs", "along"]):
+    def stated_by(op: BlockwiseOp, block: SSAValue, block_size: int) -> Sharing | None:
+        if op.items is None and op.runs is None and op.along is None:
             return None
-        items, runs = (
-            types.get_ints(op, name) if name in op.attributes else () for name in ("items", "runs")
-        )
-        along = types.get_int(op, "along")
+        items, runs = plain_list(op.items), plain_list(op.runs)
+        along = plain(op.along)
         if len(items) != 2 or len(runs) != 2 or min(*items, *runs) < 1 or along not in DIMS:
             raise ArgumentError("'items' and 'runs' must be two positive numbers each, and 'along' 1 or 2")
         if prod(items) > block_size:

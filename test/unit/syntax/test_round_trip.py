@@ -19,7 +19,7 @@ STYLES = {"compact": {}, "2021": {"syntax": "2021"}, "generic": {"generic": True
 def test_every_spelling_reads_back_as_the_same_ir(sample, style):
     for module in levels(sample).values():
         text = print_module(module, **STYLES[style])
-        parsed = parse_module(text)
+        parsed = parse_module(text, on_remark=lambda warning: pytest.fail(str(warning)))
         assert print_module(parsed, **STYLES[style]) == text
         assert style == "compact" or print_module(parsed) == print_module(module)
 

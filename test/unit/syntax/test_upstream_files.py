@@ -37,6 +37,8 @@ def test_must_pass(path, capsys):
 @pytest.mark.parametrize("path", files_in("inputs"))
 def test_every_function_lowers_to_opencl(path, capsys):
     assert opt.main([str(path), "--emit=plan"]) == 0  # the plan comes from the emitter, with the source
-    functions = Plan.from_json(capsys.readouterr().out).functions
+    printed = capsys.readouterr()
+    assert "warning" not in printed.err
+    functions = Plan.from_json(printed.out).functions
     assert [f.name for f in functions] == re.findall(r"(?m)^\s*(?:func\.)?func @(\w+)", path.read_text())
     assert all(function.launches for function in functions)
