@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import io
+import json
 import os
 import stat
 import sys
@@ -12,14 +13,6 @@ from miopen_ir.errors import ArgumentError, Error
 
 MAX_FILE_BYTES = 256 * 2**20
 FilePath = str | os.PathLike[str]
-
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def display_name(path: FilePath) -> str:
@@ -35,8 +28,9 @@ def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
             size = len(data)
         else:
             with open(path, "rb") as file:
-                size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-                data = b"" if size > limit else file.read(size + 1 if size else limit + 1)
+                size = os.fstat(file.fileno()).st_size
+                # A pipe reports the size 0, so only reading one byte too many shows that it is too long.
+                data = b"" if size > limit else file.read((size or limit) + 1)
     except OSError as error:
         raise ArgumentError(f"cannot read {display_name(path)}: {error.strerror or error}") from None
     except ValueError as error:
@@ -53,29 +47,16 @@ def read_text(path: FilePath, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def decode_text(data: bytes, name: str) -> str:
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        # An old Windows code page, or a log cut in the middle of a character: the ASCII in it is sound.
-        text = data.decode(encoding, errors="replace")
-    text = text.rstrip("\0\x1a")
+    """The text in UTF-8, UTF-16 or UTF-32 data, with `\\n` ending each line. `name` is for the error.
+
+    Bytes that do not decode become U+FFFD, so a file in an old code page keeps all of its ASCII.
+    """
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+    # Padding, DOS's end-of-file mark and the byte-order marks of joined files are no part of the content.
+    text = text.rstrip("\0\x1a").replace("\ufeff", "")
     if "\0" in text[:4096]:
         raise ArgumentError(f"{name} is not a text file")
-    # Files that were joined keep their marks. A lone CR ends lines only in a file that has no LF.
-    text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n")
-    return text if "\n" in text else text.replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    for encoding, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
-        high_bytes = data[high:512:2]
-        if 4 * high_bytes.count(0) > 3 * len(high_bytes) and 0 not in data[low:512:2]:
-            return encoding
-    return "utf-8"
+    return text
 
 
 def write_whole(path: FilePath, data: str | bytes) -> None:
@@ -97,6 +78,7 @@ def write_whole(path: FilePath, data: str | bytes) -> None:
 
 
 def _replace(path: FilePath, content: bytes) -> None:
+    """Writes a temporary file and renames it over the target, keeping links and permissions."""
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:

@@ -22,6 +22,10 @@ NEW_PATHS = {
     for folder, modules in _TAKEN.items()
     for module in modules.split()
 }
+NEW_PATHS |= {
+    f"miopen_ir.workloads.shell_{module}": f"miopen_ir.workloads.shell.{module}"
+    for module in ("conditions", "syntax", "words")
+}
 
 
 class _MovedModuleImporter:

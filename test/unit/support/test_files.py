@@ -12,11 +12,22 @@ from miopen_ir.support.files import read_text, write_whole
 from miopen_ir.tools.cli import ArgumentParser, run_tool
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, ending):
     (tmp_path / "f").write_bytes(f"conv -n 1{ending}# größe{ending}".encode(encoding))
     assert read_text(tmp_path / "f") == "conv -n 1\n# größe\n"
+
+
+def test_a_line_end_that_was_converted_twice_leaves_an_empty_line(tmp_path):
+    (tmp_path / "f").write_bytes(b"a\r\r\nb\r\r\n")
+    assert read_text(tmp_path / "f") == "a\n\nb\n\n"
+
+
+@pytest.mark.parametrize("text", ["", "a", "ab", "+AGE- ~{ \x1b[1m$$ ^^ ##", "\u755c\u751f", "Ã©"])
+def test_ascii_and_utf_8_are_never_taken_for_another_encoding(tmp_path, text):
+    (tmp_path / "f").write_bytes(text.encode())
+    assert read_text(tmp_path / "f") == text
 
 
 def test_an_old_code_page_keeps_its_ascii(tmp_path):

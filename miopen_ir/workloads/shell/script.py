@@ -15,9 +15,9 @@ from miopen_ir.workloads.command import DRIVER_NAME
 from miopen_ir.workloads.driver_lines import looks_like_convolution, read_driver_line, read_driver_words
 from miopen_ir.workloads.findings import Finding, Found, Note, Skipped
 from miopen_ir.workloads.flags import BASES, shorten
-from miopen_ir.workloads.shell_conditions import Truth, both, either, evaluate_test, matches, negated
-from miopen_ir.workloads.shell_syntax import Node, parse_script
-from miopen_ir.workloads.shell_words import UNKNOWN, Variables
+from miopen_ir.workloads.shell.conditions import Truth, both, either, evaluate_test, matches, negated
+from miopen_ir.workloads.shell.syntax import Node, parse_script
+from miopen_ir.workloads.shell.words import UNKNOWN, Variables
 
 MAX_STEPS = 100_000
 MAX_NESTING = 100

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.workloads import read_workload, shell
+from miopen_ir.workloads import read_workload
+from miopen_ir.workloads.shell import script as script_module
 
 RUN = "MIOpenDriver conv -F 1"
 
@@ -112,7 +113,7 @@ def test_an_unclosed_quote_before_many_substitutions(read):
     ids=range(7),
 )
 def test_limits(read, monkeypatch, script, message):
-    monkeypatch.setattr(shell, "MAX_STEPS", 1000)
+    monkeypatch.setattr(script_module, "MAX_STEPS", 1000)
     with pytest.raises(ArgumentError, match=message):
         read("#!/bin/bash\n" + script)
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from miopen_ir.workloads.shell_words import UNKNOWN
+from miopen_ir.workloads.shell.words import UNKNOWN
 
 Truth = bool | None
 

@@ -28,7 +28,7 @@ def parse_script(text: str) -> tuple[Node, list[Note]]:
     notes: list[Note] = []
     while len(notes) <= MAX_SYNTAX_FAULTS:
         try:
-            return grammar("shell").parse("\n".join(lines) + "\n\n"), notes
+            return grammar("shell/shell").parse("\n".join(lines) + "\n\n"), notes
         except UnexpectedInput as error:
             at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
             expected = error.accepts if isinstance(error, UnexpectedToken) and at_end else ()
