@@ -17,6 +17,7 @@ from transformers import ResNetForImageClassification
 import miopen_ir.torch
 
 TOLERANCE = 1e-3
+PAUSE_SECONDS = 0.03  # Long enough for the other model's threads to stop spinning.
 
 
 def timed(model, images):
@@ -47,13 +48,14 @@ def main():
     print(f"first call, which builds the kernels: {first:.1f} s")
     print(f"largest difference in the logits: {error:.1e} (limit {TOLERANCE:.0e})")
 
-    rounds = []
+    # The models take turns, so that a change in the machine's load affects both.
+    times = {stock: [], converted: []}
     for _ in range(options.rounds):
-        rounds.append([])
         for model in (stock, converted):
-            time.sleep(0.03)  # until the other's threads stop spinning
-            rounds[-1].append(timed(model, images)[1])
-    theirs, ours = map(min, zip(*rounds))
+            time.sleep(PAUSE_SECONDS)
+            _, seconds = timed(model, images)
+            times[model].append(seconds)
+    theirs, ours = min(times[stock]), min(times[converted])
     print(f"PyTorch {theirs * 1e3:.1f} ms, miopen-ir {ours * 1e3:.1f} ms: {theirs / ours:.2f}x")
     return 0 if error <= TOLERANCE else 1
 

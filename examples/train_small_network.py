@@ -17,7 +17,8 @@ from torch import nn
 
 import miopen_ir.torch
 
-TOLERANCE = 1e-3  # relative: rounding differences grow over the steps
+TOLERANCE = 1e-3  # A fraction of the loss. It allows for rounding differences that grow over the steps.
+PAUSE_SECONDS = 0.03  # Long enough for the other network's threads to stop spinning.
 
 
 def make_network(width):
@@ -30,6 +31,10 @@ def make_network(width):
     )
 
 
+def make_optimizer(network):
+    return torch.optim.SGD(network.parameters(), lr=0.02, momentum=0.9)
+
+
 def make_batch(batch, size):
     across, down, phase = torch.randn(3, batch, 3, 1, 1) * 0.3
     pixels = torch.arange(size)
@@ -38,7 +43,8 @@ def make_batch(batch, size):
 
 
 def step(network, optimizer, noisy, clean):
-    time.sleep(0.03)  # until the other contender's threads stop spinning
+    """Takes one training step, and returns its loss and its time in seconds."""
+    time.sleep(PAUSE_SECONDS)
     start = time.perf_counter()
     optimizer.zero_grad()
     loss = nn.functional.mse_loss(network(noisy), clean)
@@ -57,20 +63,23 @@ def main():
 
     torch.manual_seed(0)
     stock = make_network(options.width)
-    networks = (stock, miopen_ir.torch.convert(copy.deepcopy(stock)))
-    runs = [(n, torch.optim.SGD(n.parameters(), lr=0.02, momentum=0.9)) for n in networks]
+    converted = miopen_ir.torch.convert(copy.deepcopy(stock))
+    their_optimizer, our_optimizer = make_optimizer(stock), make_optimizer(converted)
 
     print("step   PyTorch  miopen-ir")
-    worst, times = 0.0, []
+    worst = 0.0
+    their_times, our_times = [], []
     for index in range(options.steps):
         batch = make_batch(options.batch, options.size)
-        (theirs, ours), seconds = zip(*(step(*run, *batch) for run in runs))
+        theirs, their_time = step(stock, their_optimizer, *batch)
+        ours, our_time = step(converted, our_optimizer, *batch)
         worst = max(abs(ours - theirs) / theirs, worst)
-        times.append(seconds)
+        their_times.append(their_time)
+        our_times.append(our_time)
         if index % 10 == 0 or index == options.steps - 1:
             print(f"{index:4}  {theirs:8.5f}  {ours:9.5f}")
     print(f"largest relative difference in the loss: {worst:.1e} (limit {TOLERANCE:.0e})")
-    theirs, ours = map(min, zip(*times))
+    theirs, ours = min(their_times), min(our_times)
     print(f"best step: PyTorch {theirs * 1e3:.1f} ms, miopen-ir {ours * 1e3:.1f} ms: {theirs / ours:.2f}x")
     return 0 if worst <= TOLERANCE else 1
 

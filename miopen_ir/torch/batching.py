@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from miopen_ir.errors import ArgumentError
 from miopen_ir.torch import ops
 
 _BATCH, _CHANNELS = 0, 1  # The axes of an activation.
@@ -23,6 +24,8 @@ MappedAxes = Sequence[int | None]
 
 def _merge(tensor: Tensor, mapped_axis: int | None, cases: int, axis: int) -> Tensor:
     """Lays the cases end to end along `axis`. A tensor that they share is repeated."""
+    if cases == 0:
+        raise ArgumentError("vmap cannot map a converted layer over an empty axis")
     if mapped_axis is None:
         tensor, mapped_axis = tensor.expand(cases, *tensor.shape), 0
     return tensor.movedim(mapped_axis, axis).flatten(axis, axis + 1)

@@ -117,7 +117,7 @@ class ConstantFilter:
 
 def can_skip_the_op(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
     """Whether a `ConstantFilter` may serve this call. PyTorch does not see what it computes."""
-    if _ops_are_being_watched() or type(x) is not Tensor or not x.is_cpu:
+    if _ops_are_being_watched() or type(x) is not Tensor or not x.is_cpu or x._is_zerotensor():
         return False
     parameters = [w] if bias is None else [w, bias]
     # A weight that is no parameter is computed anew for each call. An inference tensor has no version.

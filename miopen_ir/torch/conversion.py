@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from miopen_ir.torch.constant_filter import ConstantFilter
-from miopen_ir.torch.layers import CONSTANT_FILTER, REPLACEMENTS, WINOGRAD, refuse_scripting, stock_class
+from miopen_ir.torch.layers import CONSTANT_FILTER, REPLACEMENTS, WINOGRAD, refuse_scripting
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -25,7 +25,7 @@ def convert(model: Model, *, winograd: bool = True, constant_filters: bool = Fal
     through `.data` or NumPy to only a part of a filter that has more than 65,536 elements.
     """
     for name, layer in model.named_modules():
-        stock = stock_class(layer)
+        stock = _stock_class(layer)
         if stock is None:
             continue
         setattr(layer, WINOGRAD, winograd)
@@ -40,7 +40,7 @@ def convert(model: Model, *, winograd: bool = True, constant_filters: bool = Fal
 def revert(model: Model) -> Model:
     """Undoes `convert`, in place, and returns the model, which then holds nothing of this library's."""
     for layer in model.modules():
-        stock = stock_class(layer)
+        stock = _stock_class(layer)
         if stock is None:
             continue
         attributes = vars(layer)
@@ -57,6 +57,14 @@ def revert(model: Model) -> Model:
             # that class, so it is made again rather than changed.
             layer.__class__ = type(current.__name__, (stock,), dict(vars(current)))
     return model
+
+
+def _stock_class(layer: nn.Module) -> Any:
+    """The convolution class of `torch.nn` that the layer is an instance of, or None."""
+    for stock in REPLACEMENTS:
+        if isinstance(layer, stock):
+            return stock
+    return None
 
 
 def _computing_method(layer: Any) -> str:

@@ -43,8 +43,6 @@ class ConvMixin:
     """The method that replaces the one of `nn.Conv1d`, `nn.Conv2d` and `nn.Conv3d`."""
 
     def _conv_forward(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        if _is_exporting():
-            return stock_class(self)._conv_forward(self, input, weight, bias)
         # PyTorch has the amounts before and after each axis here, with the last axis first.
         amounts = self._reversed_padding_repeated_twice
         if self.padding_mode == "zeros":
@@ -60,8 +58,6 @@ class ConvTransposeMixin:
     """The method that replaces the one of `nn.ConvTranspose1d`, `2d` and `3d`."""
 
     def forward(self: Any, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if _is_exporting():
-            return stock_class(self).forward(self, input, output_size)
         output_padding = self._output_padding(
             input, output_size, self.stride, self.padding, self.kernel_size, len(self.stride), self.dilation
         )
@@ -104,20 +100,6 @@ REPLACEMENTS: dict[Any, Any] = {
 }
 
 
-def stock_class(layer: nn.Module) -> Any:
-    """The convolution class of `torch.nn` that the layer is an instance of, or None."""
-    for stock in REPLACEMENTS:
-        if isinstance(layer, stock):
-            return stock
-    return None
-
-
-def _is_exporting() -> bool:
-    """An exported model runs where this library is not, so it must hold the standard convolution."""
-    # The older of the two ONNX exporters uses `torch.jit.trace`, and the newer uses `torch.export`.
-    return bool(torch.compiler.is_exporting() or (torch.jit.is_tracing() and torch.onnx.is_in_onnx_export()))
-
-
 def _run_layer(
     layer: Any, x: Tensor, w: Tensor, bias: Tensor | None, padding: list[int], output_padding: Sequence[int]
 ) -> Tensor:
@@ -138,9 +120,30 @@ def convolve(x: Tensor, w: Tensor, bias: Tensor | None, *settings: Any) -> Tenso
 
     Where `torch.fx` does trace into a layer, it records this function as one node.
     """
+    if _is_exporting():
+        return _standard_convolution(x, w, bias, ops.Settings(*settings))
     if torch.is_autocast_enabled("cpu"):
         x, w, bias = _autocast(x), _autocast(w), _autocast(bias)
     return _with_batch_axis(ops.conv, x, w, bias, *settings)
+
+
+def _is_exporting() -> bool:
+    """An exported model runs where this library is not, so it must hold the standard convolution."""
+    # The older of the two ONNX exporters uses `torch.jit.trace`, and the newer uses `torch.export`.
+    return bool(torch.compiler.is_exporting() or (torch.jit.is_tracing() and torch.onnx.is_in_onnx_export()))
+
+
+def _standard_convolution(x: Tensor, w: Tensor, bias: Tensor | None, settings: ops.Settings) -> Tensor:
+    """The call that the stock layer makes."""
+    axes = len(settings.stride)
+    before, after = settings.padding[::2], settings.padding[1::2]
+    padding = before if before == after else "same"  # Only "same" gives a layer uneven padding.
+    if settings.transposed:
+        function = getattr(nn.functional, f"conv_transpose{axes}d")
+        extra = settings.output_padding
+        return function(x, w, bias, settings.stride, padding, extra, settings.groups, settings.dilation)
+    function = getattr(nn.functional, f"conv{axes}d")
+    return function(x, w, bias, settings.stride, padding, settings.dilation, settings.groups)
 
 
 def _with_batch_axis(conv: Any, x: Tensor, w: Tensor, *rest: Any) -> Tensor:

@@ -1,5 +1,7 @@
 import pytest
-from torch_support import assert_agrees, nn, tiny, torch
+from torch_support import assert_agrees, converted, nn, tiny, torch
+
+import miopen_ir
 
 func = torch.func
 
@@ -23,6 +25,12 @@ def test_vmap_over_parameters(kind, names):
     stock, x = tiny(kind)
     ensemble = {name: two_cases(getattr(stock, name)) for name in names}
     assert_agrees(lambda model: func.vmap(lambda one: func.functional_call(model, one, x))(ensemble), stock)
+
+
+def test_vmap_over_no_cases_is_refused():
+    stock, x = tiny()
+    with pytest.raises(miopen_ir.ArgumentError, match="empty axis"):
+        func.vmap(converted(stock))(two_cases(x)[:0])
 
 
 def test_per_sample_gradients():

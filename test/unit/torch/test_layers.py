@@ -17,7 +17,7 @@ from torch_support import (
 
 import miopen_ir
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:Using padding=.same.")
 
 
 def ops_run(function):
@@ -65,7 +65,6 @@ def test_uneven_same_padding_other_modes_weight_norm_and_no_batch():
     assert ops_run(lambda: layer(x)) == {"miopen_ir::conv"}
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:.*torch.jit")
 def test_a_constant_filter_follows_changes_to_the_parameters():
     stock, x = nn.Conv3d(2, 3, (1, 2, 4), padding="same"), torch.randn(1, 2, 3, 4, 5)
     layer = converted(stock, constant_filters=True)
@@ -152,14 +151,23 @@ def test_fx_traces_into_a_root_layer_and_a_subclass():
 
 
 def network_to_export():
-    normed = nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 2, 3, padding="same"))
-    return nn.Sequential(tiny()[0], normed, nn.ConvTranspose1d(2, 2, 2, stride=2)).eval()
+    normed = nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 2, 4, padding="same"))
+    # There are no groups here, since ONNX's evaluator adds the wrong bias to a grouped transposed layer.
+    transposed = nn.ConvTranspose1d(2, 2, 2, stride=3, padding=1, output_padding=2, dilation=2)
+    return nn.Sequential(tiny()[0], normed, transposed).eval()
 
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_an_exported_program_holds_standard_convolutions(strict):
     stock, x = network_to_export(), tiny()[1]
     program = torch.export.export(converted(stock, constant_filters=True), (x,), strict=strict)
+    assert "miopen_ir" not in program.graph_module.code
+    assert_close(program.module()(-x), stock(-x))
+
+
+def test_an_fx_graph_of_a_layer_can_be_exported():
+    stock, x = tiny()
+    program = torch.export.export(torch.fx.symbolic_trace(converted(stock)), (x,))
     assert "miopen_ir" not in program.graph_module.code
     assert_close(program.module()(-x), stock(-x))
 

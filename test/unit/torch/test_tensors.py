@@ -25,6 +25,13 @@ def test_a_negative_view_keeps_its_sign(training):
         assert_close(converted(stock, constant_filters=True)(view), stock(-x))
 
 
+def test_a_zero_tensor_that_autograd_made_without_memory():
+    stock, x = tiny()
+    (zeros,) = torch.autograd.grad(x.requires_grad_().sgn().sum(), x)
+    with torch.no_grad():
+        assert_close(converted(stock, constant_filters=True)(zeros), stock(zeros))
+
+
 def test_an_empty_batch():
     stock, x = tiny()
     assert_agrees(lambda model: model(x[:0]), stock)
