@@ -91,6 +91,7 @@ ensure_oclgrind() {
 
 install_optional() {
   install_project onnx,cluster
+  pip_install onnxscript || say "onnxscript cannot be installed here, so one test of ONNX export will be skipped"
   # Only a CPU build: the default one brings several GB of CUDA.
   "$python" -c 'import torch' 2>/dev/null ||
     pip_install 'torch==2.13.0+cpu' 2>/dev/null ||
