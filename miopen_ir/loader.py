@@ -1,18 +1,15 @@
-"""From a problem to something that runs, through the caches in memory and on disk."""
+"""From a problem to something that runs: through the tuning records, and the caches in memory and on disk."""
 
 from __future__ import annotations
 
-import hashlib
 import json
-import os
 import threading
 import warnings
 from dataclasses import replace
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from miopen_ir import __version__, runtime
+from miopen_ir import runtime
 from miopen_ir.errors import Error
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Plan, Program
@@ -20,14 +17,13 @@ from miopen_ir.model.problem import Problem
 from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.model.target import choose_target
 from miopen_ir.runtime.cache import read_entry, write_entry
+from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
+from miopen_ir.support.fingerprint import compiler_fingerprint
 from miopen_ir.tuning.lookup import stored_params
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, DeviceSpec, Executable
 
-# Code that has no say in what a kernel looks like.
-_NOT_THE_COMPILER = {"api", "runtime", "tools", "tuning", "verification", "workloads", "__pycache__"}
-_NOT_THE_COMPILER |= {"explain", "support", "torch", "__init__.py", "loader.py"}
 _DEFAULT_OPTIONS = Options()
 _loading = threading.Lock()
 
@@ -35,36 +31,41 @@ _loading = threading.Lock()
 def load_problem(
     problem: Problem, options: Options = _DEFAULT_OPTIONS, device: DeviceSpec = None
 ) -> Executable:
-    """The problem, compiled and built for a device. One that cannot fit is refused first.
+    """The problem, compiled and built for a device. One that cannot fit is refused before it is compiled.
 
-    Without a `lookup` or a `perf_config` in `options`, the tuning database is asked.
+    Unless `options` has a `lookup` or a `perf_config`, the tiles come from the tuning database if it has any.
     """
     opened = runtime.open_device(device, prove=False)
-    opened.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
+    opened.check_fits({name: tensor.span * tensor.dtype.itemsize for name, tensor in problem.tensors.items()})
     options = replace(options, device=opened.target)
     if options.lookup is None and options.perf_config is None:
         tuned = stored_params(problem_to_text(problem), options, opened.name, opened.driver)
-        return _load(problem, options, tuned, opened)
-    return _load(problem, *_settle(problem, options), opened)
+    else:
+        tuned = _looked_up(problem, options)
+    return _load(problem, replace(options, lookup=None), tuned, opened)
 
 
 def load_program(problem: Problem, options: Options = _DEFAULT_OPTIONS) -> Program:
-    """`compile_problem` through the cache on disk. A hit runs no pass and imports no xDSL."""
-    return _program(problem, *_settle(problem, options))
+    """`compile_problem`, through the cache on disk. A hit runs no pass and does not import xDSL."""
+    return _program(problem, replace(options, lookup=None), _looked_up(problem, options))
 
 
-def _settle(problem: Problem, options: Options) -> tuple[Options, str | None]:
-    """Options that are a plain value, and the tuned parameters: a new record is a new cache key."""
-    tuned = None
-    if options.lookup is not None and options.perf_config is None:
-        target = choose_target(options.arch, options.num_cu, options.device)
-        tuned = options.lookup(problem_to_text(problem), target)
-    return replace(options, lookup=None), tuned
+def _looked_up(problem: Problem, options: Options) -> str | None:
+    """The tuned `perf_config` that `options.lookup` has for the problem.
+
+    The functions below take this answer in place of the lookup, so that a new record makes a new cache key.
+    """
+    if options.lookup is None or options.perf_config is not None:
+        return None
+    target = choose_target(options.arch, options.num_cu, options.device)
+    return options.lookup(problem_to_text(problem), target)
 
 
 @lru_cache(maxsize=1024)
 def _load(problem: Problem, options: Options, tuned: str | None, device: Device) -> Executable:
-    with _loading:  # threads that miss together share one compilation, while hits never wait
+    # A hit in this function's cache never waits. Threads that miss it together take turns, and all but the
+    # first then hit the cache of `_load_alone`.
+    with _loading:
         return _load_alone(problem, options, tuned, device)
 
 
@@ -77,7 +78,11 @@ def _load_alone(problem: Problem, options: Options, tuned: str | None, device: D
             warnings.warn(
                 f"passing over the tuning record of '{problem_to_text(problem)}': {error}", stacklevel=1
             )
-    return device.load(_program(problem, options, None, device))
+    while True:
+        try:
+            return device.load(_program(problem, options, None, device))
+        except WorkGroupTooLarge as error:
+            options = with_smaller_groups(options, error)
 
 
 def _program(problem: Problem, options: Options, tuned: str | None, device: Device | None = None) -> Program:
@@ -89,21 +94,10 @@ def _program(problem: Problem, options: Options, tuned: str | None, device: Devi
         device.expect_build(key)
     from miopen_ir.compiler import compile_problem
 
-    program = compile_problem(problem, replace(options, lookup=(lambda *_: tuned) if tuned else None))
-    if tuned is None or program.plan.functions[0].tuned:  # a record that is passed over must warn each time
+    if tuned:
+        options = replace(options, lookup=lambda _problem, _target: tuned)
+    program = compile_problem(problem, options)
+    # If the compiler passed over the record, the program is not stored, so that the warning comes each time.
+    if tuned is None or program.plan.functions[0].tuned:
         write_entry(key, json.dumps([program.source, program.plan.to_json()]).encode())
     return program
-
-
-@cache
-def compiler_fingerprint() -> str:
-    """Changes with any source file of the compiler, so that an upgrade or an edit gets new kernels."""
-    root = Path(__file__).parent
-    digest = hashlib.sha256(__version__.encode())
-    for folder, folders, files in os.walk(root, followlinks=True):
-        skipped = _NOT_THE_COMPILER if Path(folder) == root else {"__pycache__"}
-        folders[:] = sorted(set(folders) - skipped)
-        for name in sorted(set(files) - skipped):
-            if name.endswith(".py"):
-                digest.update(name.encode() + b"\0" + Path(folder, name).read_bytes())
-    return digest.hexdigest()

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from miopen_ir.errors import Error
 from miopen_ir.tuning.records import Record, Trial, TuningResult
-from miopen_ir.tuning.session import Event, Listener
+from miopen_ir.tuning.search import Event
+from miopen_ir.tuning.session import Listener
 from miopen_ir.workloads import Entry
 
 

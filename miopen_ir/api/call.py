@@ -1,99 +1,111 @@
-"""What a call with arrays of given forms comes to: a problem, its executable, and the result's form."""
+"""Planning a call: from an operation and the forms of its arrays to a problem and its executable."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from miopen_ir import runtime
 from miopen_ir.api.forms import Form, packed_form
 from miopen_ir.api.keywords import Keywords, make_options
+from miopen_ir.api.operation import RESULT, VECTORS, Operation
 from miopen_ir.api.results import allocator
 from miopen_ir.errors import ArgumentError
 from miopen_ir.loader import load_problem
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.layout import Layout, may_overlap
-from miopen_ir.model.problem import BATCH_NORM_TENSORS, Epilogue, Problem
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import Epilogue, GemmProblem, Problem
 
 if TYPE_CHECKING:
-    from miopen_ir.model.options import Options
     from miopen_ir.runtime import Device, Executable
 
-VECTORS = ("bias", *BATCH_NORM_TENSORS)
-RESULT = "out"
-"""Operands go by their tensors' names, and the result by this one."""
-
-observers: list[Callable[[Problem, Options, Device], None]] = []
-"""Told of each call that is planned, and not of its repeats."""
-
-
-class Shapes(NamedTuple):
-    """An operation's reading of its operands' shapes. In `problem`, an empty dimension has size 1."""
-
-    problem: Problem
-    result_shape: tuple[int, ...]
-    result_order: tuple[int, ...]
-
-
-class Operation(NamedTuple):
-    """A call but for its arrays. `labels` has the caller's name for each operand."""
-
-    read_shapes: Callable[[Mapping[str, Form], Any, Mapping[str, Any]], Shapes]
-    labels: tuple[str, ...]
-    settings: Hashable
-    keywords: tuple[tuple[str, Any], ...]
-    activation: str | None = None
-    epsilon: float | None = None
-    constant_filter: bool = False
+_LARGEST_SHARE_OF_MEMORY = 1 / 4  # for an array with its gaps; there are two more arrays, and the scratch
+_MOST_SPAN_TO_COPY = 2  # bytes of span for each byte of data; beyond that, it is quicker to pack first
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """With no `executable` the result is empty, or else it is a sum of no terms."""
+    """All that is needed to run an operation on any arrays of certain forms.
 
-    executable: Executable | None
-    result_name: str
-    result: Form
+    If the result is empty, there is nothing to run, and so no `device` and no `executable`.
+    """
+
     problem: Problem
+    options: Options
+    result: Form
+    device: Device | None = None
+    executable: Executable | None = None
+    stand_ins: Mapping[str, Form] = field(default_factory=dict)
+    """The arrays that the kernels do not use where they are, each with the form of the one used in its place.
+
+    The stand-in of an empty operand holds zeros, and any other is a packed copy.
+    """
+
+    @cached_property
+    def result_name(self) -> str:
+        """The name of the result's buffer in the executable."""
+        return self.problem.result.name
 
     @cached_property
     def new_result(self) -> Callable[[], NDArray[Any]]:
-        """Gives an array on the host."""
+        """A function that allocates a result on the host."""
         return allocator(self.result)
 
 
-def plan_call(operation: Operation, forms: Mapping[str, Form], alpha: bool, beta: bool) -> Call:
-    labels = dict(zip(forms, operation.labels))
+def plan_call(
+    operation: Operation, forms: Mapping[str, Form], on_host: bool, has_alpha: bool, has_beta: bool
+) -> Call:
+    """Checks the arrays' forms, and finds or compiles their kernels. `on_host` is true for NumPy arrays."""
     keywords = dict(operation.keywords)
-    placement = {name: keywords.pop(name) for name in Keywords.__annotations__ if name in keywords}
-    device = placement.pop("device", None)
-    options = make_options(**placement, constant_filter=operation.constant_filter)
-    problem, shape, order = operation.read_shapes(forms, operation.settings, keywords)
+    how_to_run = {name: keywords.pop(name) for name in Keywords.__annotations__ if name in keywords}
+    device_spec = how_to_run.pop("device", None)
+    options = make_options(**how_to_run, constant_filter=operation.constant_filter)
+
+    labels = dict(zip(forms, operation.labels))
+    problem, result_shape, result_order = operation.read_shapes(forms, operation.settings, keywords)
+    factors = {labels[name]: form for name, form in forms.items() if name not in (*VECTORS, RESULT)}
     problem = replace(
-        problem,
-        dtype=_common_type({labels[n]: form for n, form in forms.items() if n not in (*VECTORS, RESULT)}),
-        epilogue=_epilogue(operation, forms, alpha, beta),
+        problem, dtype=_common_type(factors), epilogue=_epilogue(operation, forms, has_alpha, has_beta)
     )
-    name, tensors = problem.result.name, problem.tensors
-    for vector in forms.keys() & VECTORS:
-        _check_form(labels[vector], forms[vector], tensors[vector].shape, tensors[vector].dtype)
-    result = forms.get(RESULT) or packed_form(shape, order, numpy_type(problem.result.dtype))
-    _check_form(RESULT, result, shape, problem.result.dtype)
-    if any(0 in form.shape for form in (result, *forms.values())):
-        return Call(None, name, result, problem)
+    for name in forms.keys() & VECTORS:
+        _check_form(labels[name], forms[name], problem.tensors[name].shape, problem.tensors[name].dtype)
+    result = forms.get(RESULT) or packed_form(result_shape, result_order, numpy_type(problem.result.dtype))
+    _check_form(RESULT, result, result_shape, problem.result.dtype)
+    if result.is_empty:
+        return Call(problem, options, result)
     if may_overlap(result.shape, result.strides):
         raise ArgumentError(f"out overlaps itself: shape {result.shape}, strides {result.byte_strides}")
-    placed = {key: form for key, form in {**forms, name: result}.items() if key not in (*VECTORS, RESULT)}
-    problem = _placed(problem, placed)
-    executable = load_problem(problem, options, device)
-    for observer in tuple(observers):
-        observer(problem, options, executable.device)
-    return Call(executable, name, result, problem)
+
+    device = runtime.open_device(device_spec, prove=False)
+    # A sum of no terms is computed as a sum of one zero, so that its epilogue still runs.
+    stand_ins = {
+        name: form.packed()
+        for name, form in forms.items()
+        if form.is_empty or (on_host and _needs_packing(form, name == RESULT, device))
+    }
+    used = {**forms, RESULT: result, **stand_ins}
+    used[problem.result.name] = used.pop(RESULT)
+    problem = _with_layouts(problem, {name: form for name, form in used.items() if name not in VECTORS})
+    return Call(problem, options, result, device, load_problem(problem, options, device), stand_ins)
+
+
+def _needs_packing(form: Form, is_result: bool, device: Device) -> bool:
+    """Whether a NumPy array's gaps are in the way. A kernel's buffer holds the array's span, gaps and all."""
+    if form.span_bytes <= form.data_bytes:
+        return False
+    if form.span_bytes > min(device.largest_buffer, device.memory * _LARGEST_SHARE_OF_MEMORY):
+        return True
+    if device.writes_in_place:
+        return False
+    # Copying a result's gaps back from the device would undo what another thread has written there meanwhile.
+    return is_result or form.span_bytes > _MOST_SPAN_TO_COPY * form.data_bytes
 
 
 def _common_type(operands: Mapping[str, Form]) -> DType:
@@ -104,10 +116,10 @@ def _common_type(operands: Mapping[str, Form]) -> DType:
     return next(iter(types.values()))
 
 
-def _epilogue(operation: Operation, forms: Mapping[str, Form], alpha: bool, beta: bool) -> Epilogue:
-    if beta and RESULT not in forms:
+def _epilogue(operation: Operation, forms: Mapping[str, Form], has_alpha: bool, has_beta: bool) -> Epilogue:
+    if has_beta and RESULT not in forms:
         raise ArgumentError("beta scales what out holds, so it needs out=")
-    epilogue = Epilogue(alpha=alpha, beta=beta, bias="bias" in forms, activation=operation.activation)
+    epilogue = Epilogue(alpha=has_alpha, beta=has_beta, bias="bias" in forms, activation=operation.activation)
     if "bn_scale" not in forms:
         return epilogue
     epsilon = operation.epsilon
@@ -123,20 +135,22 @@ def _check_form(label: str, form: Form, shape: tuple[int, ...], dtype: DType) ->
         raise ArgumentError(f"{label} must be {dtype.numpy_name}, but is {form.dtype}")
 
 
-def _placed(problem: Problem, forms: Mapping[str, Form]) -> Problem:
-    """The problem with its tensors where these arrays have them."""
-    tensors = problem.tensors
+def _with_layouts(problem: Problem, forms: Mapping[str, Form]) -> Problem:
+    """The problem with each of its tensors laid out as the form of the same name is."""
     strides = {}
     for name, form in forms.items():
-        # A matrix stands for a batch of one, and a batch of one for any batch.
         strides[name] = form.strides
-        if tensors[name].dims in ("gmk", "gkn", "gmn") and form.shape[:-2] != tensors[name].shape[:1]:
+        # A single matrix, or a batch of one, is broadcast over the problem's batch.
+        if isinstance(problem, GemmProblem) and form.shape[:-2] != (problem.batch,):
             strides[name] = (0, *form.strides[-2:])
     problem = problem.with_strides(strides)
+
     shifted: dict[str, Any] = {}
-    for name, tensor in problem.tensors.items():
-        if name in forms and forms[name].lead:
-            order, offset = tensor.layout.order, tensor.offset + forms[name].lead // tensor.dtype.itemsize
-            in_order = tuple(tensor.strides[tensor.dims.index(dim)] for dim in order)
-            shifted[f"{name}_layout"] = Layout(order, in_order, offset)
+    for name, form in forms.items():
+        if form.lead:
+            tensor = problem.tensors[name]
+            order = tensor.layout.order
+            strides_in_order = tuple(tensor.strides[tensor.dims.index(dim)] for dim in order)
+            offset = tensor.offset + form.lead // tensor.dtype.itemsize
+            shifted[f"{name}_layout"] = Layout(order, strides_in_order, offset)
     return replace(problem, **shifted)

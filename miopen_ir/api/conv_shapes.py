@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from miopen_ir.api.call import Shapes
 from miopen_ir.api.forms import Form, axis_order
 from miopen_ir.api.keywords import ConvKeywords, integer, padding_pairs, per_axis, refuse_unknown
+from miopen_ir.api.operation import Shapes
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import ConvProblem, Direction
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Unpack
 
-from miopen_ir.api.call import Operation
 from miopen_ir.api.conv_shapes import read_conv_shapes
-from miopen_ir.api.dispatch import dispatch, with_epilogue
+from miopen_ir.api.dispatch import dispatch
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis
+from miopen_ir.api.operation import Operation, with_epilogue
 from miopen_ir.model.problem import Direction
 
 
@@ -38,9 +38,8 @@ def conv(
     settings = (Direction.FORWARD, stride, padding, dilation, groups)
     operands = {"input": x, "filter": w}
     operation = Operation(read_conv_shapes, ("x", "w"), settings, tuple(keywords.items()))
-    return dispatch(
-        with_epilogue(operation, operands, bias, batch_norm, activation), operands, out, alpha, beta
-    )
+    operation = with_epilogue(operation, operands, bias, batch_norm, activation)
+    return dispatch(operation, operands, out, alpha, beta)
 
 
 def conv_transpose(
@@ -67,9 +66,8 @@ def conv_transpose(
     settings = (Direction.FORWARD, stride, padding, dilation, groups, True, output_padding)
     operands = {"input": x, "filter": w}
     operation = Operation(read_conv_shapes, ("x", "w"), settings, tuple(keywords.items()))
-    return dispatch(
-        with_epilogue(operation, operands, bias, batch_norm, activation), operands, out, alpha, beta
-    )
+    operation = with_epilogue(operation, operands, bias, batch_norm, activation)
+    return dispatch(operation, operands, out, alpha, beta)
 
 
 def conv_backward_data(

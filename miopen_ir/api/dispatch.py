@@ -1,113 +1,123 @@
-"""From a call's arrays to its launches. A repeated call finds all that it needs in one look-up."""
+"""The steps of every call. A repeated call finds all that it needs in one look-up."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from miopen_ir.api import on_host
-from miopen_ir.api.call import RESULT, Call, Operation, plan_call
-from miopen_ir.api.forms import Form
-from miopen_ir.api.keywords import ArrayT, BatchNorm, frozen
+from miopen_ir.api.call import Call, plan_call
+from miopen_ir.api.forms import Form, NamedForms
+from miopen_ir.api.keywords import ArrayT, frozen
+from miopen_ir.api.on_host import HostArrays
+from miopen_ir.api.operation import RESULT, Operation
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.problem import BATCH_NORM_TENSORS
 
-Prepare = Callable[[Call, Callable[[], Any]], Any]
-"""Gives what a call's `prepare` launches made, and runs them through its second argument if it must."""
+if TYPE_CHECKING:
+    from miopen_ir.api.on_device import DeviceArrays
 
 generation = 0
-"""Counts the times that calls were forgotten, for those who keep one."""
+"""How often `forget_calls` has been called. Whoever keeps a `Call` must find it again when this changes."""
 
-_BATCH_NORM_LABELS = tuple(f"batch_norm.{field}" for field in BatchNorm._fields[:4])
-
-
-def with_epilogue(
-    operation: Operation, operands: dict[str, Any], bias: object, batch_norm: object, activation: str | None
-) -> Operation:
-    """Adds the epilogue's vectors to `operands`."""
-    labels, epsilon = operation.labels, None
-    if bias is not None:
-        operands["bias"] = bias
-        labels += ("bias",)
-    if batch_norm is not None:
-        if not isinstance(batch_norm, BatchNorm):
-            raise ArgumentError(f"batch_norm must be a miopen_ir.BatchNorm, not {type(batch_norm).__name__}")
-        operands.update(zip(BATCH_NORM_TENSORS, batch_norm[:4]))
-        labels += _BATCH_NORM_LABELS
-        epsilon = batch_norm.epsilon
-    function, _, settings, keywords, _, _, constant_filter = operation
-    return Operation(function, labels, settings, keywords, activation, epsilon, constant_filter)
+_PLAIN_NUMBERS = (float, int)
+_recordings: dict[object, list[Call]] = {}
 
 
 def dispatch(
-    operation: Operation,
-    operands: dict[str, Any],
-    out: ArrayT | None,
-    alpha: float,
-    beta: float,
-    prepare: Prepare | None = None,
+    operation: Operation, operands: dict[str, Any], out: ArrayT | None, alpha: float, beta: float
 ) -> ArrayT:
-    scalars = {"alpha": alpha, "beta": beta}
-    for name, value in scalars.items():
-        if type(value) not in (float, int) and not isinstance(value, Real):
-            raise ArgumentError(f"{name} must be a number, but is {value!r}")
-    if out is not None:
-        operands[RESULT] = out
-    run: Callable[..., Any] = on_host.run
-    for array in operands.values():
-        if not isinstance(array, np.ndarray):
-            check_kinds(operation, operands)
-            from miopen_ir.api import on_device
-
-            run = on_device.run
-            break
-    result: ArrayT = run(_find_call, operation, operands, scalars, prepare)
+    """Runs the operation on `operands`, which go by the names of the problem's tensors."""
+    arrays = describe(operation, operands, out)
+    call = find_call(arrays, alpha, beta)
+    result: ArrayT = arrays.launch(call, {"alpha": alpha, "beta": beta}, None)
     return result
 
 
-def check_kinds(operation: Operation, operands: Mapping[str, object]) -> None:
-    """The arrays are all NumPy's or all PyOpenCL's."""
-    kinds: dict[str, str] = {}
-    for label, array in zip((*operation.labels, RESULT), operands.values()):
-        kinds.setdefault(array_kind(label, array), label)
-    if len(kinds) > 1:
-        raise ArgumentError(f"{kinds['NumPy']} is a NumPy array, but {kinds['PyOpenCL']} is a PyOpenCL array")
+def describe(operation: Operation, operands: dict[str, Any], out: object) -> HostArrays | DeviceArrays:
+    """Checks where the arrays of a call lie, and notes their forms."""
+    arrays = operands if out is None else {**operands, RESULT: out}
+    for array in arrays.values():
+        if not isinstance(array, np.ndarray):
+            check_kinds(operation, arrays)
+            from miopen_ir.api.on_device import DeviceArrays
+
+            return DeviceArrays(operation, arrays)
+    return HostArrays(operation, arrays)
 
 
-def array_kind(label: str, array: object) -> str:
-    if isinstance(array, np.ndarray):
-        return "NumPy"
-    if "pyopencl.array" in sys.modules and isinstance(array, sys.modules["pyopencl.array"].Array):
-        return "PyOpenCL"
-    raise ArgumentError(f"{label} must be a NumPy or PyOpenCL array, not {type(array).__name__}")
-
-
-def _find_call(operation: Operation, forms: tuple[Any, ...], scalars: Mapping[str, float]) -> Call:
-    key = (forms, bool(scalars["alpha"] != 1), bool(scalars["beta"] != 0))
+def find_call(arrays: HostArrays | DeviceArrays, alpha: float, beta: float) -> Call:
+    """The call for these arrays. It is planned and compiled if no earlier call had the same forms."""
+    if type(alpha) not in _PLAIN_NUMBERS or type(beta) not in _PLAIN_NUMBERS:  # `isinstance` of Real is slow.
+        for name, value in (("alpha", alpha), ("beta", beta)):
+            if not isinstance(value, Real):
+                raise ArgumentError(f"{name} must be a number, but is {value!r}")
+    operation = arrays.operation
     try:
         hash(operation)
     except TypeError:
-        operation = operation._replace(settings=frozen(operation.settings))
-        for value in (*frozen(operation.settings), *dict(operation.keywords).values(), *operation[4:]):
-            try:
-                hash(value)
-            except TypeError:
-                raise ArgumentError(f"{value!r} is not a valid argument here") from None
-    return _planned(operation, *key)
+        operation = _made_hashable(operation)
+    return _planned(operation, arrays.forms, arrays.on_host, bool(alpha != 1), bool(beta != 0))
 
 
 def forget_calls() -> None:
-    """Each call is planned once more, and so finds the tuning records that have come since."""
+    """Makes each call be planned once more, so that it finds the tuning records that have come since."""
     global generation
     _planned.cache_clear()
     generation += 1
 
 
+@contextmanager
+def recording_calls() -> Iterator[list[Call]]:
+    """Gives a list that collects each distinct call that is made within the block."""
+    token = object()
+    calls = _recordings[token] = []
+    try:
+        forget_calls()
+        yield calls
+    finally:
+        del _recordings[token]
+
+
+def check_kinds(operation: Operation, arrays: Mapping[str, object]) -> None:
+    """Raises an error unless the arrays are all NumPy's or all PyOpenCL's."""
+    first_of_kind: dict[str, str] = {}
+    for label, array in zip((*operation.labels, RESULT), arrays.values()):
+        first_of_kind.setdefault(_array_kind(label, array), label)
+    if len(first_of_kind) > 1:
+        raise ArgumentError(
+            f"{first_of_kind['NumPy']} is a NumPy array, but {first_of_kind['PyOpenCL']} is a PyOpenCL array"
+        )
+
+
+def _array_kind(label: str, array: object) -> str:
+    if isinstance(array, np.ndarray):
+        return "NumPy"
+    # If the program has not imported PyOpenCL's arrays, it cannot have one.
+    if "pyopencl.array" in sys.modules and isinstance(array, sys.modules["pyopencl.array"].Array):
+        return "PyOpenCL"
+    raise ArgumentError(f"{label} must be a NumPy or PyOpenCL array, not {type(array).__name__}")
+
+
+def _made_hashable(operation: Operation) -> Operation:
+    """Settings such as `stride` may be lists or arrays. Any other value that has no hash is a mistake."""
+    settings = frozen(operation.settings)
+    for value in (*settings, *dict(operation.keywords).values(), operation.activation, operation.epsilon):
+        try:
+            hash(value)
+        except TypeError:
+            raise ArgumentError(f"{value!r} is not a valid argument here") from None
+    return operation._replace(settings=settings)
+
+
 @lru_cache(maxsize=1024)
-def _planned(operation: Operation, forms: tuple[Any, ...], alpha: bool, beta: bool) -> Call:
-    return plan_call(operation, {name: Form(*form) for name, *form in forms}, alpha, beta)
+def _planned(operation: Operation, forms: NamedForms, on_host: bool, has_alpha: bool, has_beta: bool) -> Call:
+    by_name = {name: Form(*fields) for name, *fields in forms}
+    call = plan_call(operation, by_name, on_host, has_alpha, has_beta)
+    for calls in list(_recordings.values()):
+        calls.append(call)
+    return call

@@ -1,32 +1,55 @@
-"""All that a kernel needs to know of an array, and what follows from that."""
+"""An array's form: all that decides which kernel can work on it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
-from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.layout import packed_strides, span
 
 _BY_NUMPY_NAME = {dtype.numpy_name: dtype for dtype in DType}
 
+NamedForms = tuple[tuple[Any, ...], ...]
+"""For each array of a call, its name and then the fields of its `Form`. Plain tuples are quicker to make."""
+
 
 class Form(NamedTuple):
-    """`lead` counts the bytes from the start of the kernel's buffer to the array's lowest address."""
-
     shape: tuple[int, ...]
     byte_strides: tuple[int, ...]
     dtype: np.dtype[Any]
     lead: int = 0
+    """The bytes from the start of the kernel's buffer to the array's lowest address."""
 
     @property
     def strides(self) -> tuple[int, ...]:
+        """In elements."""
         return tuple(stride // self.dtype.itemsize for stride in self.byte_strides)
 
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.shape
+
+    @property
+    def data_bytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def span_bytes(self) -> int:
+        """The bytes from the array's lowest address to its highest, with the gaps between its elements."""
+        return span(self.shape, [abs(stride) for stride in self.strides], 0) * self.dtype.itemsize
+
+    def packed(self) -> Form:
+        """The form with no gaps whose axes lie in memory in the same order. An empty axis gets size 1."""
+        order = sorted(range(len(self.shape)), key=lambda axis: -abs(self.byte_strides[axis]))
+        return packed_form([max(size, 1) for size in self.shape], order, self.dtype)
+
     def element_type(self, name: str) -> DType:
+        """`name` is the array's name in the error, if the kernels have no such type."""
         if self.dtype.name not in _BY_NUMPY_NAME:
             raise ArgumentError(
                 f"{name} is {self.dtype}, but the types are float32, float16, bfloat16 and int8; "
@@ -43,16 +66,26 @@ def packed_form(shape: Sequence[int], order: Sequence[int], dtype: np.dtype[Any]
 
 
 def axis_order(activation: Form) -> tuple[int, ...]:
-    """The axes of an (N, C, *spatial) array in memory order, for a result to follow."""
+    """The axes of an (N, C, *spatial) array in memory order, slowest first, for a result to follow."""
     shape, strides = activation.shape, activation.byte_strides
     axes = tuple(range(len(shape)))
-    channels_last = (0, *axes[2:], 1)
-    # The stride of a broadcast axis, or of a single element, says nothing about the order.
+    # The stride of a broadcast axis, or of an axis with one element, says nothing about the order.
     telling = [axis for axis in axes if shape[axis] > 1 and strides[axis]]
     by_stride = sorted(telling, key=lambda axis: -abs(strides[axis]))
-    fitting = [order for order in (axes, channels_last) if [a for a in order if a in telling] == by_stride]
-    if fitting:
-        exact = [order for order in fitting if packed_form(shape, order, activation.dtype)[1] == strides]
-        return (exact or fitting)[0]
+
+    # Prefer one of the two usual orders. If both agree with the telling axes, the other strides decide.
+    channels_first, channels_last = axes, (0, *axes[2:], 1)
+    agreeing = [
+        order
+        for order in (channels_first, channels_last)
+        if [axis for axis in order if axis in telling] == by_stride
+    ]
+    for order in agreeing:
+        if packed_form(shape, order, activation.dtype).byte_strides == strides:
+            return order
+    if agreeing:
+        return agreeing[0]
+
+    # In any other order, the axes that say nothing keep their places.
     remaining = iter(by_stride)
     return tuple(next(remaining) if axis in telling else axis for axis in axes)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from miopen_ir.runtime import DeviceSpec
-    from miopen_ir.runtime.device_arrays import DeviceArray
+    from miopen_ir.runtime.opencl.device_arrays import DeviceArray
 
 Array: TypeAlias = "NDArray[Any] | DeviceArray"
 ArrayT = TypeVar("ArrayT", "NDArray[Any]", "DeviceArray")

@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, Generic, Unpack
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from miopen_ir.api import dispatch, on_host
-from miopen_ir.api.call import Call, Operation
+from miopen_ir.api.call import Call
 from miopen_ir.api.conv_shapes import read_conv_shapes
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis, frozen, refuse_unknown
+from miopen_ir.api.operation import Operation, with_epilogue
 from miopen_ir.model.problem import Direction
+from miopen_ir.runtime.executable import Prepared
+
+if TYPE_CHECKING:
+    from miopen_ir.api.on_device import DeviceArrays
 
 KEPT_SHAPES = 16
-_ONE, _ZERO = 1.0, 0.0  # the defaults, which are quickest to know by identity
+# The defaults of `alpha` and `beta`. Comparing with these very objects is the quickest test for them.
+_ONE, _ZERO = 1.0, 0.0
+
+
+class _Shortcut(NamedTuple):
+    """Runs `call` on one form of `x` and `out`, with no further checks."""
+
+    call: Call
+    run: Callable[[Any, Any], NDArray[Any]]
 
 
 class Conv(Generic[ArrayT]):
@@ -44,7 +57,7 @@ class Conv(Generic[ArrayT]):
         operation: Operation = Operation(
             read_conv_shapes, ("w",), settings, tuple(keywords.items()), constant_filter=True
         )
-        operation = dispatch.with_epilogue(operation, constants, bias, batch_norm, activation)
+        operation = with_epilogue(operation, constants, bias, batch_norm, activation)
         dispatch.check_kinds(operation, constants)
         self._constants: dict[str, Any] = {
             name: _snapshot(label, array, keywords.get("device"))
@@ -52,33 +65,44 @@ class Conv(Generic[ArrayT]):
         }
         labels: tuple[str, ...] = ("x", *operation.labels)
         self._operation: Operation = operation._replace(labels=labels)
-        self._prepared: dict[Call, object] = {}
-        self._repeats: dict[Hashable, tuple[Call, Callable[[Any], Any]]] = {}
+        # These two tables are replaced and never changed, so threads need no lock to use them. At worst,
+        # two threads prepare the same filter.
+        self._prepared: dict[Call, Prepared] = {}
+        self._repeats: dict[Hashable, _Shortcut] = {}
 
     def __call__(
         self, x: ArrayT, *, out: ArrayT | None = None, alpha: float = _ONE, beta: float = _ZERO
     ) -> ArrayT:
-        key = None
-        if out is None and alpha is _ONE and beta is _ZERO and type(x) is np.ndarray and x.flags.aligned:
-            key = x.shape, x.strides, x.dtype, dispatch.generation
-            if known := self._repeats.get(key):
-                result: ArrayT = known[1](x)
-                return result
-        operands = {"input": x, **self._constants}
-        return dispatch.dispatch(self._operation, operands, out, alpha, beta, partial(self._prepare, x, key))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_prepared": {}, "_repeats": {}}
-
-    def _prepare(self, x: Any, key: Hashable, call: Call, run_launches: Callable[[], object]) -> object:
-        # Both tables are replaced and not changed, so that threads need no lock. At worst two do this work.
+        key: Hashable = None  # Only calls on NumPy arrays that need no copy and no scalars get a shortcut.
+        if alpha is _ONE and beta is _ZERO and type(x) is np.ndarray and x.flags.aligned:
+            if out is None:
+                key = x.shape, x.strides, x.dtype, dispatch.generation
+            elif type(out) is np.ndarray and out.flags.behaved and not np.may_share_memory(x, out):
+                key = x.shape, x.strides, x.dtype, dispatch.generation, out.shape, out.strides, out.dtype
+            if shortcut := self._repeats.get(key):
+                return shortcut.run(x, out)
+        arrays = dispatch.describe(self._operation, {"input": x, **self._constants}, out)
+        call = dispatch.find_call(arrays, alpha, beta)
         prepared = self._prepared.get(call)
         if prepared is None:
-            prepared = run_launches()
-            self._prepared = dict([*self._prepared.items(), (call, prepared)][-KEPT_SHAPES:])
-            self._repeats = {old: known for old, known in self._repeats.items() if known[0] in self._prepared}
-        if key and x.dtype.isnative and (again := on_host.repeater(call, self._constants, prepared, x)):
-            self._repeats = self._repeats | {key: (call, again)}
+            prepared = self._prepare(call, arrays)
+        is_native = x.dtype.isnative and (out is None or out.dtype.isnative)
+        if key and is_native and (run := on_host.bind_constants(call, self._constants, prepared)):
+            self._repeats = self._repeats | {key: _Shortcut(call, run)}
+        result: ArrayT = arrays.launch(call, {"alpha": alpha, "beta": beta}, prepared)
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy leaves out what lives on a device. It is prepared again when it is needed."""
+        return self.__dict__ | {"_prepared": {}, "_repeats": {}}
+
+    def _prepare(self, call: Call, arrays: on_host.HostArrays | DeviceArrays) -> Prepared:
+        """Prepares the filter for this call, and keeps it in place of the oldest one."""
+        if call.executable is None:
+            return {}
+        prepared = arrays.prepare(call)
+        kept = self._prepared = dict([*self._prepared.items(), (call, prepared)][-KEPT_SHAPES:])
+        self._repeats = {key: shortcut for key, shortcut in self._repeats.items() if shortcut.call in kept}
         return prepared
 
 

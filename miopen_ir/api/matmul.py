@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from math import prod
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from miopen_ir.api.call import RESULT, Operation, Shapes
-from miopen_ir.api.dispatch import dispatch, with_epilogue
-from miopen_ir.api.forms import Form
-from miopen_ir.api.keywords import ArrayT, BatchNorm, Keywords, refuse_unknown
+from miopen_ir.api.dispatch import check_kinds, dispatch
+from miopen_ir.api.gemm_shapes import product_shape, read_gemm_shapes
+from miopen_ir.api.keywords import ArrayT, BatchNorm, Keywords
 from miopen_ir.api.on_host import refuse_overlap
+from miopen_ir.api.operation import RESULT, Operation, with_epilogue
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import may_overlap
-from miopen_ir.model.problem import GemmProblem
 
 
 def gemm(
@@ -36,33 +34,12 @@ def gemm(
     `bias` and `batch_norm` have one value for each column. The keywords are as in `conv`.
     """
     operands: dict[str, Any] = {"a": a, "b": b}
-    operation = Operation(_read_shapes, ("a", "b"), (), tuple(keywords.items()))
+    operation = Operation(read_gemm_shapes, ("a", "b"), (), tuple(keywords.items()))
     operation = with_epilogue(operation, operands, bias, batch_norm, activation)
-    on_host = all(isinstance(array, np.ndarray) for array in (*operands.values(), a if out is None else out))
-    run: Any = _with_many_batch_axes if on_host and max(a.ndim, b.ndim) > 3 else dispatch
-    result: ArrayT = run(operation, operands, out, alpha, beta)
-    return result
-
-
-def _result_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
-    if min(len(a), len(b)) < 2:
-        raise ArgumentError(f"a {a} and b {b} must be matrices, or batches of them")
-    if a[-1] != b[-2]:
-        raise ArgumentError(f"a {a} has {a[-1]} columns, but b {b} has {b[-2]} rows")
-    try:
-        return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
-    except ValueError:
-        raise ArgumentError(f"the batches of a {a} and b {b} do not broadcast") from None
-
-
-def _read_shapes(forms: Mapping[str, Form], _settings: object, keywords: Mapping[str, Any]) -> Shapes:
-    refuse_unknown(keywords, ())
-    shape = _result_shape(forms["a"].shape, forms["b"].shape)
-    if len(shape) > 3:
-        raise ArgumentError(f"PyOpenCL arrays may have one batch axis, but the result's shape is {shape}")
-    *batch, m, n = shape
-    problem = GemmProblem(batch=prod(batch) or 1, m=m or 1, n=n or 1, k=forms["a"].shape[-1] or 1)
-    return Shapes(problem, shape, tuple(range(len(shape))))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and max(a.ndim, b.ndim) > 3:
+        check_kinds(operation, operands if out is None else operands | {RESULT: out})
+        return _with_many_batch_axes(operation, operands, out, alpha, beta)
+    return dispatch(operation, operands, out, alpha, beta)
 
 
 def _with_many_batch_axes(
@@ -72,13 +49,13 @@ def _with_many_batch_axes(
     alpha: float,
     beta: float,
 ) -> NDArray[Any]:
-    """Merges the batch axes. That copies an array only if no single stride steps through them."""
-    shape = _result_shape(operands["a"].shape, operands["b"].shape)
+    """Merges the batch axes into one. An array is copied only if no single stride steps through them."""
+    shape = product_shape(operands["a"].shape, operands["b"].shape)
+    batch_shape = shape[:-2]
 
     def merged(array: NDArray[Any]) -> NDArray[Any]:
-        return np.broadcast_to(array, shape[:-2] + array.shape[-2:]).reshape(
-            prod(shape[:-2]), *array.shape[-2:]
-        )
+        matrix_shape = array.shape[-2:]
+        return np.broadcast_to(array, batch_shape + matrix_shape).reshape(prod(batch_shape), *matrix_shape)
 
     flat = operands | {"a": merged(operands["a"]), "b": merged(operands["b"])}
     if out is None:
@@ -89,7 +66,7 @@ def _with_many_batch_axes(
     if not out.flags.writeable or (out.size and may_overlap(out.shape, out.strides)):
         raise ArgumentError("out is read-only, or overlaps itself")
     refuse_overlap(operation, operands | {RESULT: out})
-    result = dispatch(operation, flat, out.reshape(prod(shape[:-2]), *shape[-2:]), alpha, beta)
-    if not np.may_share_memory(result, out):
+    result = dispatch(operation, flat, out.reshape(prod(batch_shape), *shape[-2:]), alpha, beta)
+    if not np.may_share_memory(result, out):  # `reshape` had to copy `out`.
         out[...] = result.reshape(shape)
     return out

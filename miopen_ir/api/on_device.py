@@ -1,19 +1,23 @@
-"""Running a call on PyOpenCL arrays: on their queue, after their events, and without waiting."""
+"""A call's arrays when they are PyOpenCL's. It runs on their queue after their events, and does not wait."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from miopen_ir.api.call import RESULT, VECTORS, Operation
-from miopen_ir.api.on_host import FindCall, refuse_overlap
+from miopen_ir.api.call import Call
+from miopen_ir.api.forms import Form, NamedForms
+from miopen_ir.api.on_host import refuse_overlap
+from miopen_ir.api.operation import RESULT, VECTORS, Operation
 from miopen_ir.errors import ArgumentError
-from miopen_ir.runtime import Device, open_device
-from miopen_ir.runtime.device_arrays import (
+from miopen_ir.runtime import open_device
+from miopen_ir.runtime.executable import Prepared, Scalars
+from miopen_ir.runtime.opencl.device import OpenCLDevice
+from miopen_ir.runtime.opencl.device_arrays import (
     DeviceArray,
     Location,
     copy_array,
@@ -22,68 +26,96 @@ from miopen_ir.runtime.device_arrays import (
     locate,
     new_array,
 )
+from miopen_ir.runtime.opencl.executable import OpenCLExecutable
 
-if TYPE_CHECKING:
-    from miopen_ir.api.dispatch import Prepare
+_FIRST_ADDRESS = 4096  # for made-up addresses, since NumPy gives 0 a meaning of its own
 
 
-def run(
-    find_call: FindCall,
-    operation: Operation,
-    operands: Mapping[str, DeviceArray],
-    scalars: Mapping[str, float],
-    prepare: Prepare | None,
-) -> DeviceArray:
-    labels = dict(zip(operands, (*operation.labels, RESULT)))
-    keywords = dict(operation.keywords)
-    device = _device_of({labels[name]: array for name, array in operands.items()}, keywords.get("device"))
-    operation = operation._replace(keywords=tuple((keywords | {"device": device}).items()))
-    arrays = dict(operands)
-    places = {name: locate(labels[name], array) for name, array in arrays.items() if array.size}
-    if RESULT in places:
-        written = places[RESULT].buffer
-        sharing = [name for name, place in places.items() if place.buffer == written]
-        refuse_overlap(
-            operation, dict.fromkeys(arrays) | {n: _addresses(arrays[n], places[n]) for n in sharing}
+class DeviceArrays:
+    """The arrays of one call. It has the same members as `HostArrays`."""
+
+    on_host = False
+
+    def __init__(self, operation: Operation, given: Mapping[str, DeviceArray]) -> None:
+        labels = dict(zip(given, (*operation.labels, RESULT)))
+        keywords = dict(operation.keywords)
+        device = _device_of({labels[name]: array for name, array in given.items()}, keywords.get("device"))
+        self.operation = operation._replace(keywords=tuple((keywords | {"device": device}).items()))
+        queue = self._queue = device.queue
+        self._out = given.get(RESULT)
+        arrays = self._arrays = dict(given)
+        places = {name: locate(labels[name], array) for name, array in given.items() if array.size}
+        self._places = places
+        if RESULT in places:
+            beside_result = [name for name, place in places.items() if place.buffer == places[RESULT].buffer]
+            addresses = {name: _addresses(arrays[name], places[name]) for name in beside_result}
+            refuse_overlap(operation, {name: addresses.get(name) for name in arrays})
+        for name, place in places.items():
+            if name in VECTORS or (name == RESULT and arrays[name].ndim == 1):
+                if place.high - place.first != arrays[name].nbytes:
+                    raise ArgumentError(f"{labels[name]} must be contiguous on a device")
+                if place.lead(queue):  # In a problem, a vector has no layout that could hold an offset.
+                    self._use(name, copy_array(queue, name, arrays[name]))
+        self.forms: NamedForms = tuple(
+            (name, array.shape, array.strides, array.dtype, places[name].lead(queue) if array.size else 0)
+            for name, array in arrays.items()
         )
-    for name, place in places.items():
-        if name in VECTORS or (name == RESULT and arrays[name].ndim == 1):
-            if place.high - place.first != arrays[name].nbytes:
-                raise ArgumentError(f"{labels[name]} must be contiguous on a device")
-            if place.lead(device):  # a vector has no layout that could hold an offset
-                arrays[name] = copy_array(device.queue, name, arrays[name])
-                places[name] = locate(name, arrays[name])
-    forms = tuple(
-        (name, array.shape, array.strides, array.dtype, places[name].lead(device) if array.size else 0)
-        for name, array in arrays.items()
-    )
-    call = find_call(operation, forms, scalars)
-    result = arrays.pop(RESULT, None)
-    if result is None:
-        result = new_array(device.queue, *call.result[:3])
-    if (executable := call.executable) is None:
-        if result.size:
-            zeros = {name: _zeros_for(array, device) for name, array in arrays.items()}
-            return run(find_call, operation, zeros | {RESULT: operands.get(RESULT, result)}, scalars, None)
-        return result
-    buffers = {name: places[name].argument(device) for name in arrays}
-    prepared = prepare(call, lambda: executable.prepare_on_device(buffers)) if prepare else None
-    buffers[call.result_name] = locate(RESULT, result).argument(device)
-    waits = [event for array in (*arrays.values(), result) for event in array.events]
-    for event in executable.enqueue(buffers, scalars, prepared, waits)[-1:]:
-        result.add_event(event)
-    out = operands.get(RESULT, result)
-    if out is not result:
-        copy_span(device.queue, result, out)
-    return out
+
+    def prepare(self, call: Call) -> Prepared:
+        """Runs the launches that depend only on the call's constant operands."""
+        assert isinstance(call.executable, OpenCLExecutable)
+        buffers = {name: place.argument(self._queue) for name, place in self._places.items()}
+        return call.executable.prepare_on_device(buffers)
+
+    def launch(self, call: Call, scalars: Scalars, prepared: Prepared | None) -> Any:
+        """Enqueues the call, and returns its result, whose events say when it is done."""
+        out = self._out
+        if call.executable is None:
+            return self._new_array(call.result) if out is None else out
+        assert isinstance(call.executable, OpenCLExecutable)
+        if out is None:
+            self._use(RESULT, self._new_array(call.result))
+        for name, form in call.stand_ins.items():  # On a device, only empty operands have stand-ins.
+            self._use(name, fill_zeros(self._new_array(form)))
+        buffers = {name: place.argument(self._queue) for name, place in self._places.items()}
+        buffers[call.result_name] = buffers.pop(RESULT)
+        wait_for = [event for array in self._arrays.values() for event in array.events]
+        events = call.executable.enqueue(buffers, scalars, prepared, wait_for)
+        result = self._arrays[RESULT]
+        if events:
+            result.add_event(events[-1])
+        if out is None:
+            return result
+        if result is not out:
+            copy_span(self._queue, result, out)
+        return out
+
+    def _use(self, name: str, array: DeviceArray) -> None:
+        self._arrays[name] = array
+        self._places[name] = locate(name, array)
+
+    def _new_array(self, form: Form) -> DeviceArray:
+        return new_array(self._queue, form.shape, form.byte_strides, form.dtype)
 
 
-def _device_of(arrays: Mapping[str, DeviceArray], spec: Any) -> Device:
+def snapshot(label: str, array: DeviceArray, spec: Any) -> DeviceArray:
+    """A finished copy of the array, made on the device `spec`, or else on the array's own queue."""
+    if not array.size:
+        return array
+    copy = copy_array(_device_of({label: array}, spec).queue, label, array)
+    copy.finish()
+    return copy
+
+
+def _device_of(arrays: Mapping[str, DeviceArray], spec: Any) -> OpenCLDevice:
+    """The device that `spec` names, or else that of the first array with a queue. `arrays` go by label."""
     if spec is None:
         spec = next((array.queue for array in arrays.values() if array.queue is not None), None)
     if spec is None:
         raise ArgumentError("none of the arrays has a queue; pass one as device=")
     device = open_device(spec)
+    if not isinstance(device, OpenCLDevice):
+        raise ArgumentError(f"PyOpenCL arrays need an OpenCL device, and {device.name} is not one")
     for label, array in arrays.items():
         if array.context != device.context:
             raise ArgumentError(f"{label} is in another OpenCL context than the queue that runs the call")
@@ -91,20 +123,15 @@ def _device_of(arrays: Mapping[str, DeviceArray], spec: Any) -> Device:
 
 
 def _addresses(array: DeviceArray, place: Location) -> NDArray[Any]:
-    """A NumPy array with offsets for addresses, which is compared and never read."""
-    interface = {"version": 3, "shape": array.shape, "strides": array.strides}
-    interface |= {"typestr": f"|V{array.dtype.itemsize}", "data": (4096 + place.first, True)}
+    """A NumPy array whose addresses are the device array's offsets, so that NumPy can test for overlap.
+
+    It points at no memory, and must never be read.
+    """
+    interface = {
+        "version": 3,
+        "shape": array.shape,
+        "strides": array.strides,
+        "typestr": f"|V{array.dtype.itemsize}",
+        "data": (_FIRST_ADDRESS + place.first, True),  # the address, and "read-only"
+    }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-def _zeros_for(array: DeviceArray, device: Device) -> DeviceArray:
-    shape = [max(size, 1) for size in array.shape]
-    return array if array.size else fill_zeros(new_array(device.queue, shape, None, array.dtype))
-
-
-def snapshot(label: str, array: DeviceArray, spec: Any) -> DeviceArray:
-    if not array.size:
-        return array
-    copy = copy_array(_device_of({label: array}, spec).queue, label, array)
-    copy.finish()
-    return copy

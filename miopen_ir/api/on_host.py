@@ -1,132 +1,101 @@
-"""Running a call on NumPy arrays."""
+"""A call's arrays when they are NumPy's: describing them, and launching on them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from miopen_ir.api.call import RESULT, VECTORS, Call, Operation
-from miopen_ir.api.forms import Form, packed_form
+from miopen_ir.api.call import Call
+from miopen_ir.api.forms import Form, NamedForms
+from miopen_ir.api.operation import RESULT, VECTORS, Operation
 from miopen_ir.api.results import allocator
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import may_overlap, span
+from miopen_ir.runtime.executable import Prepared, Scalars
 
-if TYPE_CHECKING:
-    from miopen_ir.api.dispatch import Prepare
-
-FindCall = Callable[[Operation, tuple[Any, ...], Mapping[str, float]], Call]
-
-_OVERLAP_EFFORT = 10**6  # the exact answer can take exponential time
+_OVERLAP_EFFORT = 10**6  # NumPy's steps for an exact answer, which can take exponential time
 
 
-def run(
-    find_call: FindCall,
-    operation: Operation,
-    operands: Mapping[str, NDArray[Any]],
-    scalars: Mapping[str, float],
-    prepare: Prepare | None,
-) -> NDArray[Any]:
-    out = operands.get(RESULT)
-    if out is not None:
-        if not out.flags.writeable:
+class HostArrays:
+    """The arrays of one call. Those that no kernel can use where they lie are replaced by copies."""
+
+    on_host = True
+
+    def __init__(self, operation: Operation, given: Mapping[str, NDArray[Any]]) -> None:
+        self.operation = operation
+        self._out = out = given.get(RESULT)
+        if out is not None and not out.flags.writeable:
             raise ArgumentError("out is read-only")
-        refuse_overlap(operation, operands)
-    arrays, forms = {}, []
-    for name, array in operands.items():
-        flags = array.flags
-        is_vector = name in VECTORS or (name == RESULT and array.ndim == 1)
-        if not (flags.aligned and array.dtype.isnative) or (is_vector and not flags.c_contiguous):
-            array = _tidied(name, array)
-        arrays[name] = array
-        forms.append((name, array.shape, array.strides, array.dtype))
-    call = find_call(operation, tuple(forms), scalars)
-    result = call.new_result() if out is None else arrays.pop(RESULT)
-    if call.executable is not None:
-        _launch(call, arrays, result, scalars, prepare)
-    elif result.size:
-        zeros = {name: _zeros_for(array) for name, array in arrays.items()}
-        run(find_call, operation, zeros | {RESULT: result}, scalars, None)
-    if out is None:
-        return result
-    if result is not out:
-        out[...] = result
-    return out
+        if _may_share_memory(given):
+            given = _separated(operation, given)
+        arrays, forms = {}, []
+        for name, array in given.items():
+            flags = array.flags
+            is_vector = name in VECTORS or (name == RESULT and array.ndim == 1)
+            if not (flags.aligned and array.dtype.isnative) or (is_vector and not flags.c_contiguous):
+                array = _addressable_copy(name, array)
+            arrays[name] = array
+            forms.append((name, array.shape, array.strides, array.dtype))
+        self._arrays = arrays
+        self.forms: NamedForms = tuple(forms)
+
+    def prepare(self, call: Call) -> Prepared:
+        """Runs the launches that depend only on the call's constant operands."""
+        assert call.executable is not None
+        return call.executable.prepare({name: _span_of(array) for name, array in self._arrays.items()})
+
+    def launch(self, call: Call, scalars: Scalars, prepared: Prepared | None) -> Any:
+        """Runs the call, and returns its result. This can be done only once."""
+        out, arrays = self._out, self._arrays
+        if call.executable is None:
+            return call.new_result() if out is None else out
+        for name in call.stand_ins:
+            arrays[name] = _copy_as(call.stand_ins[name], arrays[name])
+        result = arrays[call.result_name] = call.new_result() if out is None else arrays.pop(RESULT)
+        for name, array in arrays.items():
+            if not array.flags.forc:
+                arrays[name] = _span_of(array)
+        call.executable.run_unchecked(arrays, scalars, prepared)
+        if out is None:
+            return result
+        if result is not out:
+            out[...] = result
+        return out
 
 
-def _launch(
-    call: Call,
-    operands: Mapping[str, NDArray[Any]],
-    result: NDArray[Any],
-    scalars: Mapping[str, float],
-    prepare: Prepare | None,
-) -> None:
-    executable = call.executable
-    assert executable is not None
-    spans = {name: _span_of(array) for name, array in operands.items()}
-    prepared = prepare(call, lambda: executable.prepare(spans)) if prepare else None
-    written = _span_of(result)
-    # Copying the gaps back from a device would undo what another thread has written there meanwhile.
-    spare_gaps = written.size > result.size and not executable.device.shares_host_memory
-    spans[call.result_name] = written.copy() if spare_gaps else written
-    executable.run_unchecked(spans, scalars, prepared)
-    if spare_gaps:
-        offset = call.problem.result.offset * result.itemsize
-        result[...] = np.ndarray(result.shape, result.dtype, spans[call.result_name], offset, result.strides)
+def bind_constants(
+    call: Call, constants: Mapping[str, NDArray[Any]], prepared: Prepared
+) -> Callable[[NDArray[Any], NDArray[Any] | None], NDArray[Any]] | None:
+    """A function of an input and an `out` that runs `call`, and checks nothing.
 
-
-def repeater(
-    call: Call, constants: Mapping[str, NDArray[Any]], prepared: Any, like: NDArray[Any]
-) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
-    """What runs `call` again on inputs of the form of `like`, with none of the checks that it has passed."""
-    assert call.executable is not None
-    spans = {name: _span_of(array) for name, array in constants.items()}
-    repeat = call.executable.repeat(spans, prepared, "input", call.result_name)
-    if repeat is None:
+    It is None where the call needs more than a launch, or where the device has no quicker way.
+    """
+    if call.executable is None or call.stand_ins:
         return None
-    launch, new_result, packed = repeat.run, call.new_result, like.flags.forc and call.new_result().flags.forc
+    spans = {name: _span_of(array) for name, array in constants.items()}
+    launch = call.executable.bind(spans, prepared, "input", call.result_name)
+    if launch is None:
+        return None
+    new_result = call.new_result
 
-    def again(input: NDArray[Any]) -> NDArray[Any]:
-        result = new_result()
-        if packed:
-            launch(input, result)
-        else:
-            launch(_span_of(input), _span_of(result))
-        return result
+    def run(input: NDArray[Any], out: NDArray[Any] | None) -> NDArray[Any]:
+        if out is None:
+            out = new_result()
+        launch(input if input.flags.forc else _span_of(input), out if out.flags.forc else _span_of(out))
+        return out
 
-    return again
-
-
-def _span_of(array: NDArray[Any]) -> NDArray[Any]:
-    """A contiguous view of the memory from the array's lowest address to its highest."""
-    if array.flags.forc:
-        return array
-    array = np.asarray(array)
-    channels_last = array.transpose(0, *range(2, array.ndim), 1)
-    if channels_last.flags.c_contiguous:
-        return channels_last
-    rising = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
-    size = array.itemsize
-    elements = span(rising.shape, [stride // size for stride in rising.strides], 0)
-    return as_strided(rising.view(f"u{size}"), (elements,), (size,)).view(array.dtype)
-
-
-def _tidied(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """A copy of what no kernel addresses: swapped bytes, odd addresses, or a vector with gaps."""
-    if name == RESULT and may_overlap(array.shape, array.strides):
-        raise ArgumentError(f"out overlaps itself: shape {array.shape}, strides {array.strides}")
-    return np.array(array, array.dtype.newbyteorder("="))
-
-
-def _zeros_for(array: NDArray[Any]) -> NDArray[Any]:
-    """One zero term stands for a sum of none, so that the epilogue still runs."""
-    return array if array.size else np.zeros([max(size, 1) for size in array.shape], array.dtype)
+    return run
 
 
 def refuse_overlap(operation: Operation, arrays: Mapping[str, NDArray[Any] | None]) -> None:
+    """Raises an error if the result has an element in common with an operand.
+
+    An operand that is known to lie elsewhere may be given as None.
+    """
     out = arrays[RESULT]
     for label, array in zip(operation.labels, arrays.values()):
         if array is not None and np.may_share_memory(out, array):
@@ -139,9 +108,62 @@ def refuse_overlap(operation: Operation, arrays: Mapping[str, NDArray[Any] | Non
 
 
 def snapshot(array: NDArray[Any]) -> NDArray[Any]:
-    """An aligned, packed copy in the same order of axes."""
-    order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-    form: Form = packed_form(array.shape, order, array.dtype.newbyteorder("="))
+    """An aligned copy with no gaps, in native byte order, whose axes lie in memory in the same order."""
+    form = Form(array.shape, array.strides, array.dtype.newbyteorder("="))
+    return _copy_as(form.packed()._replace(shape=array.shape), array)
+
+
+def _may_share_memory(arrays: Mapping[str, NDArray[Any]]) -> bool:
+    """Whether the spans of any two of the arrays overlap."""
+    earlier: list[NDArray[Any]] = []
+    for array in arrays.values():
+        for other in earlier:
+            # Asking NumPy is slow, and two arrays that each own their memory cannot overlap.
+            if array is other or (
+                (array.base is not None or other.base is not None) and np.may_share_memory(array, other)
+            ):
+                return True
+        earlier.append(array)
+    return False
+
+
+def _separated(operation: Operation, given: Mapping[str, NDArray[Any]]) -> Mapping[str, NDArray[Any]]:
+    """The arrays, with operands copied until no two spans overlap. OpenCL does not allow buffers that do."""
+    separate = {}
+    if RESULT in given:
+        refuse_overlap(operation, given)
+        separate[RESULT] = given[RESULT]
+    for name, array in given.items():
+        if name != RESULT:
+            overlaps = any(np.may_share_memory(array, other) for other in separate.values())
+            separate[name] = snapshot(array) if overlaps else array
+    return {name: separate[name] for name in given}
+
+
+def _span_of(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous view of the array's span: the memory from its lowest address to its highest."""
+    if array.flags.forc:
+        return array
+    array = np.asarray(array)
+    channels_last = array.transpose(0, *range(2, array.ndim), 1)
+    if channels_last.flags.c_contiguous:  # This common case is much quicker than the general one below.
+        return channels_last
+    rising = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
+    size = array.itemsize
+    elements = span(rising.shape, [stride // size for stride in rising.strides], 0)
+    # `as_strided` cannot handle bfloat16, so it gets unsigned integers of the same size.
+    return as_strided(rising.view(f"u{size}"), (elements,), (size,)).view(array.dtype)
+
+
+def _addressable_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """For what no kernel can address: swapped bytes, misaligned elements, or a vector with gaps."""
+    if name == RESULT and may_overlap(array.shape, array.strides):
+        raise ArgumentError(f"out overlaps itself: shape {array.shape}, strides {array.strides}")
+    return np.array(array, array.dtype.newbyteorder("="))
+
+
+def _copy_as(form: Form, array: NDArray[Any]) -> NDArray[Any]:
+    """A new array of a packed form, with the values of `array`, or with zeros if that is empty."""
     copy = allocator(form)()
-    copy[...] = array
+    copy[...] = array if array.size else 0
     return copy

@@ -1,20 +1,18 @@
 """Memory for results on the host.
 
 The system zeroes each fresh page at its first touch, which can take as long as a convolution does. So a
-result's memory is handed out again, once the result and every view of it are gone.
+result's memory is handed out again, once nothing refers to it any more.
 """
 
 from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from math import prod
 from typing import Any
-from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +21,23 @@ from miopen_ir.api.forms import Form
 
 ALIGNMENT = 64
 KEPT_BYTES = 256 * 2**20
-KEPT_OF_A_SIZE = 64  # bounds the search for a free block
+KEPT_OF_A_SIZE = 64  # blocks; this bounds the search for a free one
 
 
-@dataclass(slots=True, eq=False)
 class _Block:
-    # Not an array, so that the array over it is the base of all its views, and dies with the last of them.
-    memory: Any
-    user: Callable[[], object] = lambda: None
+    """Aligned memory for one result at a time.
+
+    `memory` is the result's `base`. The result refers to it, and so does anything made from the base.
+    Its reference count therefore tells when the block is free.
+    """
+
+    __slots__ = ("memory", "references_when_free")
+
+    def __init__(self, size: int) -> None:
+        padded = np.empty(size + ALIGNMENT, np.uint8)
+        # It must not be a NumPy array itself: NumPy would skip it, and make `padded` the base of a result.
+        self.memory: Any = (ctypes.c_char * size).from_buffer(padded.data, -padded.ctypes.data % ALIGNMENT)
+        self.references_when_free = sys.getrefcount(self.memory)
 
 
 class _Pool:
@@ -39,30 +46,29 @@ class _Pool:
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self._by_size: dict[int, list[_Block]] = {}
-        self._by_age: dict[_Block, int] = {}
+        self._by_size: dict[int, list[_Block]] = {}  # newest first, as those are the likeliest to be free
+        self._by_age: dict[_Block, int] = {}  # each block's size, oldest first
         self.total = 0
 
     def lend(self, size: int, form: Form) -> NDArray[Any]:
+        """An array of this form, in a free block of `size` bytes."""
         with self._lock:
             for block in self._by_size.get(size, ()):
-                if block.user() is None:
+                if sys.getrefcount(block.memory) == block.references_when_free:
                     break
             else:
                 block = self._grow(size)
-            array: NDArray[Any] = np.ndarray(form.shape, form.dtype, block.memory, 0, form.byte_strides)
-            block.user = ref(array)
-        return array
+            return np.ndarray(form.shape, form.dtype, block.memory, 0, form.byte_strides)
 
     def _grow(self, size: int) -> _Block:
-        memory = np.empty(size + ALIGNMENT, np.uint8)
-        block = _Block((ctypes.c_char * size).from_buffer(memory.data, -memory.ctypes.data % ALIGNMENT))
+        """Returns a new block. To make room, the pool forgets its oldest ones, whether in use or not."""
+        block = _Block(size)
         if size <= KEPT_BYTES:
             if len(self._by_size.setdefault(size, [])) == KEPT_OF_A_SIZE:
-                self._forget(self._by_size[size][0])
+                self._forget(self._by_size[size][-1])
             while self.total + size > KEPT_BYTES:
                 self._forget(next(iter(self._by_age)))
-            self._by_size[size].append(block)
+            self._by_size[size].insert(0, block)
             self._by_age[block] = size
             self.total += size
         return block
@@ -79,7 +85,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def allocator(form: Form) -> Callable[[], NDArray[Any]]:
-    """Gives uninitialized arrays of a packed form."""
-    size = max(prod(form.shape) * form.dtype.itemsize, ALIGNMENT)
-    step = 1 << size.bit_length() - 4  # sizes within an eighth of each other share blocks
-    return partial(_pool.lend, -(-size // step) * step, form)
+    """A function that returns a new, uninitialized array of this packed form at each call."""
+    size = max(form.data_bytes, ALIGNMENT)
+    # A size is rounded up to its four leading bits, so sizes within an eighth of each other share blocks.
+    step = 1 << (size.bit_length() - 4)
+    rounded_size = (size + step - 1) // step * step
+    return partial(_pool.lend, rounded_size, form)

@@ -7,14 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from miopen_ir import runtime
-from miopen_ir.api import call
-from miopen_ir.api.dispatch import forget_calls
+from miopen_ir.api.dispatch import forget_calls, recording_calls
 from miopen_ir.api.keywords import make_options
 from miopen_ir.errors import ArgumentError, Error
-from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
 from miopen_ir.support.files import FilePath
-from miopen_ir.tuning.bench import device_address
 from miopen_ir.tuning.records import TuningResult
 from miopen_ir.tuning.search import DEFAULT_BUDGET, DEFAULT_CANDIDATE_LIMIT, Job, Settings
 from miopen_ir.tuning.session import tune_jobs
@@ -47,7 +44,8 @@ def tune(
         )
     settings = Settings(budget=budget, candidate_limit=candidate_limit, retune=retune)
     job = Job(problem, make_options(arch, None, workspace_limit, winograd, constant_filter))
-    return _tune([job], settings, device_address(runtime.open_device(device, prove=False)), database)[0]
+    address = runtime.open_device(device, prove=False).address()
+    return _tune([job], settings, address, database)[0]
 
 
 def tune_calls(
@@ -65,19 +63,17 @@ def tune_calls(
     if not callable(function):
         raise ArgumentError(f"tune_calls takes a function of no arguments, not {type(function).__name__}")
     settings = Settings(budget=budget, candidate_limit=candidate_limit, retune=retune)
-    by_device: dict[str, dict[Job, None]] = {}
-
-    def note(problem: Problem, options: Options, device: runtime.Device) -> None:
-        if options.perf_config is None:
-            by_device.setdefault(device_address(device), {})[Job(problem, options)] = None
-
-    call.observers.append(note)
-    try:
-        forget_calls()
+    with recording_calls() as calls:
         function()
-    finally:
-        call.observers.remove(note)
-    return [result for name, jobs in by_device.items() for result in _tune([*jobs], settings, name, database)]
+    jobs_by_device: dict[str, list[Job]] = {}
+    for call in calls:
+        if call.device is not None and call.options.perf_config is None:
+            jobs_by_device.setdefault(call.device.address(), []).append(Job(call.problem, call.options))
+    results = []
+    for address, jobs in jobs_by_device.items():
+        distinct_jobs = list(dict.fromkeys(jobs))
+        results += _tune(distinct_jobs, settings, address, database)
+    return results
 
 
 def _tune(

@@ -1,4 +1,9 @@
-"""Devices, launches and the kernel cache. PyOpenCL and NumPy are imported when a device is first needed."""
+"""Running compiled programs.
+
+The modules here hold what does not depend on how a program is run: the interfaces `Device` and `Executable`,
+the cache on disk, and the care for the host program's signals and forks. Each way of running, called a route,
+has a folder of its own; `opencl/` is one. NumPy and PyOpenCL are imported when a device is first needed.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +13,15 @@ from miopen_ir.runtime.cache import cache_dir
 from miopen_ir.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from miopen_ir.runtime.device import Device, DeviceSpec
-    from miopen_ir.runtime.discovery import list_devices, open_device
+    from miopen_ir.runtime.device import Device
+    from miopen_ir.runtime.discovery import DeviceSpec, list_devices, open_device
     from miopen_ir.runtime.executable import Executable
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "device": ("Device", "DeviceSpec"),
-            "discovery": ("list_devices", "open_device"),
+            "device": ("Device",),
+            "discovery": ("DeviceSpec", "list_devices", "open_device"),
             "executable": ("Executable",),
         },
     )

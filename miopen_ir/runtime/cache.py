@@ -1,4 +1,8 @@
-"""Entries on disk. The cache only saves time: whatever goes wrong with it counts as a miss."""
+"""The kernel cache: a folder with one file for each key.
+
+A file holds a checksum, a newline and the payload. The cache only saves time, so whatever goes wrong with it
+counts as a miss.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from miopen_ir.errors import ArgumentError
 DEFAULT_LIMIT_MB = 256
 _ENTRY, _PARTIAL = ".entry", ".partial"
 _ABANDONED_AFTER = 3600  # seconds; a younger partial file may still have its writer
-_DIGEST_SIZE = 64
+_DIGEST_SIZE = 64  # SHA-256 in hexadecimal
 
 
 def user_cache_root() -> Path:
@@ -37,13 +41,16 @@ def read_entry(key: str) -> bytes | None:
     if checksum != _checksum(key, payload):
         return None
     with suppress(OSError):
-        os.utime(path)  # eviction takes the least recently used
+        os.utime(path)  # Eviction takes the entries that were used least recently.
     return payload
 
 
 def write_entry(key: str, payload: bytes) -> None:
-    """Readers see the old entry or the new one. The checksum covers a crash before the data is on disk."""
-    path, limit = _path(key), _limit()
+    """Writes under another name and then renames, so that a reader sees either the old entry or the new one.
+
+    If the machine crashes before the data is on disk, the checksum shows it.
+    """
+    path, limit = _path(key), _limit_in_bytes()
     partial = path.with_name(uuid.uuid4().hex + _PARTIAL)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,7 +70,7 @@ def _checksum(key: str, payload: bytes) -> bytes:
     return hashlib.sha256(key.encode() + b"\0" + payload).hexdigest().encode()
 
 
-def _limit() -> float:
+def _limit_in_bytes() -> float:
     text = os.environ.get("MIOPEN_IR_CACHE_LIMIT_MB") or str(DEFAULT_LIMIT_MB)
     with suppress(ValueError):
         if float(text) >= 0:
@@ -72,9 +79,10 @@ def _limit() -> float:
 
 
 def _evict(folder: Path, limit: float) -> None:
+    """Removes abandoned partial files, and then the oldest entries until the rest fit in `limit` bytes."""
     entries = []
     for file in list(os.scandir(folder)):
-        with suppress(OSError):  # another process may be evicting too
+        with suppress(OSError):  # Another process may be evicting too.
             status = file.stat()
             if file.name.endswith(_ENTRY):
                 entries.append((status.st_mtime_ns, status.st_size, file.path))

@@ -1,110 +1,76 @@
-"""An OpenCL device with one queue."""
+"""What the rest of the package needs from a device, whichever route it belongs to."""
 
 from __future__ import annotations
 
-import platform
-import threading
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 from miopen_ir.errors import ArgumentError, DeviceError
-from miopen_ir.model.plan import Program
+from miopen_ir.model.plan import Function, Program
 from miopen_ir.model.target import Target
-from miopen_ir.runtime.build import build_program, start_compiler
-from miopen_ir.runtime.environment import refuse_after_fork
 from miopen_ir.runtime.executable import Executable
-from miopen_ir.runtime.opencl import cl
-from miopen_ir.runtime.waiting import writes_in_place
-
-KEPT_SCRATCH_BYTES = 256 * 2**20
+from miopen_ir.runtime.fork import refuse_after_fork
 
 
-class Device:
-    """Get one from `open_device`. `target` describes it to the compiler."""
+class Device(ABC):
+    """A place where programs run. Get one from `open_device`."""
 
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        device = self._device = queue.device
-        self.queue = queue
-        self.context = queue.context
-        self.name: str = device.name.strip()
-        self.driver: str = f"{device.platform.name.strip()} {device.driver_version.strip()}"
-        self._simulated = "Oclgrind" in device.platform.name
-        is_cpu = bool(device.type & cl.device_type.CPU) and not self._simulated
-        self.target = _describe(device, is_cpu)
-        self.shares_host_memory = is_cpu
-        self.writes_in_place = is_cpu and writes_in_place(queue)
-        self.profiles = bool(queue.properties & cl.command_queue_properties.PROFILING_ENABLE)
-        self.in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        # Held while one function's launches are enqueued. They then run with no other's between them,
-        # so all functions can share the same scratch buffers.
-        self.launch_lock = threading.Lock()
-        self._scratch: list[tuple[int, cl.Buffer]] = []
+    name: str
+    driver: str
+    target: Target
+    """The device as the compiler sees it."""
+    largest_buffer: int
+    """In bytes."""
+    memory: int
+    """The bytes that all buffers together may take."""
+    shares_host_memory: bool
+    """Kernels can work on a NumPy array where it is. Otherwise arrays are copied to the device and back."""
+    writes_in_place: bool
+    """Kernels are known to write straight into the array, so that nothing is ever copied back over it."""
 
     def __repr__(self) -> str:
         return f"<Device {self.name} ({self.driver})>"
 
     def load(self, program: Program, function: int = 0) -> Executable:
-        """Builds the program, and readies one of its functions."""
+        """Builds the program, and returns its function with this index, ready to run."""
         refuse_after_fork()
         functions = program.plan.functions
         if not 0 <= function < len(functions):
             raise ArgumentError(f"there is no function {function} in a plan with {len(functions)}")
         self.check_fits({buffer.name: buffer.nbytes for buffer in functions[function].buffers})
-        built = build_program(self.context, self._device, program.source, program.plan.build_options)
-        return Executable(self, built, functions[function])
-
-    def expect_build(self, purpose: str) -> None:
-        """Lets the driver get ready while the passes run. `purpose` is any text that names the kernel."""
-        start_compiler(self.context, self._device, purpose)
+        return self._build(program, functions[function])
 
     def check_fits(self, sizes: Mapping[str, int]) -> None:
-        """Refuses buffers of these sizes, in bytes by name, if the device cannot hold them."""
-        largest, total = self._device.max_mem_alloc_size, self._device.global_mem_size
+        """Raises a `DeviceError` if the device cannot hold these buffers, given as bytes by name."""
         for name, size in sizes.items():
-            if size > largest:
+            if size > self.largest_buffer:
                 raise DeviceError(
                     f"the problem is too large: {name} needs {_in_units(size)}, and the largest buffer "
-                    f"on {self.name} is {_in_units(largest)}"
+                    f"on {self.name} is {_in_units(self.largest_buffer)}"
                 )
-        if sum(sizes.values()) > total:
+        total = sum(sizes.values())
+        if total > self.memory:
             parts = ", ".join(f"{name} {_in_units(size)}" for name, size in sizes.items())
             raise DeviceError(
-                f"the problem is too large: it needs {_in_units(sum(sizes.values()))} ({parts}), "
-                f"and {self.name} has {_in_units(total)}"
+                f"the problem is too large: it needs {_in_units(total)} ({parts}), "
+                f"and {self.name} has {_in_units(self.memory)}"
             )
 
-    def allocate(self, size: int) -> cl.Buffer:
-        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+    @abstractmethod
+    def expect_build(self, purpose: str) -> None:
+        """Lets the device's compiler start while the passes run. `purpose` is any name for the kernel."""
 
-    def scratch(self, sizes: Sequence[int]) -> list[cl.Buffer]:
-        """Buffers of at least these sizes, largest first, for as long as `launch_lock` is held."""
-        if self._simulated or sum(sizes) > KEPT_SCRATCH_BYTES:  # a simulator checks against exact sizes
-            return [self.allocate(size) for size in sizes]
-        kept = self._scratch
-        for slot, size in enumerate(sizes):
-            if slot == len(kept) or kept[slot][0] < size:
-                kept[slot : slot + 1] = [(size, self.allocate(size))]
-        buffers = [buffer for _, buffer in kept[: len(sizes)]]
-        if sum(size for size, _ in kept) > KEPT_SCRATCH_BYTES:
-            kept.clear()
-        return buffers
+    @abstractmethod
+    def address(self) -> str:
+        """The `spec` with which `open_device` opens this device in another process."""
 
-
-DeviceSpec: TypeAlias = Device | str | int | cl.Device | cl.Context | cl.CommandQueue | None
-
-
-def _describe(device: cl.Device, is_cpu: bool) -> Target:
-    units, local_memory = device.max_compute_units, device.local_mem_size
-    work_group = min(device.max_work_group_size, device.max_work_item_sizes[0])
-    if not is_cpu:
-        return Target("gpu", units, local_memory, work_group)
-    lanes = next((width for width in (16, 8) if device.native_vector_width_float >= width), 4)
-    is_arm = platform.machine().lower() in ("aarch64", "arm64")
-    return Target("cpu", units, local_memory, work_group, lanes, 32 if lanes == 16 or is_arm else 16)
+    @abstractmethod
+    def _build(self, program: Program, function: Function) -> Executable:
+        """The route's part of `load`."""
 
 
 def _in_units(size: int) -> str:
-    for shift, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if size >= 2**shift:
-            return f"{size / 2**shift:.2f} {unit}"
+    for unit_size, unit in ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
+        if size >= unit_size:
+            return f"{size / unit_size:.2f} {unit}"
     return f"{size} bytes"

@@ -1,189 +1,113 @@
-"""One function of a launch plan, built for a device."""
+"""One function of a launch plan, built for a device: the part that all routes share."""
 
 from __future__ import annotations
 
-import struct
-import time
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from miopen_ir.errors import ArgumentError, DeviceError
-from miopen_ir.model.dtypes import DType
+from miopen_ir.errors import ArgumentError
 from miopen_ir.model.plan import Buffer, Function, Launch
-from miopen_ir.runtime.build import BuiltProgram
-from miopen_ir.runtime.environment import refuse_after_fork
-from miopen_ir.runtime.opencl import cl
-from miopen_ir.runtime.repeat import READ_IN_PLACE, WRITE_IN_PLACE, Repeat
-from miopen_ir.runtime.waiting import wait_closely
 
-if TYPE_CHECKING:
-    from miopen_ir.runtime.device import Device
+Arrays = Mapping[str, NDArray[Any]]
+"""The memory of a function's buffers, by name. Each array is contiguous, and its shape does not matter."""
 
-Prepared = Mapping[str, cl.Buffer]
-"""What the `prepare` launches left behind, by buffer name."""
+Scalars = Mapping[str, float]
 
-_NO_SCALARS: Mapping[str, float] = MappingProxyType({})
-_COPIED = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-# `cl.enqueue_copy` spends as long choosing this function as a small kernel runs.
-_read_buffer = cl._cl._enqueue_read_buffer
+Prepared = Mapping[str, Any]
+"""The scratch buffers that the `prepare` launches have filled, by name. Only their route looks inside."""
+
+RunAgain = Callable[[NDArray[Any], NDArray[Any]], None]
+"""Runs a function on the memory of one operand and of the result. All else was bound beforehand."""
+
+NO_SCALARS: Scalars = MappingProxyType({})
 
 
-class Executable:
-    """Safe to run from several threads."""
+class Stage(NamedTuple):
+    """Some of a function's launches, and the buffers that they use."""
 
-    def __init__(self, device: Device, program: BuiltProgram, function: Function) -> None:
-        self.device = device
-        self.program = program
+    launches: Sequence[Launch]
+    arguments: Sequence[Buffer]
+    """The buffers that the caller supplies."""
+    scratch: Mapping[str, int]
+    """The bytes of each buffer that the runtime must supply, largest first."""
+
+
+class Executable(ABC):
+    """A function that is ready to run, also from several threads at once.
+
+    The launches that a plan marks with `prepare` depend only on constants. A caller either runs the `whole`
+    function each time, or calls `prepare` once and passes its result to each run, which then does the `rest`.
+    """
+
+    def __init__(self, function: Function) -> None:
         self.function = function
-        try:
-            self._launches = [(launch, cl.Kernel(program, launch.kernel)) for launch in function.launches]
-        except cl.Error as error:
-            raise DeviceError(f"the source lacks a kernel that {function.name} launches: {error}") from None
-        self._preparing = [pair for pair in self._launches if pair[0].prepare]
-        self._each_time = [pair for pair in self._launches if not pair[0].prepare]
-        self._arguments = [buffer for buffer in function.buffers if buffer.role != "scratch"]
-        scratch = [(buffer.nbytes, buffer.name) for buffer in function.buffers if buffer.role == "scratch"]
-        self._scratch = {name: size for size, name in sorted(scratch, reverse=True)}
-        self._used = {name for launch, _ in self._each_time for name in launch.args}
-        prepared = {name for launch, _ in self._preparing for name in launch.args}
-        self.scratch_each_time = {n: size for n, size in self._scratch.items() if n in self._used - prepared}
+        self._whole = _stage(function, function.launches)
+        self._preparation = _stage(function, [launch for launch in function.launches if launch.prepare])
+        rest = _stage(function, [launch for launch in function.launches if not launch.prepare])
+        self._prepared_names = rest.scratch.keys() & self._preparation.scratch.keys()
+        unprepared = {name: size for name, size in rest.scratch.items() if name not in self._prepared_names}
+        self._rest = rest._replace(scratch=unprepared)
 
-    def run(
-        self,
-        arrays: Mapping[str, NDArray[Any]],
-        scalars: Mapping[str, float] = _NO_SCALARS,
-        prepared: Prepared | None = None,
-    ) -> float:
-        """Runs on flat arrays, in which the results land. Returns the seconds spent in kernels."""
-        for buffer in self._arguments:
-            _check_array(buffer, arrays.get(buffer.name))
-        start = time.perf_counter()
-        events = self.run_unchecked(arrays, scalars, prepared)
-        if not self.device.profiles:
-            return time.perf_counter() - start
-        return sum(event.profile.end - event.profile.start for event in events) * 1e-9
+    def run(self, arrays: Arrays, scalars: Scalars = NO_SCALARS, prepared: Prepared | None = None) -> float:
+        """Runs the function, and returns the seconds that its kernels took. The results land in `arrays`.
 
-    def prepare(self, arrays: Mapping[str, NDArray[Any]]) -> Prepared:
-        """Runs the `prepare` launches on a constant filter. Runs that are given the result skip them."""
-        refuse_after_fork()
-        needed = [b for b in self._arguments if any(b.name in launch.args for launch, _ in self._preparing)]
-        for buffer in needed:
-            _check_array(buffer, arrays.get(buffer.name))
-        try:
-            buffers = {buffer.name: self._wrap(arrays[buffer.name], False) for buffer in needed}
-            return self.prepare_on_device(buffers)
-        except cl.Error as error:
-            raise self.failure(error) from None
+        An element of a result that no kernel writes keeps its value, so a check can find such elements.
+        """
+        arguments = [buffer for buffer in self.function.buffers if buffer.role != "scratch"]
+        return self._run_timed(_checked(arguments, arrays), scalars, prepared)
 
-    def prepare_on_device(self, buffers: Mapping[str, cl.Buffer]) -> Prepared:
-        written = {name for launch, _ in self._preparing for name in launch.args if name in self._scratch}
-        values = {name: self.device.allocate(self._scratch[name]) for name in written}
-        try:
-            with self.device.launch_lock:
-                self._launch(self._preparing, {**buffers, **values}, None)
-        finally:
-            self.device.queue.finish()
-        return {name: buffer for name, buffer in values.items() if name in self._used}
+    def prepare(self, arrays: Arrays) -> Prepared:
+        """Runs the `prepare` launches. `arrays` needs only the constants that they read."""
+        return self._prepare(_checked(self._preparation.arguments, arrays))
 
-    def run_unchecked(
-        self, arrays: Mapping[str, NDArray[Any]], scalars: Mapping[str, float], prepared: Prepared | None
-    ) -> list[cl.Event]:
-        """`run`, for a caller that knows each array to be contiguous and of its buffer's size."""
-        refuse_after_fork()
-        queue = self.device.queue
-        buffers, results = {}, []
-        try:
-            for buffer in self._arguments:
-                name, written = buffer.name, buffer.role != "in"
-                if written or prepared is None or name in self._used:
-                    buffers[name] = self._wrap(arrays[name], written)
-                if written:
-                    results.append(name)
-            try:
-                events = self.enqueue(buffers, scalars, prepared)
-                if self.device.writes_in_place and events:
-                    wait_closely(events[-1])
-                else:
-                    for name in results:
-                        _read_buffer(queue, buffers[name], arrays[name], 0, events[-1:])
-                    queue.finish()
-            except BaseException:
-                queue.finish()  # after Ctrl-C, no kernel may outlive the memory that it writes
-                raise
-        except cl.Error as error:
-            raise self.failure(error) from None
-        return events
+    @abstractmethod
+    def run_unchecked(self, arrays: Arrays, scalars: Scalars, prepared: Prepared | None) -> object:
+        """A quicker `run`, for arrays that are known to fit their buffers and not to overlap.
 
-    def repeat(
-        self, constants: Mapping[str, NDArray[Any]], prepared: Prepared, operand: str, result: str
-    ) -> Repeat | None:
-        """A quicker `run_unchecked` for one operand after another, where the device allows it."""
-        if not (self.device.writes_in_place and self.device.in_order) or self.function.scalars:
-            return None
-        fixed = {name: self._wrap(array, False) for name, array in constants.items()}
-        return Repeat(self, {**fixed, **prepared}, operand, result)
+        It is not timed, and it does not keep what a buffer with the role `out` held before.
+        """
 
-    def enqueue(
-        self,
-        buffers: Mapping[str, cl.Buffer],
-        scalars: Mapping[str, float] = _NO_SCALARS,
-        prepared: Prepared | None = None,
-        wait_for: Sequence[cl.Event] | None = None,
-    ) -> list[cl.Event]:
-        """Starts the launches on buffers of the device's context. Returns their events, without waiting."""
-        refuse_after_fork()
-        values: dict[str, cl.Buffer | bytes] = {**buffers, **(prepared or {})}
-        for scalar in self.function.scalars:
-            if scalar.name not in scalars:
-                raise ArgumentError(f"{self.function.name} needs a value for the scalar '{scalar.name}'")
-            values[scalar.name] = _scalar_bytes(scalars[scalar.name], scalar.dtype)
-        launches, scratch = self._launches, self._scratch
-        if prepared is not None:
-            launches, scratch = self._each_time, self.scratch_each_time
-        try:
-            with self.device.launch_lock:
-                if scratch:
-                    values.update(zip(scratch, self.device.scratch(list(scratch.values()))))
-                return self._launch(launches, values, wait_for)
-        except cl.Error as error:
-            raise self.failure(error) from None
+    @abstractmethod
+    def bind(self, constants: Arrays, prepared: Prepared, operand: str, result: str) -> RunAgain | None:
+        """Binds all buffers but the two named ones, once. None if that is no quicker than `run_unchecked`."""
 
-    def _launch(
-        self,
-        launches: Sequence[tuple[Launch, cl.Kernel]],
-        values: Mapping[str, cl.Buffer | bytes],
-        wait_for: Sequence[cl.Event] | None,
-    ) -> list[cl.Event]:
-        queue, events = self.device.queue, []
-        for launch, kernel in launches:
-            for index, name in enumerate(launch.args):
-                kernel.set_arg(index, values[name])
-            if not self.device.in_order:
-                cl.enqueue_barrier(queue)
-            sizes = launch.global_size, launch.local_size
-            events.append(cl.enqueue_nd_range_kernel(queue, kernel, *sizes, None, wait_for))
-            wait_for = None
-        return events
+    @abstractmethod
+    def _run_timed(self, arrays: Arrays, scalars: Scalars, prepared: Prepared | None) -> float:
+        """The route's part of `run`."""
 
-    def _wrap(self, array: NDArray[Any], written: bool) -> cl.Buffer:
-        # A result is copied in too, so that its gaps, and whatever a faulty kernel skips, stay as they were.
-        in_place = WRITE_IN_PLACE if written else READ_IN_PLACE
-        flags = in_place if self.device.shares_host_memory else _COPIED
-        return cl.Buffer(self.device.context, flags, 0, array)
-
-    def failure(self, error: Exception) -> DeviceError:
-        return DeviceError(f"{self.device.name} cannot run {self.function.name}: {error}")
+    @abstractmethod
+    def _prepare(self, arrays: Arrays) -> Prepared:
+        """The route's part of `prepare`."""
 
 
-def _scalar_bytes(value: float, dtype: DType) -> bytes:
-    return struct.pack("i", int(value)) if dtype.is_integer else np.float32(value).tobytes()
+def _stage(function: Function, launches: Sequence[Launch]) -> Stage:
+    names = {name for launch in launches for name in launch.args}
+    used = [buffer for buffer in function.buffers if buffer.name in names]
+    arguments = [buffer for buffer in used if buffer.role != "scratch"]
+    scratch = [buffer for buffer in used if buffer.role == "scratch"]
+    scratch.sort(key=lambda buffer: buffer.nbytes, reverse=True)
+    return Stage(launches, arguments, {buffer.name: buffer.nbytes for buffer in scratch})
 
 
-def _check_array(buffer: Buffer, array: object) -> None:
+def _checked(buffers: Sequence[Buffer], arrays: Arrays) -> Arrays:
+    """The arrays of `buffers`, checked. An operand that overlaps another array is replaced by a copy."""
+    checked: dict[str, NDArray[Any]] = {}
+    results_first = sorted(buffers, key=lambda buffer: buffer.role == "in")
+    for buffer in results_first:
+        array = _checked_array(buffer, arrays.get(buffer.name))
+        overlapped = [name for name, other in checked.items() if np.may_share_memory(array, other)]
+        if overlapped and buffer.role != "in":
+            raise ArgumentError(f"buffers '{overlapped[0]}' and '{buffer.name}' are written, and overlap")
+        checked[buffer.name] = array.copy() if overlapped else array
+    return checked
+
+
+def _checked_array(buffer: Buffer, array: object) -> NDArray[Any]:
     if not isinstance(array, np.ndarray):
         raise ArgumentError(f"buffer '{buffer.name}' needs a NumPy array")
     if array.dtype.name != buffer.dtype.numpy_name or not array.dtype.isnative:
@@ -195,3 +119,4 @@ def _check_array(buffer: Buffer, array: object) -> None:
         )
     if buffer.role != "in" and not array.flags.writeable:
         raise ArgumentError(f"buffer '{buffer.name}' is written, but its array is read-only")
+    return array

@@ -11,6 +11,7 @@ from types import ModuleType
 # For each folder, the modules that it took from the folder above.
 _TAKEN = {
     "miopen_ir.model": "dtypes layout options params plan problem problem_text target",
+    "miopen_ir.runtime.opencl": "build device_arrays environment repeat waiting",
     "miopen_ir.support": "files lazy",
     "miopen_ir.verification": "reference",
     "miopen_ir.passes.conv": "affix_params conv_to_gemm tuning_space",

@@ -16,10 +16,12 @@ from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Program
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.target import Target
+from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
+from miopen_ir.support.fingerprint import compiler_fingerprint
 from miopen_ir.tuning.records import Outcome
 
 if TYPE_CHECKING:
-    from miopen_ir.runtime import Device, Executable
+    from miopen_ir.runtime import Executable
     from miopen_ir.runtime.executable import Prepared
     from miopen_ir.verification import Verdict
 
@@ -55,13 +57,6 @@ class Kernel:
     prepared: Prepared | None
 
 
-def device_address(device: Device) -> str:
-    """What opens the same device in another process."""
-    own = device.queue.device
-    siblings = own.platform.get_devices()
-    return f"{own.platform.name.strip()}:{siblings.index(own) if own in siblings else device.name}"
-
-
 def alternate(timers: Sequence[Callable[[], float]], fewest: int, most: int, aim: float) -> list[list[float]]:
     """Each timer's seconds, round by round. The order rotates, so drift favours no one."""
     times: list[list[float]] = [[] for _ in timers]
@@ -86,13 +81,11 @@ class Bench:
     """Candidates bypass the kernel cache: all but one of them are never needed again."""
 
     def open(self, device: str | None) -> Machine:
-        from miopen_ir.loader import compiler_fingerprint
-
         opened = self.device = runtime.open_device(device, prove=False)
         if opened.shares_host_memory:
             slot = f"cores {sorted(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else 'all'}"
         else:
-            slot = f"{device_address(opened)} {[os.environ.get(name) for name in _DEVICE_MASKS]}"
+            slot = f"{opened.address()} {[os.environ.get(name) for name in _DEVICE_MASKS]}"
         return Machine(opened.name, opened.driver, opened.target, slot, compiler_fingerprint()[:16])
 
     def start(self, problem: Problem, options: Options) -> tuple[list[str], float]:
@@ -104,7 +97,7 @@ class Bench:
         self.device.expect_build("tuning")
         self.inputs = make_arrays(problem)
         self.arrays = self.inputs | {problem.result.name: self.inputs[problem.result.name].copy()}
-        self.default = self.leader = self._build(None)
+        self.default = self.leader = self._build_default()
         default = self.default.executable.function.perf_config or ""
         others = [candidate for candidate in dict.fromkeys(self.candidates()[1:]) if candidate != default]
         return [default, *others], min(alternate([lambda: self.time(self.default)], *_SCREENING)[0])
@@ -152,6 +145,14 @@ class Bench:
         while times[0] < _LONG_RUN and (len(times) < 2 or time.perf_counter() < end):
             times.append(self._run(kernel))
         return max(min(times), 1e-9)
+
+    def _build_default(self) -> Kernel:
+        """As the loader does, this chooses again if the driver refuses the size of the work-groups."""
+        while True:
+            try:
+                return self._build(None)
+            except WorkGroupTooLarge as error:
+                self.options = with_smaller_groups(self.options, error)
 
     def _build(self, perf_config: str | None) -> Kernel:
         executable = self.device.load(self.compile(perf_config))

@@ -10,14 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import astuple, dataclass
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from miopen_ir.errors import Error
 from miopen_ir.tuning.records import History, Key, Trial, TuningResult
-from miopen_ir.tuning.search import Job, Searcher, Settings
-
-if TYPE_CHECKING:
-    from miopen_ir.tuning.session import Event
+from miopen_ir.tuning.search import Event, Job, Searcher, Settings
 
 CONNECT_SECONDS = 10
 _POLL_SECONDS, _CENSUS_SECONDS = 0.1, 5.0

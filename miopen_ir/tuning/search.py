@@ -21,6 +21,9 @@ DEFAULT_BUDGET = 30.0
 DEFAULT_CANDIDATE_LIMIT = 60.0
 _START_LIMIT = 120.0  # for a process to open its device
 
+Event = Trial | TuningResult | Error | str
+"""What a job reports: trials and remarks as it goes, and at last its result or why it has none."""
+
 Report = Callable[[Trial | str], None]
 """Hears of each trial as it ends, and of remarks."""
 

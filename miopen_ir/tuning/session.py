@@ -12,10 +12,7 @@ from miopen_ir.support.files import FilePath
 from miopen_ir.tuning.journal import Journal
 from miopen_ir.tuning.lookup import default_database, use_in_this_process
 from miopen_ir.tuning.records import Trial, TuningResult
-from miopen_ir.tuning.search import Job, Searcher, Settings
-
-Event = Trial | TuningResult | Error | str
-"""A job's trials and remarks, and at last its result or the reason that there is none."""
+from miopen_ir.tuning.search import Event, Job, Searcher, Settings
 
 
 class Listener:

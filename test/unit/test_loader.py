@@ -54,7 +54,7 @@ def test_a_damaged_entry_is_compiled_again(compiled, tmp_path):
 
 def test_an_upgrade_of_any_pass_compiles_again(compiled, tmp_path, monkeypatch):
     installed = shutil.copytree(Path(miopen_ir.__file__).parent, tmp_path / "package")
-    monkeypatch.setattr(loader, "__file__", str(installed / "loader.py"))
+    monkeypatch.setattr("miopen_ir.support.fingerprint.PACKAGE", installed)
     monkeypatch.setattr(loader, "compiler_fingerprint", loader.compiler_fingerprint.__wrapped__)
     for changed, compilations in (("tools/cli.py", 1), ("tools/cli.py", 1), ("passes/pipeline.py", 2)):
         (installed / changed).write_text((installed / changed).read_text() + "# changed\n")

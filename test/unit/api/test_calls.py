@@ -1,6 +1,7 @@
 """The Python calls on NumPy arrays. Each case builds a kernel, so each checks several things at once."""
 
 import copy
+import pickle
 import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -145,12 +146,36 @@ def test_a_repeated_layer_is_planned_again_only_after_tuning(device, monkeypatch
     if not device.writes_in_place:
         pytest.skip("this device takes the long way on every call")
     x, w, planned = integers(2, 10, 5, 6), integers(12, 10, 2, 2), []
-    layer, dispatch = miopen_ir.Conv(w, integers(12)), miopen_ir.api.dispatch.dispatch
-    monkeypatch.setattr("miopen_ir.api.dispatch.dispatch", lambda *all: planned.append(1) or dispatch(*all))
-    for expected in (1, 2):
-        assert_array_equal(layer(x), layer(x))
+    layer, find = miopen_ir.Conv(w, integers(12)), miopen_ir.api.dispatch.find_call
+    monkeypatch.setattr("miopen_ir.api.dispatch.find_call", lambda *all: planned.append(1) or find(*all))
+    for expected in (2, 4):
+        assert_array_equal(layer(x), layer(x, out=np.empty((2, 12, 4, 5), np.float32)))
+        assert_array_equal(layer(x), layer(x, out=np.empty((2, 12, 4, 5), np.float32)))
         assert len(planned) == expected
         miopen_ir.api.dispatch.forget_calls()
+
+
+def test_a_repeated_layer_still_checks_its_out():
+    layer, both = miopen_ir.Conv(integers(3, 3, 1)), integers(2, 6, 9)
+    x, out = both[:, :3].copy(), np.empty((2, 3, 9), np.float32)
+    expected = layer(x, out=out).copy()
+    with pytest.raises(miopen_ir.ArgumentError, match="out overlaps x"):
+        layer(x, out=x)
+    out.flags.writeable = False
+    with pytest.raises(miopen_ir.ArgumentError, match="read-only"):
+        layer(x, out=out)
+    for _ in range(2):
+        assert_array_equal(layer(x, out=np.zeros(out.shape, ">f4")), expected)
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="the pickle was written with NumPy 2")
+def test_a_layer_that_the_first_release_pickled_still_runs():
+    layer = pickle.loads((Path(__file__).parents[2] / "stored/release-0.1/conv.pickle").read_bytes())
+    x, w = integers(1, 2, 5, 5), np.arange(24).reshape(3, 2, 2, 2) % 5 - 2
+    # Its bias, mean, scale, shift and standard deviation are all this one vector.
+    vector = np.array([1, 2, 4])[:, None, None]
+    for _ in range(2):
+        assert_allclose(layer(x), np.maximum(plain_conv(x, w, 2, 1) + vector, 0), atol=1e-5)
 
 
 def test_gemm_broadcasts_as_matmul_does():

@@ -14,7 +14,7 @@ from miopen_ir.verification import logical_view
 
 
 @pytest.fixture
-def seen(monkeypatch):
+def seen(monkeypatch, device):
     """The tensors of the last call, as its kernel would address them. Nothing is compiled."""
     tensors = {}
 
@@ -25,8 +25,9 @@ def seen(monkeypatch):
                 assert flat.size == tensor.span and np.shares_memory(flat, spans[name])
                 tensors[name] = logical_view(tensor, flat)
 
-        return SimpleNamespace(run_unchecked=run, device=SimpleNamespace(shares_host_memory=True))
+        return SimpleNamespace(run_unchecked=run)
 
+    monkeypatch.setattr(device, "writes_in_place", True)
     monkeypatch.setattr("miopen_ir.api.call.load_problem", load)
     monkeypatch.setattr(dispatch, "_planned", dispatch._planned.__wrapped__)
     return tensors

@@ -52,8 +52,8 @@ def test_a_plan_runs_in_order_with_its_scalars(device):
 
 @pytest.mark.parametrize("way", ["polling", "sleeping", "reading back"])
 def test_a_result_is_whole_however_it_is_waited_for(device, monkeypatch, way):
-    monkeypatch.setattr("miopen_ir.runtime.waiting.POLLING_SECONDS", 60 if way == "polling" else 0)
-    monkeypatch.setattr(device, "writes_in_place", device.writes_in_place and way != "reading back")
+    monkeypatch.setattr("miopen_ir.runtime.opencl.waiting.POLLING_SECONDS", 60 if way == "polling" else 0)
+    monkeypatch.setattr(device.launcher, "writes_in_place", device.writes_in_place and way != "reading back")
     given = arrays(1, 10, 2**20)
     device.load(program(2**20)).run(given, ONE)
     assert given["y"][-1] == 22 and (given["y"] == 22).all()
@@ -82,12 +82,12 @@ def test_threads_share_kernels_and_scratch_without_mixing_results(device):
 
 
 def test_scratch_is_reused_and_what_is_kept_is_bounded(device, monkeypatch):
-    assert device.scratch([4096, 64])[0] is device.scratch([1024])[0]
-    monkeypatch.setattr("miopen_ir.runtime.device.KEPT_SCRATCH_BYTES", 10_000)
-    assert device.scratch([20_000])[0] is not device.scratch([20_000])[0]
-    device.scratch([9000])
-    device.scratch([4000, 4000])
-    assert sum(size for size, _ in device._scratch) <= 10_000
+    assert device.launcher.scratch([4096, 64])[0] is device.launcher.scratch([1024])[0]
+    monkeypatch.setattr("miopen_ir.runtime.opencl.launcher.KEPT_SCRATCH_BYTES", 10_000)
+    assert device.launcher.scratch([20_000])[0] is not device.launcher.scratch([20_000])[0]
+    device.launcher.scratch([9000])
+    device.launcher.scratch([4000, 4000])
+    assert sum(size for size, _ in device.launcher._scratch) <= 10_000
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_device_that_cannot_build_is_reported_with_what_to_install(tmp_path):
             except miopen_ir.DeviceError as error: print(error)
     """
     done = python(code, MIOPEN_IR_CACHE_DIR=tmp_path, PYOPENCL_BUILD_OPTIONS="-no-such-option")
-    assert len(re.findall("build .*a.* kernel .*; install .*pocl", done.stdout)) == 2
+    assert len(re.findall("cannot build and run a trial kernel: .*; install .*pocl", done.stdout)) == 2
 
 
 def test_with_no_driver_the_message_says_what_to_install(tmp_path):
@@ -220,7 +220,7 @@ def test_a_home_that_cannot_be_written(tmp_path):
 
 def test_on_a_full_disk_the_drivers_caches_move_or_the_message_says_so(tmp_path):
     code = """
-        import shutil, miopen_ir.runtime.environment as environment
+        import shutil, miopen_ir.runtime.opencl.environment as environment
         real = shutil.disk_usage
         def report(full):
             shutil.disk_usage = lambda path: real(path)._replace(free=0) if full(path) else real(path)
@@ -240,8 +240,8 @@ def test_an_interrupt_waits_for_the_kernels_that_write_the_callers_memory(device
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("miopen_ir.runtime.executable._read_buffer", interrupt)
-    monkeypatch.setattr("miopen_ir.runtime.executable.wait_closely", interrupt)
+    monkeypatch.setattr("pyopencl.enqueue_copy", interrupt)
+    monkeypatch.setattr("miopen_ir.runtime.opencl.executable.wait_closely", interrupt)
     given = arrays(1, 1, 2**20)
     with pytest.raises(KeyboardInterrupt):
         device.load(program(2**20)).run(given, ONE)

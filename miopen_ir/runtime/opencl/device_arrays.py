@@ -9,7 +9,6 @@ import numpy as np
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import least_offset, span
-from miopen_ir.runtime.device import Device
 from miopen_ir.runtime.opencl import cl
 
 # isort: split
@@ -19,29 +18,36 @@ __all__ = ["DeviceArray", "Location", "copy_array", "copy_span", "fill_zeros", "
 
 
 class Location(NamedTuple):
-    """An array's bytes in a buffer that is no sub-buffer. `first` is where its element 0 lies."""
+    """Where an array lies in an OpenCL buffer. For an array in a sub-buffer, `buffer` is the parent.
+
+    All are offsets in bytes. The array reaches from `low` up to `high`, and `first` is its element with all
+    indices 0. That differs from `low` if a stride is negative.
+    """
 
     buffer: cl.Buffer
     first: int
     low: int
     high: int
 
-    def lead(self, device: Device) -> int:
-        """The bytes before `low` in `argument`: a sub-buffer can only start at an aligned address."""
-        return self.low % (device.queue.device.mem_base_addr_align // 8)
+    def lead(self, queue: cl.CommandQueue) -> int:
+        """The bytes before the array in `argument`, since a sub-buffer must start at an aligned offset."""
+        alignment_in_bits = queue.device.mem_base_addr_align
+        return self.low % (alignment_in_bits // 8)
 
-    def argument(self, device: Device) -> cl.Buffer:
-        start = self.low - self.lead(device)
+    def argument(self, queue: cl.CommandQueue) -> cl.Buffer:
+        """The buffer or sub-buffer that a kernel gets."""
+        start = self.low - self.lead(queue)
         return self.buffer.get_sub_region(start, self.high - start) if start else self.buffer
 
 
 def locate(label: str, array: DeviceArray) -> Location:
+    """`label` is the array's name in error messages."""
     buffer: Any = array.base_data
     first, size = array.offset, array.dtype.itemsize
     if not isinstance(buffer, cl.Buffer):
         if not isinstance(buffer, cl.MemoryObjectHolder):
             raise ArgumentError(f"{label} is in shared virtual memory, but must be in an OpenCL buffer")
-        buffer = cl.Buffer.from_int_ptr(buffer.int_ptr)  # from a memory pool
+        buffer = cl.Buffer.from_int_ptr(buffer.int_ptr)  # The memory comes from a pool.
     if not array.dtype.isnative or any(step % size for step in (first, *array.strides)):
         raise ArgumentError(f"{label} must be in native byte order, with its elements aligned")
     if (parent := buffer.associated_memobject) is not None:
@@ -60,7 +66,7 @@ def new_array(
 
 
 def fill_zeros(array: DeviceArray) -> DeviceArray:
-    """For a new, packed array."""
+    """Fills an array that has its buffer to itself, and returns it."""
     assert array.queue is not None
     buffer = locate("zeros", array).buffer
     array.add_event(cl.enqueue_fill_buffer(array.queue, buffer, np.zeros(1, np.uint8), 0, array.nbytes))

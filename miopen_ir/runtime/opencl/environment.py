@@ -1,4 +1,4 @@
-"""What PyOpenCL and PoCL must find in the process when they start, and the guard against a fork."""
+"""The environment variables and thread placement that PyOpenCL and PoCL need when they start."""
 
 from __future__ import annotations
 
@@ -15,38 +15,12 @@ from pathlib import Path
 from miopen_ir.errors import DeviceError
 from miopen_ir.runtime.cache import user_cache_root
 
-_ROOM_FOR_A_BUILD = 16 * 2**20
-
-_started = False
-_forked = False
-
-
-def _note_fork() -> None:
-    global _forked
-    _forked = _started
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
-
-
-def note_started() -> None:
-    global _started
-    _started = True
-
-
-def refuse_after_fork() -> None:
-    """Call this before taking any lock: the child may have inherited it locked."""
-    if _forked:
-        raise DeviceError(
-            "this process was forked after OpenCL had started, and the driver's threads do not survive a "
-            "fork; start workers with multiprocessing.get_context('spawn')"
-        )
+_ROOM_FOR_A_BUILD = 16 * 2**20  # bytes
 
 
 @contextmanager
 def driver_environment() -> Iterator[None]:
-    """Sets variables that are read at start-up, and takes them back so that no child process gets them."""
+    """Sets the variables that are read at start-up. They are unset again, so no child process gets them."""
     before = {name: os.environ.get(name) for name in _settings()}
     os.environ.update(_settings())
     try:
@@ -61,7 +35,10 @@ def driver_environment() -> Iterator[None]:
 
 @contextmanager
 def pinning_new_threads() -> Iterator[None]:
-    """Gives each thread that PoCL starts a core of the mask, where PoCL's own pinning would leave it."""
+    """Pins each thread that PoCL starts within the block to a core of the process's affinity mask.
+
+    This is for the masks with which PoCL's own pinning cannot be used: see `_settings`.
+    """
     before = _native_threads()
     yield
     cores, started = _cores_to_fill(), sorted(_native_threads() - before)
@@ -72,15 +49,20 @@ def pinning_new_threads() -> Iterator[None]:
 
 
 def _native_threads() -> set[int]:
-    """Those of this process that Python did not start."""
+    """The ids of this process's threads that Python did not start."""
     with suppress(OSError):
-        return set(map(int, os.listdir("/proc/self/task"))) - {t.native_id for t in threading.enumerate()}
+        every_thread = {int(name) for name in os.listdir("/proc/self/task")}
+        return every_thread - {thread.native_id for thread in threading.enumerate()}
     return set()
 
 
 @cache
 def _cores_to_fill() -> list[int]:
-    """None if the user asks for fewer threads: several such processes must not pin to the same cores."""
+    """The cores that each get one of PoCL's threads.
+
+    The list is empty if the user has asked for another number of threads. They probably run several
+    processes, which must not all pin their threads to the same cores.
+    """
     chosen = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"} & os.environ.keys()
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     return cores if all(os.environ[name] == str(len(cores)) for name in chosen) else []
@@ -88,11 +70,13 @@ def _cores_to_fill() -> list[int]:
 
 @cache
 def _settings() -> dict[str, str]:
+    """The environment variables to set, with their values."""
     settings = {}
     if cores := _cores_to_fill():
-        if len(cores) != os.cpu_count():  # PoCL counts the machine's cores, whatever the mask
+        if len(cores) != os.cpu_count():  # PoCL counts all the machine's cores, whatever the mask.
             settings["POCL_MAX_PTHREAD_COUNT"] = str(len(cores))
-        # Unpinned, the threads often wake on one core. PoCL pins thread i to core i, whatever the mask.
+        # Unpinned threads often wake on the same core. PoCL can pin them, but it always pins thread i to
+        # core i, which is right only if the mask starts at core 0 and has no holes.
         if "POCL_AFFINITY" not in os.environ and cores == list(range(len(cores))):
             settings["POCL_AFFINITY"] = "1"
     # PyOpenCL keeps its generated launch code through pytools, and fails if it cannot.
@@ -128,5 +112,6 @@ def _temporary_folder() -> str:
 
 
 def _remove_if_owner(folder: str, owner: int) -> None:
+    """A forked child inherits the exit handlers, but must not remove its parent's folder."""
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,66 @@
+"""What a call computes, apart from the arrays that it computes on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+from miopen_ir.api.forms import Form
+from miopen_ir.api.keywords import BatchNorm
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.problem import BATCH_NORM_TENSORS, Problem
+
+VECTORS = ("bias", *BATCH_NORM_TENSORS)
+"""The operands that have one value for each channel. Kernels need them contiguous."""
+
+RESULT = "out"
+"""The result's name among a call's arrays. Each operand goes by the name of its tensor in the problem."""
+
+_BATCH_NORM_LABELS = ("batch_norm.scale", "batch_norm.shift", "batch_norm.mean", "batch_norm.variance")
+
+
+class Shapes(NamedTuple):
+    """What follows from the shapes of an operation's operands."""
+
+    problem: Problem
+    """It has no types, strides or epilogue yet. A dimension that is empty in the arrays has size 1 here."""
+    result_shape: tuple[int, ...]
+    result_order: tuple[int, ...]
+    """The axes of a new result in memory order, slowest first."""
+
+
+class Operation(NamedTuple):
+    """Everything about a call but its arrays and scalars, as a value that can be a cache key.
+
+    A pickled `Conv` holds one. So a new field goes at the end, with a default.
+    """
+
+    read_shapes: Callable[[Mapping[str, Form], Any, Mapping[str, Any]], Shapes]
+    """Takes the operands' forms, the `settings`, and the keywords that only this kind of operation has."""
+    labels: tuple[str, ...]
+    """The caller's name for each operand, in order, for error messages."""
+    settings: Hashable
+    keywords: tuple[tuple[str, Any], ...]
+    activation: str | None = None
+    epsilon: float | None = None
+    constant_filter: bool = False
+
+
+def with_epilogue(
+    operation: Operation, operands: dict[str, Any], bias: object, batch_norm: object, activation: str | None
+) -> Operation:
+    """Returns the operation with this epilogue, and adds the epilogue's vectors to `operands`."""
+    if bias is None and batch_norm is None and activation is None:
+        return operation
+    read_shapes, labels, settings, keywords, _, epsilon, constant_filter = operation
+    if bias is not None:
+        operands["bias"] = bias
+        labels += ("bias",)
+    if batch_norm is not None:
+        if not isinstance(batch_norm, BatchNorm):
+            raise ArgumentError(f"batch_norm must be a miopen_ir.BatchNorm, not {type(batch_norm).__name__}")
+        *vectors, epsilon = batch_norm
+        operands.update(zip(BATCH_NORM_TENSORS, vectors))
+        labels += _BATCH_NORM_LABELS
+    # `_replace` would say this more briefly, but it is slow, and this runs in every call.
+    return Operation(read_shapes, labels, settings, keywords, activation, epsilon, constant_filter)

@@ -1,0 +1,88 @@
+"""From OpenCL source to a built program."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import tempfile
+import threading
+import warnings
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from miopen_ir.errors import DeviceError
+from miopen_ir.runtime.cache import cache_dir
+from miopen_ir.runtime.opencl import cl
+from miopen_ir.runtime.opencl.drivers import Driver, driver_of
+from miopen_ir.runtime.signals import keeping_signal_handlers
+
+# PyOpenCL puts the driver's log between two lines of its own.
+_LOG_IN_ERROR = re.compile(r"Build on .*?:\n(.*?)\n\(options: ", re.DOTALL)
+
+_warning_filters_lock = threading.Lock()
+_compiler_started = False
+
+
+class BuildFailure(DeviceError):
+    """Its message is the driver's log."""
+
+
+@lru_cache(maxsize=64)
+def build_program(context: cl.Context, device: cl.Device, source: str, options: str) -> cl.Program:
+    """Builds `source` for the device, or raises a `BuildFailure`."""
+    # Some drivers log every successful build, and PyOpenCL turns any log into a warning.
+    with _warning_filters_lock, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        return _build(context, device, source, options)
+
+
+def start_compiler(context: cl.Context, device: cl.Device, purpose: str) -> None:
+    """Has PoCL load its compiler in the background, which takes over a second once in each process.
+
+    PoCL loads it at the first build that misses its own cache, so this builds an empty kernel. That kernel
+    is named after `purpose`. It is therefore in PoCL's cache exactly when the real kernel is, and then the
+    compiler is not loaded at all.
+    """
+    global _compiler_started
+    if _compiler_started or driver_of(device.platform) is not Driver.POCL or device.max_compute_units == 1:
+        return
+    _compiler_started = True
+
+    def build_empty_kernel() -> None:
+        # The real build waits for this one, so it skips Clang's declarations of the built-in functions.
+        with suppress(BuildFailure):
+            _build(context, device, f"kernel void start_{_digest(purpose)}(void) {{}}", "-D_OPENCL_H_")
+
+    threading.Thread(target=build_empty_kernel, name="miopen-ir start").start()
+
+
+def save_source(source: str) -> str:
+    """Saves the source of a failed build, and returns a phrase that says where."""
+    name = f"failed-{_digest(source)}.cl"
+    for choose_folder in (cache_dir, lambda: Path(tempfile.mkdtemp(prefix="miopen-ir-"))):
+        with suppress(OSError):
+            path = choose_folder() / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(source, encoding="utf-8")
+            return f"its source is saved in {path}"
+    return "there is no room to save its source"
+
+
+def _build(context: cl.Context, device: cl.Device, source: str, options: str) -> cl.Program:
+    # Without -w, some drivers print a count of warnings about vector calling conventions to stderr.
+    words = ["-w", *options.split()]
+    if driver_of(device.platform) is Driver.OCLGRIND:
+        words.append("-cl-opt-disable")  # Its optimizer widens a vector mask's true to 1, and not to -1.
+    try:
+        with keeping_signal_handlers():
+            # PyOpenCL's own cache of binaries is turned off, because it fails in a read-only home.
+            program: cl.Program = cl.Program(context, source).build(words, [device], cache_dir=False)  # type: ignore[arg-type, unused-ignore]
+    except cl.Error as error:
+        found = _LOG_IN_ERROR.search(str(error))
+        log = found[1].strip() if found else ""
+        raise BuildFailure(log or str(error)) from None
+    return program
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
