@@ -11,7 +11,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import Layout
 from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem
-from miopen_ir.workloads.findings import Finding, Found, Note, Skipped, check_depth
+from miopen_ir.workloads.findings import Finding, Found, Note, PerSample, Skipped, check_depth
 from miopen_ir.workloads.flags import shorten
 from miopen_ir.workloads.layout_names import read_layout
 
@@ -48,25 +48,27 @@ def read_record(number: int, line: str) -> Finding:
 
 
 def _read(number: int, record: dict[str, Any]) -> Finding:
-    if "input" in record:
+    if "input" in record:  # Version 0.2.
         _, task, arguments, *_ = record["input"]
     elif "i" not in record:
         return Skipped(number)
     elif isinstance(record["i"][0], list):
-        return Note(0, "auto-scheduler records are another format, and were skipped", broken=False)
+        return Note.warning(0, "auto-scheduler records are another format, and were skipped")
     else:
-        task, *arguments = record["i"][4]  # the workload: the order of `args` varies by back end
+        # Version 0.1. Its field `workload` is read, because the order of `args` varies by back end.
+        task, *arguments = record["i"][4]
     name = task.partition(".")[0].lower()
     if rank := _CONVOLUTION.search(name):
         return Found.of(number, _convolution(name, int(rank[1]), arguments), task)
     if name.startswith("dense"):
-        return Found.of(number, _dense(arguments), task, ("a_h", 1))
+        return Found.of(number, _dense(arguments), task, PerSample("a_h", 1))
     if name.startswith("batch_matmul"):
         return Found.of(number, _batch_matmul(arguments), task)
     return Skipped(number)
 
 
 def _tensor(item: Any, role: str, rank: int) -> _Tensor:
+    """Reads `["TENSOR", sizes, type]`, or version 0.1's `[*sizes, type]`."""
     *shape, dtype = [*item[1], item[2]] if item[0] == "TENSOR" else item
     if len(shape) != rank:
         raise ArgumentError(f"the {role} has the shape {shorten(shape)}, but needs {rank} dimensions")
@@ -101,29 +103,32 @@ def _dense(arguments: list[Any]) -> GemmProblem:
 
 def _batch_matmul(arguments: list[Any]) -> GemmProblem:
     a, b = _tensor(arguments[0], "first operand", 3), _tensor(arguments[1], "second operand", 3)
-    turn_a, turn_b = arguments[4:6] if len(arguments) >= 6 else (False, True)
-    a_order, b_order = "gkm" if turn_a else "gmk", "gnk" if turn_b else "gkn"
-    of_a, of_b = dict(zip(a_order, a.shape)), dict(zip(b_order, b.shape))
-    check_depth(of_a["k"], of_b["k"])
-    if of_a["g"] != of_b["g"] and 1 not in (of_a["g"], of_b["g"]):
-        raise ArgumentError(f"the operands have batches of {of_a['g']} and {of_b['g']} matrices")
+    transpose_a, transpose_b = arguments[4:6] if len(arguments) >= 6 else (False, True)
+    a_order = "gkm" if transpose_a else "gmk"
+    b_order = "gnk" if transpose_b else "gkn"
+    a_sizes, b_sizes = dict(zip(a_order, a.shape)), dict(zip(b_order, b.shape))
+    check_depth(a_sizes["k"], b_sizes["k"])
+    if a_sizes["g"] != b_sizes["g"] and 1 not in (a_sizes["g"], b_sizes["g"]):
+        raise ArgumentError(f"the operands have batches of {a_sizes['g']} and {b_sizes['g']} matrices")
     problem = GemmProblem(
-        batch=max(of_a["g"], of_b["g"]),
-        m=of_a["m"],
-        n=of_b["n"],
-        k=of_a["k"],
+        batch=max(a_sizes["g"], b_sizes["g"]),
+        m=a_sizes["m"],
+        n=b_sizes["n"],
+        k=a_sizes["k"],
         dtype=_operand_type(a, b),
         a_layout=Layout(a_order),
         b_layout=Layout(b_order),
     )
-    shared = [name for name, size in (("a", of_a["g"]), ("b", of_b["g"])) if size < problem.batch]
+    # An operand with only one matrix serves the whole batch, so its batch stride is 0.
+    shared = [name for name, size in (("a", a_sizes["g"]), ("b", b_sizes["g"])) if size < problem.batch]
     return problem.with_strides({name: (0, *problem.tensors[name].strides[1:]) for name in shared})
 
 
 def _convolution(task: str, rank: int, arguments: list[Any]) -> ConvProblem:
     data, weight = _tensor(arguments[0], "data", rank + 2), _tensor(arguments[1], "filter", rank + 2)
     stride, padding, *rest = arguments[2:]
-    # What follows varies by task, but the numbers keep their order among the layouts and the type.
+    # The rest varies by task. Among layouts and types, its numbers are always the dilation (or, if
+    # transposed, the output padding) and then the groups.
     numbers = [item for item in rest if isinstance(item, int | list)]
     layouts = [item for item in rest if isinstance(item, str) and _DATA_LAYOUT.fullmatch(item)]
     layouts += [word for word in task.upper().split("_") if _DATA_LAYOUT.fullmatch(word)]
@@ -131,11 +136,11 @@ def _convolution(task: str, rank: int, arguments: list[Any]) -> ConvProblem:
     order = next((name for name in layouts if len(name) == rank + 2), "NC" + axes)
     if order.startswith("NC"):
         filter_order = "NC" + axes
-    else:  # HWIO, or for depthwise HW, channel, multiplier
+    else:  # The filter is HWIO. A depthwise one has the channel and then the multiplier last.
         filter_order = axes + ("NC" if "depthwise" in task or "hwnc" in task else "CN")
     size, taps = dict(zip(order, data.shape)), dict(zip(filter_order, weight.shape))
     transposed = "transpose" in task
-    spread = _per_axis(numbers.pop(0), "dilation or output padding", rank) if numbers else ()
+    first_numbers = _per_axis(numbers.pop(0), "dilation or output padding", rank) if numbers else ()
     groups = _integers(numbers[:1], "number of groups")[0] if numbers else 1
     if "depthwise" in task:
         groups, channels, out_channels = size["C"], taps["N"], taps["N"] * taps["C"]
@@ -147,7 +152,7 @@ def _convolution(task: str, rank: int, arguments: list[Any]) -> ConvProblem:
     if channels != size["C"]:
         raise ArgumentError(f"the data has {size['C']} channels, but the filter is for {channels}")
     input_size, filter_size = (tuple(sizes[axis] for axis in axes) for sizes in (size, taps))
-    dilation = () if transposed else spread
+    dilation = () if transposed else first_numbers
     return ConvProblem(
         batch=size["N"],
         in_channels=channels,
@@ -159,7 +164,7 @@ def _convolution(task: str, rank: int, arguments: list[Any]) -> ConvProblem:
         dilation=dilation,
         padding=_padding(padding, filter_size, dilation or (1,) * rank),
         transposed=transposed,
-        output_padding=spread if transposed else (),
+        output_padding=first_numbers if transposed else (),
         dtype=_operand_type(data, weight),
         input_layout=read_layout(order, "input", rank),
         output_layout=read_layout(order, "output", rank),
@@ -171,7 +176,7 @@ def _padding(item: Any, taps: tuple[int, ...], dilation: tuple[int, ...]) -> tup
     rank = len(taps)
     if item in ("SAME", "VALID"):
         totals = [(size - 1) * step if item == "SAME" else 0 for size, step in zip(taps, dilation)]
-        return tuple(((total + 1) // 2, total // 2) for total in totals)  # TVM puts the odd pixel first
+        return tuple(((total + 1) // 2, total // 2) for total in totals)  # TVM puts the odd pixel first.
     amounts = _per_axis(item, "padding", rank)
     if len(amounts) not in (rank, 2 * rank):
         raise ArgumentError(f"the padding {shorten(item)} does not fit {rank} spatial axes")

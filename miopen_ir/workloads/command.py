@@ -15,18 +15,21 @@ from miopen_ir.workloads.flags import COMPILE_FLAGS, CONV, FUSED, GEMM, RUN_FLAG
 from miopen_ir.workloads.layout_names import read_layout
 
 DRIVER_NAME = r"(?:MIOpenDriver|miopen-driver)(?:\.exe|\.EXE)?"
-DIRECTION_BITS = dict(zip(Direction, (1, 2, 4, 8)))
+# The bits of -F.
+FORWARD, BACKWARD_DATA, BACKWARD_WEIGHT, BACKWARD_BIAS = 1, 2, 4, 8
+DIRECTION_BITS = dict(zip(Direction, (FORWARD, BACKWARD_DATA, BACKWARD_WEIGHT, BACKWARD_BIAS)))
 FLAG_PREFIXES = {"input": "in", "filter": "fil", "output": "out"}
 CAST_FLAGS = {"input": "in_cast_type", "filter": "wei_cast_type", "output": "out_cast_type"}
 DATA_FLAGS = {"input": "in_data", "filter": "weights", "output": "dout_data", "bias": "in_bias"}
 DATA_FLAGS |= {matrix: f"{matrix}_data" for matrix in "abc"}
-FUSIONS = ("cbna", "cna", "na", "cn", "cba", "ca", "cb")  # convolution, bias, batch norm, activation
+# The steps of each fusion mode: c is convolution, b bias, n batch norm and a activation.
+FUSIONS = ("cbna", "cna", "na", "cn", "cba", "ca", "cb")
 ACTIVATION_MODES = (None, "sigmoid", "tanh", "relu")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
-    """How to run, under the names of the driver's flags."""
+    """How to run a problem. The fields have the names of the driver's flags."""
 
     iter: int = 10
     verify: bool = True
@@ -38,7 +41,7 @@ class RunFlags:
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
-    """One problem per direction. `scalars` holds alpha and beta where they are not 1 and 0."""
+    """A command has a problem for each direction. `scalars` has alpha and beta, unless they are 1 and 0."""
 
     problems: list[Problem]
     scalars: dict[str, float] = field(default_factory=dict)
@@ -61,6 +64,7 @@ def parse_command(command: str | Sequence[str]) -> Command:
 
 
 def build_command(flags: Invocation) -> Command:
+    """Turns flags into problems, and refuses those that make no sense."""
     warnings: list[str] = []
     scalars: dict[str, float] = {
         name: flags[name]
@@ -79,8 +83,10 @@ def build_command(flags: Invocation) -> Command:
             epsilon=_epsilon(flags, flags["batch_norm"]),
             activation=None if flags["activation"] == "none" else flags["activation"],
         )
-        is_gemm = flags.family is GEMM
-        problems = [_gemm_problem(flags, epilogue)] if is_gemm else _conv_problems(flags, epilogue, warnings)
+        if flags.family is GEMM:
+            problems = [_gemm_problem(flags, epilogue)]
+        else:
+            problems = _conv_problems(flags, epilogue, warnings)
     data_files = _data_files(flags, problems, warnings)
     return Command(
         problems=problems,
@@ -94,6 +100,7 @@ def build_command(flags: Invocation) -> Command:
 
 
 def tensors_read(problem: Problem) -> list[str]:
+    """The tensors whose contents matter: the operands and, with a beta, the old result."""
     return [name for name, tensor in problem.tensors.items() if problem.epilogue.beta or not tensor.written]
 
 
@@ -140,13 +147,13 @@ def _gemm_problem(flags: Invocation, epilogue: Epilogue) -> GemmProblem:
 
 
 def _conv_problems(flags: Invocation, epilogue: Epilogue, warnings: list[str]) -> list[Problem]:
-    mask = flags["forw"] or (1 if flags.dtype.is_integer else 7)
-    if flags.dtype.is_integer and mask != 1:
+    mask = flags["forw"] or (FORWARD if flags.dtype.is_integer else FORWARD | BACKWARD_DATA | BACKWARD_WEIGHT)
+    if flags.dtype.is_integer and mask != FORWARD:
         raise ArgumentError(f"convint8 is forward only, but -F is {mask}")
-    if (epilogue.activation or epilogue.batch_norm) and not mask & 1:
+    if (epilogue.activation or epilogue.batch_norm) and not mask & FORWARD:
         raise ArgumentError(f"--activation and --batch_norm are for the forward direction, but -F is {mask}")
-    if epilogue.bias and mask & 6:
-        mask |= 8
+    if epilogue.bias and mask & (BACKWARD_DATA | BACKWARD_WEIGHT):
+        mask |= BACKWARD_BIAS
     scaling = Epilogue(alpha=epilogue.alpha, beta=epilogue.beta)
     return [
         _convolution(flags, direction, epilogue if direction is Direction.FORWARD else scaling, warnings)
@@ -167,6 +174,7 @@ def _fused_problem(flags: Invocation, warnings: list[str]) -> ConvProblem:
     if "c" not in steps:
         if flags["weights"]:
             raise ArgumentError("fusion 2 (na) has no convolution, so it takes no --weights")
+        # A depthwise 1x1 convolution stands in. Its filter will be all ones.
         identity = {"out_channels": flags["in_channels"], "group_count": flags["in_channels"]}
         for axis in "dhw":
             identity |= dict.fromkeys([f"fil_{axis}", f"conv_stride_{axis}", f"dilation_{axis}"], 1)
@@ -178,6 +186,7 @@ def _fused_problem(flags: Invocation, warnings: list[str]) -> ConvProblem:
         epsilon=_epsilon(flags, "n" in steps),
         activation=activation,
     )
+    # The two families have different defaults for the batch size, so that one is spelled out.
     as_conv = Invocation(CONV, flags.dtype, {"batchsize": flags["batchsize"]} | flags.given)
     return _convolution(as_conv, Direction.FORWARD, epilogue, warnings)
 
@@ -230,6 +239,7 @@ def _convolution(
 
 
 def _padding(flags: Invocation, axes: str, notes: list[str]) -> tuple[tuple[int, int], ...]:
+    """The padding before and after the data on each axis, by MIOpenDriver's rules for --pad_mode."""
     given = tuple((flags[f"pad_{a}"], flags.given.get(f"pad_{a}_end", flags[f"pad_{a}"])) for a in axes)
     mode = flags["pad_mode"]
     if mode == "default":

@@ -1,4 +1,7 @@
-"""A problem as the driver command that reads back as it. Only what needs one of our flags uses one."""
+"""Writes a problem as the driver command that reads back as it.
+
+A flag that MIOpenDriver lacks is used only where the problem needs it, so most commands run there too.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ _SHORT_IN_LOGS = frozenset("ncHWkyxpquvljmgFbABCM")  # MIOpen's logs spell out t
 
 
 def format_command(problem: Problem, command: Command | None = None) -> str:
-    """With `command`, its scalars, data files and compile options are included; its run flags never are."""
+    """The command line for a problem. With `command`, it has that one's scalars, files and options too."""
     flags = describe(problem, command)
     words = [flags.family.name + TYPE_SUFFIXES[flags.dtype]]
     for name, value in flags.given.items():
@@ -66,6 +69,7 @@ def _text(value: object) -> str:
 
 
 def _is_fusion(problem: ConvProblem, command: Command) -> bool:
+    """Whether the problem is written as `CBAInfer`."""
     epilogue = problem.epilogue
     fits = problem.direction is Direction.FORWARD and not (problem.transposed or epilogue.scalars)
     return fits and bool(epilogue.batch_norm or epilogue.activation or command.unit_filter)
@@ -85,7 +89,8 @@ def _epilogue_flags(epilogue: Epilogue) -> Values:
 
 
 def _fusion_flags(epilogue: Epilogue, unit_filter: bool) -> Values:
-    steps = "c" * (not unit_filter) + "b" * epilogue.bias + "n" * epilogue.batch_norm + "a"
+    present = {"c": not unit_filter, "b": epilogue.bias, "n": epilogue.batch_norm, "a": True}
+    steps = "".join(step for step, is_present in present.items() if is_present)
     values = {"fusion_mode": FUSIONS.index(steps), "activMode": ACTIVATION_MODES.index(epilogue.activation)}
     return values | ({"bnMode": 1} if epilogue.batch_norm else {})
 
@@ -96,7 +101,8 @@ def _gemm_flags(problem: GemmProblem) -> Values:
     values["isColMajor"] = by_column
     for matrix in "abc":
         tensor = problem.tensors[matrix]
-        if str(tensor.layout) in (tensor.dims, "g" + tensor.dims[2] + tensor.dims[1]):
+        batch, row, column = tensor.dims
+        if str(tensor.layout) in (batch + row + column, batch + column + row):
             if matrix != "c":
                 values[f"trans{matrix.upper()}"] = (tensor.layout.order != tensor.dims) != by_column
         else:
@@ -134,12 +140,12 @@ def _conv_flags(problem: ConvProblem) -> Values:
 
 
 def _plain_strides(problem: ConvProblem, tensor: str) -> tuple[int, ...] | None:
-    """Strides without the group, if they say all that the layout does."""
+    """The strides for --in_strides and its like, which have no group, or None if those cannot say it."""
     layout = getattr(problem, f"{tensor}_layout")
     stride = dict(zip(layout.order, layout.strides))
     dims = {"input": "ncdhw", "output": "nkdhw", "filter": "kczyx"}[tensor]
     strides = [stride[dim] for dim in dims if dim in stride]
-    divided = 0 if tensor == "filter" else 1
+    divided = 0 if tensor == "filter" else 1  # the dimension that the groups divide
     if problem.grouped_shape(tensor)[divided + 1] == 1:  # depthwise: the channels are the groups
         strides[divided] = stride["g"]
     try:

@@ -1,8 +1,10 @@
-"""MIOpenDriver's base commands and flags, and ours beside them: words in, values by long name out."""
+"""MIOpenDriver's base commands and flags, with ours beside them, and how a command's words are read.
+
+A base command, such as `convfp16`, names a family of flags and an element type.
+"""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +12,11 @@ from typing import Any
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.problem import ACTIVATIONS
+from miopen_ir.workloads.flag_values import between, byte_count, integer, integers, one_of, real, switch
 
 MAX_ITERATIONS = 10**6
-_MAX_F32 = 3.4028234e38
 
-Values = dict[str, Any]
+Values = dict[str, Any]  # The values of flags, by their long names.
 
 
 class UsageError(ArgumentError):
@@ -27,105 +29,62 @@ def shorten(text: object) -> str:
     return shown if len(shown) <= 60 else shown[:57] + "..."
 
 
-def _integer(text: str) -> int:
-    found = re.fullmatch(r"([+-]?[0-9]{1,19})(\.0*)?", text)  # real lists have `-F 1.`
-    if found is None:
-        raise ValueError("a whole number of up to 19 digits")
-    return int(found[1])
-
-
-def _between(low: int, high: int) -> Callable[[str], int]:
-    def read(text: str) -> int:
-        if not low <= _integer(text) <= high:
-            raise ValueError(f"a number from {low} to {high}")
-        return _integer(text)
-
-    return read
-
-
-def _switch(text: str) -> bool:
-    if not re.fullmatch(r"(?i)[01](\.0*)?|true|false", text):
-        raise ValueError("0 or 1")
-    return text[0] in "1tT"
-
-
-def _real(text: str) -> float:
-    if not re.fullmatch(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?", text):
-        raise ValueError("a number")
-    if abs(float(text)) > _MAX_F32:
-        raise ValueError("a number that fp32 can hold")
-    return float(text)
-
-
-def _integers(text: str) -> tuple[int, ...]:
-    try:
-        return tuple(_integer(part.strip()) for part in text.split(","))
-    except ValueError:
-        raise ValueError("whole numbers with commas between them") from None
-
-
-def _byte_count(text: str) -> int:
-    found = re.fullmatch(r"(?i)([0-9]{1,19})(?:([kmg])(?:i?b)?)?", text)
-    if found is None:
-        raise ValueError("a number of bytes, such as 0, 65536 or 64M")
-    return int(found[1]) << 10 * " kmg".index((found[2] or " ").lower())
-
-
-def _one_of(*choices: str) -> Callable[[str], str]:
-    def read(text: str) -> str:
-        if text.lower() not in choices:
-            raise ValueError(f"{', '.join(choices[:-1])} or {choices[-1]}")
-        return text.lower()
-
-    return read
-
-
 @dataclass(frozen=True)
 class Flag:
+    """A flag is written `--name` or, if it has a letter, `-letter`. `read` turns its text into a value."""
+
     name: str
     letter: str
     default: Any
     help: str
-    read: Callable[[str], Any] = _integer
+    read: Callable[[str], Any] = integer
 
     def __str__(self) -> str:
         return f"--{self.name} (-{self.letter})" if self.letter else f"--{self.name}"
 
 
 def _per_axis(stem: str, letters: str, default: int | None, meaning: str) -> list[Flag]:
+    """Flags for depth, height and width. `stem` has `{}` for the axis, and a space in `letters` is none."""
     return [
         Flag(stem.format(axis[0]), letter.strip(), default, f"{meaning}: {axis}")
         for axis, letter in zip(("depth", "height", "width"), letters)
     ]
 
 
-_cast = _one_of("fp32", "fp16", "bf16", "fp8", "bf8", "none", "-1")
+def _pad_mode(text: str) -> str:
+    # MIOpenDriver's fused commands call the default mode `conv`.
+    return "default" if text == "conv" else one_of("default", "same", "valid")(text)
+
+
+_cast = one_of("fp32", "fp16", "bf16", "fp8", "bf8", "none", "-1")
 _STRIDES = "strides in elements, with commas, in the order"
 
 RUN_FLAGS = [
-    Flag("iter", "i", 10, "timed runs", _between(1, MAX_ITERATIONS)),
-    Flag("verify", "V", True, "compare every element with the reference", _switch),
-    Flag("time", "t", False, "print the kernel time", _switch),
-    Flag("wall", "w", 0, "print the wall-clock time too", _between(0, 2)),
-    Flag("search", "s", False, "tune before running", _switch),
-    Flag("dump_output", "o", False, "write each result to a raw file, dump_*_gpu.bin", _switch),
+    Flag("iter", "i", 10, "timed runs", between(1, MAX_ITERATIONS)),
+    Flag("verify", "V", True, "compare every element with the reference", switch),
+    Flag("time", "t", False, "print the kernel time", switch),
+    Flag("wall", "w", 0, "print the wall-clock time too", between(0, 2)),
+    Flag("search", "s", False, "tune before running", switch),
+    Flag("dump_output", "o", False, "write each result to a raw file, dump_*_gpu.bin", switch),
 ]
 COMPILE_FLAGS = [
     Flag("arch", "", None, "the schedule: cpu, cpu:avx2, gpu, or a chip such as gfx906", str),
-    Flag("num_cu", "", None, "compute units to plan for", _between(1, 2**20)),
+    Flag("num_cu", "", None, "compute units to plan for", between(1, 2**20)),
     Flag("perf_config", "", None, "algorithm and tile parameters", str),
-    Flag("workspace_limit", "", None, "bytes of scratch memory, such as 0 or 64M", _byte_count),
-    Flag("winograd", "", True, "allow the Winograd algorithm", _switch),
+    Flag("workspace_limit", "", None, "bytes of scratch memory, such as 0 or 64M", byte_count),
+    Flag("winograd", "", True, "allow the Winograd algorithm", switch),
 ]
 _EPILOGUE = [
-    Flag("alpha", "A", 1.0, "result = alpha * sum + beta * result", _real),
-    Flag("beta", "B", 0.0, "see --alpha", _real),
-    Flag("activation", "", "none", ", ".join(ACTIVATIONS), _one_of("none", *ACTIVATIONS)),
-    Flag("batch_norm", "", False, "inference batch norm, per channel", _switch),
+    Flag("alpha", "A", 1.0, "result = alpha * sum + beta * result", real),
+    Flag("beta", "B", 0.0, "see --alpha", real),
+    Flag("activation", "", "none", ", ".join(ACTIVATIONS), one_of("none", *ACTIVATIONS)),
+    Flag("batch_norm", "", False, "inference batch norm, per channel", switch),
 ]
 _SHARED = [
-    Flag("epsilon", "", 1e-5, "batch norm's epsilon", _real),
+    Flag("epsilon", "", 1e-5, "batch norm's epsilon", real),
     Flag("in_bias", "a", None, "raw file of the bias", str),
+    Flag("gpubuffer_check", "~", 0, "no effect"),
+    Flag("use_hip_graph", "Q", 0, "no effect"),
     *RUN_FLAGS,
     *COMPILE_FLAGS,
 ]
@@ -133,21 +92,21 @@ _CONVOLUTION = [
     Flag("in_channels", "c", 3, "input channels, over all groups"),
     Flag("out_channels", "k", 32, "output channels, over all groups"),
     Flag("group_count", "g", 1, "groups"),
-    Flag("spatial_dim", "_", 2, "spatial axes: 1 (width), 2 or 3", _between(1, 3)),
+    Flag("spatial_dim", "_", 2, "spatial axes: 1 (width), 2 or 3", between(1, 3)),
     *_per_axis("in_{}", "!HW", 32, "input size"),
     *_per_axis("fil_{}", "@yx", 3, "filter size"),
     *_per_axis("conv_stride_{}", "#uv", 1, "stride"),
     *_per_axis("dilation_{}", "^lj", 1, "dilation"),
     *_per_axis("pad_{}", "$pq", 0, "padding on both sides"),
     *_per_axis("pad_{}_end", "   ", None, "padding after the data, if it differs"),
-    Flag("pad_mode", "z", "default", "default, same or valid", _one_of("default", "same", "valid")),
-    Flag("flip", "", False, "true convolution: reverse the filter's spatial axes", _switch),
+    Flag("pad_mode", "z", "default", "default, same or valid", _pad_mode),
+    Flag("flip", "", False, "true convolution: reverse the filter's spatial axes", switch),
     Flag("in_layout", "I", None, "NCHW (default), NHWC, NDHWC, or any order such as N01GC", str),
     Flag("fil_layout", "f", None, "as --in_layout; NHWC is KYXC", str),
     Flag("out_layout", "O", None, "as --in_layout", str),
-    Flag("in_strides", "", None, f"{_STRIDES} N,C,H,W", _integers),
-    Flag("fil_strides", "", None, f"{_STRIDES} K,C,Y,X", _integers),
-    Flag("out_strides", "", None, f"{_STRIDES} N,K,H,W", _integers),
+    Flag("in_strides", "", None, f"{_STRIDES} N,C,H,W", integers),
+    Flag("fil_strides", "", None, f"{_STRIDES} K,C,Y,X", integers),
+    Flag("out_strides", "", None, f"{_STRIDES} N,K,H,W", integers),
     Flag("in_cast_type", "U", None, "round x first: fp32, fp16, bf16, fp8 or bf8", _cast),
     Flag("wei_cast_type", "R", None, "the same for the filter", _cast),
     Flag("out_cast_type", "T", None, "the same for dy", _cast),
@@ -155,45 +114,50 @@ _CONVOLUTION = [
     Flag("weights", "e", None, "raw file of the filter", str),
     Flag("pad_val", "r", 0, "no effect: padding is zero"),
     Flag("printconv", "P", 1, "no effect"),
+    Flag("solution", "S", None, "no effect: see --perf_config", str),
 ]
 _CONV = [
-    Flag("forw", "F", 0, "sum of 1 forward, 2 data, 4 weight, 8 bias gradient; 0 is 7", _between(0, 15)),
+    Flag("forw", "F", 0, "sum of 1 forward, 2 data, 4 weight, 8 bias gradient; 0 is 7", between(0, 15)),
     Flag("batchsize", "n", 100, "batch size"),
     *_CONVOLUTION,
-    Flag("mode", "m", "conv", "conv, or trans for a transposed convolution", _one_of("conv", "trans")),
+    Flag("mode", "m", "conv", "conv, or trans for a transposed convolution", one_of("conv", "trans")),
     *_per_axis("trans_output_pad_{}", "%YX", 0, "output padding of -m trans"),
-    Flag("bias", "b", False, "add a bias; backward also gives its gradient", _switch),
+    Flag("bias", "b", False, "add a bias; backward also gives its gradient", switch),
     *_EPILOGUE,
     Flag("dout_data", "D", None, "raw file of dy", str),
-    Flag("solution", "S", None, "no effect: see --perf_config", str),
     Flag("gpualloc", "G", 0, "no effect"),
     Flag("verification_cache", "C", None, "no effect", str),
     Flag("tensor_vect", "Z", 0, "no effect: tensors are never vectorized"),
     Flag("vector_length", "L", 1, "no effect"),
+    Flag("math_type", "M", -1, "no effect: fp32 is never computed as TF32"),
+    Flag("tuning_policy", "&", 0, "no effect: see --search"),
+    Flag("init_output_nan", "N", 0, "no effect"),
+    Flag("supportsSplitK", "", None, "no effect: a hint to rocMLIR's tuner", switch),
 ]
 _GEMM = [
     Flag("a_h", "m", 256, "rows of A and C"),
     Flag("a_w", "k", 256, "columns of A, rows of B"),
     Flag("b_w", "n", 256, "columns of B and C"),
     Flag("batch_count", "b", 1, "matrices in the batch"),
-    Flag("transA", "u", False, "A is stored transposed", _switch),
-    Flag("transB", "v", False, "B is stored transposed", _switch),
-    Flag("isColMajor", "C", False, "all three are column-major", _switch),
-    Flag("forw", "F", 1, "a GEMM has only the forward direction", _between(0, 1)),
-    Flag("bias", "", False, "add a bias per column", _switch),
+    Flag("transA", "u", False, "A is stored transposed", switch),
+    Flag("transB", "v", False, "B is stored transposed", switch),
+    Flag("isColMajor", "C", False, "all three are column-major", switch),
+    Flag("forw", "F", 1, "a GEMM has only the forward direction", between(0, 1)),
+    Flag("bias", "", False, "add a bias per column", switch),
     *_EPILOGUE,
-    *(Flag(f"{m}_strides", "", None, f"{_STRIDES} batch,row,column", _integers) for m in "abc"),
+    *(Flag(f"{m}_strides", "", None, f"{_STRIDES} batch,row,column", integers) for m in "abc"),
     *(Flag(f"{m}_data", "", None, f"raw file of {m.upper()}", str) for m in "abc"),
 ]
 _FUSED = [
-    Flag("fusion_mode", "F", 0, "0 cbna, 1 cna, 2 na, 3 cn, 4 cba, 5 ca, 6 cb", _between(0, 6)),
+    Flag("fusion_mode", "F", 0, "0 cbna, 1 cna, 2 na, 3 cn, 4 cba, 5 ca, 6 cb; also -J", between(0, 6)),
     Flag("activMode", "m", 3, "0 none, 1 sigmoid, 2 tanh, 3 ReLU"),
-    Flag("bnMode", "M", 1, "1: batch norm is per channel", _between(0, 1)),
+    Flag("bnMode", "M", 1, "1: batch norm is per channel", between(0, 1)),
     *(
-        Flag(f"activ_{name}", name[0].upper(), 1.0, "a parameter of the activation; tanh takes only 1", _real)
+        Flag(f"activ_{name}", name[0].upper(), 1.0, "a parameter of the activation; tanh takes only 1", real)
         for name in ("alpha", "beta", "gamma")
     ),
     Flag("batchsize", "n", 32, "batch size"),
+    Flag("dot_graph", "D", None, "no effect", str),
     *_CONVOLUTION,
 ]
 
@@ -202,14 +166,16 @@ class Family:
     """The base commands that differ only in their element type, and the flags that they take."""
 
     def __init__(self, name: str, flags: Sequence[Flag], aliases: Mapping[str, str]) -> None:
+        """`aliases` maps further spellings to the long names of their flags."""
         self.name = name
         self.flags = {flag.name: flag for flag in [*flags, *_SHARED]}
         self.defaults: Values = {name: flag.default for name, flag in self.flags.items()}
         self._spellings = {f"--{name}": flag for name, flag in self.flags.items()}
         self._spellings |= {f"-{flag.letter}": flag for flag in self.flags.values() if flag.letter}
-        self._spellings |= {f"--{alias}": self.flags[name] for alias, name in aliases.items()}
+        self._spellings |= {alias: self.flags[name] for alias, name in aliases.items()}
 
     def find(self, word: str) -> Flag | None:
+        """The flag that `word` spells. Inside a long name, a dash may stand for an underscore."""
         return self._spellings.get(word[:2] + word[2:].replace("-", "_"))
 
     def read(self, words: Sequence[str], *others: Family) -> Values:
@@ -219,7 +185,7 @@ class Family:
         for word in rest:
             spelling, equals, text = word.partition("=")
             families = (self, *others) if word.startswith("--") else (self,)
-            flag = next(filter(None, (family.find(spelling) for family in families)), None)
+            flag = next((known for family in families if (known := family.find(spelling))), None)
             if flag is None:
                 raise UsageError(self._complaint(spelling or word))
             value = text if equals else next(rest, None)
@@ -236,14 +202,16 @@ class Family:
             return f"expected a flag, but found '{shorten(word)}'"
         from difflib import get_close_matches
 
-        close = get_close_matches(word[:40], [f"--{name}" for name in self.flags], 1, 0.75)
+        close = get_close_matches(word[:40], [f"--{name}" for name in self.flags], n=1, cutoff=0.75)
         return f"{self.name} has no flag {shorten(word)}" + (f"; did you mean {close[0]}?" if close else "")
 
 
-_OLD_NAMES = {"conv_stride_0": "conv_stride_h", "conv_stride_1": "conv_stride_w"}
-CONV = Family("conv", _CONV, _OLD_NAMES)
+_OLD_NAMES = {"--conv_stride_0": "conv_stride_h", "--conv_stride_1": "conv_stride_w"}
+_ACTIVATION_NAMES = {f"--{name}": f"activ_{name}" for name in ("alpha", "beta", "gamma")}
+# MIOpen's releases disagree on the letters of use_hip_graph and fusion_mode.
+CONV = Family("conv", _CONV, _OLD_NAMES | {"-J": "use_hip_graph", "-supportsSplitK": "supportsSplitK"})
 GEMM = Family("gemm", _GEMM, {})
-FUSED = Family("CBAInfer", _FUSED, _OLD_NAMES | {n: f"activ_{n}" for n in ("alpha", "beta", "gamma")})
+FUSED = Family("CBAInfer", _FUSED, _OLD_NAMES | _ACTIVATION_NAMES | {"-J": "fusion_mode"})
 FAMILIES = (CONV, GEMM, FUSED)
 
 TYPE_SUFFIXES = {
@@ -254,16 +222,20 @@ TYPE_SUFFIXES = {
     DType.FP8: "fp8",
     DType.BF8: "bfp8",
 }
+# rocMLIR names the types of both operands, and calls bfp8 bf8.
+_OTHER_SUFFIXES = {"fp32": DType.F32, "fp8_fp8": DType.FP8, "bf8": DType.BF8, "bf8_bf8": DType.BF8}
+_SUFFIXES = {suffix: dtype for dtype, suffix in TYPE_SUFFIXES.items()} | _OTHER_SUFFIXES
+_STEMS = {family.name: family for family in FAMILIES} | {"CAInfer": FUSED}
+_CONVOLUTION_AND_ACTIVATION = 5  # The fusion mode of `CAInfer`, unless the command names another.
+BASE_STEMS = tuple(_STEMS)
 BASES = {
-    family.name + suffix: (family, dtype)
-    for family in FAMILIES
-    for dtype, suffix in [*TYPE_SUFFIXES.items(), (DType.F32, "fp32")]
+    stem + suffix: (family, dtype) for stem, family in _STEMS.items() for suffix, dtype in _SUFFIXES.items()
 }
 
 
 @dataclass(frozen=True)
 class Invocation:
-    """A command whose words were understood, before anyone asks whether its problem makes sense."""
+    """A command whose words were understood. Whether its problem makes sense is checked later."""
 
     family: Family
     dtype: DType
@@ -271,17 +243,20 @@ class Invocation:
 
     @staticmethod
     def read(words: Sequence[str]) -> Invocation:
-        """With no base command, as in rocMLIR's lists, it is `conv`."""
+        """Reads a base command and its flags. Without one, as in rocMLIR's lists, it is `conv`."""
         if not words:
             raise UsageError("the command is empty")
         base, *rest = ("conv", *words) if words[0].startswith("-") else words
+        if base in ("convfp8_bf8", "convbf8_fp8"):
+            raise UsageError(f"{base} is not supported: the data and the filter must have the same type")
         if base not in BASES:
             raise UsageError(
                 f"unknown base command '{shorten(base)}'; choose conv, gemm or CBAInfer, "
                 f"alone or followed by {', '.join(filter(None, TYPE_SUFFIXES.values()))}"
             )
         family, dtype = BASES[base]
-        return Invocation(family, dtype, family.read(rest))
+        implied = {"fusion_mode": _CONVOLUTION_AND_ACTIVATION} if base.startswith("CAInfer") else {}
+        return Invocation(family, dtype, implied | family.read(rest))
 
     def __getitem__(self, name: str) -> Any:
         return self.given.get(name, self.family.defaults[name])

@@ -17,7 +17,8 @@ def _letters(tensor: str, rank: int) -> tuple[str, str]:
 
 
 def read_layout(name: str, tensor: str, rank: int) -> Layout:
-    if ":" in name:  # with strides and an offset
+    """The layout that `name` spells for the `input`, `filter` or `output` of `rank` spatial axes."""
+    if ":" in name:  # This is our own spelling, with strides and an offset.
         return Layout.parse(name)
     theirs, ours = _letters(tensor, rank)
     spelled = name.upper()
@@ -37,6 +38,7 @@ def read_layout(name: str, tensor: str, rank: int) -> Layout:
 
 
 def layout_name(layout: Layout, tensor: str, rank: int) -> str:
+    """MIOpenDriver's name for the layout if it has one, and otherwise rocMLIR's or our own."""
     if layout.strides is not None or layout.offset:
         return str(layout)
     theirs, ours = _letters(tensor, rank)

@@ -1,29 +1,33 @@
-"""The Conv, ConvTranspose, Gemm and MatMul nodes of an ONNX model. Only shapes are read, never weights."""
+"""The convolutions and matrix products of an ONNX model. Only shapes are read, never weights."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.dtypes import DType
-from miopen_ir.model.layout import Layout
-from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem
-from miopen_ir.workloads.findings import Finding, Found, Note, Skipped, check_depth
+from miopen_ir.workloads.findings import Finding, Found, Note, Skipped
 from miopen_ir.workloads.flags import shorten
+from miopen_ir.workloads.onnx_node import (
+    BLOCKED_DOMAIN,
+    CONVOLUTIONS,
+    GEMMS,
+    MATMULS,
+    Node,
+    UnknownShapeError,
+    Value,
+)
+from miopen_ir.workloads.onnx_runtime_ops import result_types
 
-_TYPES = {1: DType.F32, 2: DType.I8, 3: DType.I8, 10: DType.F16, 16: DType.BF16, 18: DType.FP8, 20: DType.BF8}
-_FILTER_INPUT = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "QLinearConv": 3, "FusedConv": 1}
-_MATRIX_INPUT = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}
-_LARGEST_CONSTANT = 1024  # elements; shape inference reads only small ones
-
-
-@dataclass(frozen=True)
-class _Value:
-    element_type: int
-    dims: tuple[int | str, ...] | None
+_LARGEST_CONSTANT = 1024  # In elements. Shape inference reads the values of small constants only.
+_MAX_DIMENSION_DIGITS = 12
+# What reading a node raises if its inputs or attributes are not those of its op.
+_MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
+# These ops are exactly their problems. The others also quantize, or have further steps fused in.
+_PLAIN_OPS = ("Conv", "ConvTranspose", "NhwcConv", "Gemm", "MatMul")
 
 
 def read_model(data: bytes, source: str, defines: Mapping[str, str]) -> Iterator[Finding]:
@@ -42,25 +46,100 @@ def read_model(data: bytes, source: str, defines: Mapping[str, str]) -> Iterator
     for tensor in model.graph.initializer:
         if prod(tensor.dims) > _LARGEST_CONSTANT:
             tensor.ClearField("raw_data")
+            tensor.ClearField("float_data")
     try:
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        model = _with_shapes(model)
     except Exception as error:
-        yield Note(0, f"shape inference stopped: {shorten(error)}", broken=False)
-    for number, (node, values) in enumerate(_nodes(model.graph, {}), 1):
-        attributes = {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}
-        name = str(node.name or node.op_type)
+        yield Note.warning(0, f"shape inference stopped: {shorten(error)}")
+    nodes = list(_nodes(model.graph, {}))
+    # A blocked convolution has its channels rounded up. The op that undoes the blocking has the true number.
+    true_channels = {
+        node.proto.input[0]: node.attribute("channels")
+        for node in nodes
+        if node.proto.op_type == "ReorderOutput" and node.proto.input
+    }
+    for number, node in enumerate(nodes, 1):
+        name = str(node.proto.name or node.proto.op_type)
         try:
-            yield from _Node(node, attributes, values).read(number, name)
+            yield from _read_node(node, number, name, true_channels)
+        except UnknownShapeError as error:
+            yield Note(number, f"{shorten(name)}: {error}{_advice(model.graph)}")
         except ArgumentError as error:
             yield Note(number, f"{shorten(name)}: {error}")
-        except (LookupError, TypeError, ValueError, ArithmeticError):
-            yield Note(number, f"{shorten(name)}: its inputs or attributes do not fit a {node.op_type}")
+        except _MALFORMED:
+            yield Note(number, f"{shorten(name)}: its inputs or attributes do not fit a {node.proto.op_type}")
+
+
+def _read_node(node: Node, number: int, name: str, true_channels: Mapping[str, int]) -> Iterator[Finding]:
+    op = node.proto.op_type
+    if op in CONVOLUTIONS:
+        problem = node.convolution()
+        if problem.groups == 1 and node.proto.output[0] in true_channels:
+            problem = replace(problem, out_channels=true_channels[node.proto.output[0]])
+        yield Found.of(number, problem, name)
+    elif op in GEMMS:
+        yield node.gemm_command(number, name)
+    elif op in MATMULS:
+        yield node.matmul_command(number, name)
+    else:
+        if any(word in op for word in ("Conv", "Gemm", "MatMul", "Attention", "Einsum")):
+            yield Note.warning(0, f"the products inside {shorten(op)} nodes are not read")
+        yield Skipped(number)
+        return
+    if op not in _PLAIN_OPS or node.attribute("activation"):
+        yield Note.warning(0, f"of each {op}, only the shapes of the product are kept")
+    if node.proto.domain == BLOCKED_DOMAIN:
+        yield Note.warning(0, "between NCHWc convolutions, the model has channels rounded up to whole blocks")
+
+
+def _with_shapes(model: Any) -> Any:
+    """Infers shapes by turns: ONNX does so for the standard ops, and we do for ONNX Runtime's."""
+    import onnx
+
+    typed: set[str] = set()
+    while True:
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        values = _values(model.graph)
+        found: dict[str, Value] = {}
+        for proto in model.graph.node:
+            if typed.isdisjoint(proto.output) and not _is_standard(proto):
+                with suppress(ArgumentError, *_MALFORMED):  # Its inputs may be known in a later turn.
+                    results = result_types(Node(proto, values))
+                    found |= results
+                    values |= results
+        found.pop("", None)  # This is the name of an output that the model leaves out.
+        if not found:
+            return model
+        typed |= found.keys()
+        described = {value.name: value for value in [*model.graph.value_info, *model.graph.output]}
+        for name, value in found.items():
+            entry = described[name] if name in described else model.graph.value_info.add()
+            entry.CopyFrom(onnx.helper.make_tensor_value_info(name, value.element_type, value.dims))
+
+
+def _is_standard(proto: Any) -> bool:
+    # ONNX Runtime puts its layer norms in the standard domain, also in versions of it that lack them.
+    return proto.domain in ("", "ai.onnx") and not proto.op_type.endswith("LayerNormalization")
+
+
+def _advice(graph: Any) -> str:
+    """What to do about an unknown shape, or else which op it may be due to."""
+    values = _values(graph)
+    open_dims = {
+        dim for value in graph.input for dim in values[value.name].dims or () if isinstance(dim, str)
+    }
+    if open_dims:
+        return "; give " + " ".join(f"--define {shorten(dim)}=SIZE" for dim in sorted(open_dims))
+    for proto in graph.node:
+        if proto.output and (proto.output[0] not in values or values[proto.output[0]].dims is None):
+            return f"; shapes stop at a {shorten(proto.op_type)} node"
+    return ""
 
 
 def _fix_named_dimensions(graph: Any, defines: Mapping[str, str]) -> Iterator[Note]:
-    """An open batch size is 1. Any other open dimension needs `--define`."""
+    """Sets the inputs' open dimensions from `--define`. An open batch size that it does not set is 1."""
     for name, text in defines.items():
-        if not (text.isascii() and text.isdigit() and len(text) < 13 and int(text) > 0):
+        if not (text.isascii() and text.isdigit() and len(text) <= _MAX_DIMENSION_DIGITS and int(text) > 0):
             raise ArgumentError(
                 f"--define {shorten(name)}={shorten(text)}: a dimension is a number from 1 up"
             )
@@ -76,138 +155,32 @@ def _fix_named_dimensions(graph: Any, defines: Mapping[str, str]) -> Iterator[No
             else:
                 dim.dim_param = name
             if name not in defines and axis == 0:
-                yield Note(0, f"the open dimension {shorten(name)} reads as 1, unless set by --define", False)
+                yield Note.warning(
+                    0, f"the open dimension {shorten(name)} reads as 1, unless set by --define"
+                )
     for name in sorted(unused):
-        yield Note(0, f"--define {shorten(name)} has no effect: no input has that open dimension", False)
+        yield Note.warning(0, f"--define {shorten(name)} has no effect: no input has that open dimension")
     # Shapes that were saved with open dimensions would hide the ones that follow from the inputs.
     for value in [*graph.value_info, *graph.output]:
         if any(dim.dim_value <= 0 for dim in value.type.tensor_type.shape.dim):
             value.type.tensor_type.ClearField("shape")
 
 
-def _nodes(graph: Any, outer: dict[str, _Value]) -> Iterator[tuple[Any, dict[str, _Value]]]:
-    values = dict(outer)
+def _values(graph: Any) -> dict[str, Value]:
+    """The types of the graph's tensors, by their names."""
+    values = {}
     for value in [*graph.input, *graph.value_info, *graph.output]:
         kind = value.type.tensor_type
         dims = tuple(dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in kind.shape.dim)
-        values[value.name] = _Value(kind.elem_type, dims if kind.HasField("shape") else None)
-    values |= {tensor.name: _Value(tensor.data_type, tuple(tensor.dims)) for tensor in graph.initializer}
-    named = {dim for value in graph.input for dim in values[value.name].dims or () if isinstance(dim, str)}
-    values.setdefault("", _Value(0, tuple(sorted(named))))  # no value has this name; it keeps the open ones
-    for node in graph.node:
-        yield node, values
-        for attribute in node.attribute:
+        values[value.name] = Value(kind.elem_type, dims if kind.HasField("shape") else None)
+    return values | {tensor.name: Value(tensor.data_type, tuple(tensor.dims)) for tensor in graph.initializer}
+
+
+def _nodes(graph: Any, outer: dict[str, Value]) -> Iterator[Node]:
+    """The graph's nodes, and those in the bodies of its branches and loops, which see the `outer` values."""
+    values = outer | _values(graph)
+    for proto in graph.node:
+        yield Node(proto, values)
+        for attribute in proto.attribute:
             for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
                 yield from _nodes(inner, values)
-
-
-@dataclass
-class _Node:
-    node: Any
-    attributes: dict[str, Any]
-    values: dict[str, _Value]
-
-    def read(self, number: int, name: str) -> Iterator[Finding]:
-        kind = self.node.op_type
-        if kind in _FILTER_INPUT:
-            yield Found.of(number, self._convolution(self._shape(0), self._shape(_FILTER_INPUT[kind])), name)
-        elif kind in _MATRIX_INPUT:
-            problem, per_sample = self._matmul(self._shape(0), self._shape(_MATRIX_INPUT[kind]))
-            yield Found.of(number, problem, name, per_sample)
-        elif kind in ("Gemm", "FusedGemm"):
-            yield self._gemm(number, name)
-        else:
-            yield Skipped(number)
-            return
-        if kind.startswith(("QLinear", "Fused")) or kind.endswith("Integer"):
-            yield Note(0, f"of each {kind}, only the shapes of the product are kept", broken=False)
-
-    def _has(self, index: int) -> bool:
-        return index < len(self.node.input) and bool(self.node.input[index])
-
-    def _shape(self, index: int) -> tuple[int, ...]:
-        name = self.node.input[index]
-        dims = self.values[name].dims if name in self.values else None
-        sizes = tuple(dim for dim in dims or () if isinstance(dim, int))
-        if sizes != dims:
-            advice = " ".join(f"--define {shorten(dim)}=SIZE" for dim in self.values[""].dims or ())
-            raise ArgumentError(
-                f"the shape of {shorten(name)} is not known" + (advice and f"; give {advice}")
-            )
-        return sizes
-
-    def _type(self) -> DType:
-        number = self.values[self.node.input[0]].element_type
-        if number not in _TYPES:
-            raise ArgumentError(f"ONNX's element type {number} is not supported")
-        return _TYPES[number]
-
-    def _convolution(self, data: tuple[int, ...], weight: tuple[int, ...]) -> ConvProblem:
-        rank, get = len(data) - 2, self.attributes.get
-        groups, transposed = get("group", 1), self.node.op_type == "ConvTranspose"
-        channels, out_channels = (weight[0], weight[1] * groups)[:: 1 if transposed else -1]
-        if channels != data[1]:
-            raise ArgumentError(f"the data has {data[1]} channels, but the filter is for {channels}")
-        stride, dilation = (tuple(get(name, [1] * rank)) for name in ("strides", "dilations"))
-        pads, extra = get("pads", [0] * 2 * rank), list(get("output_padding", [0] * rank))
-        auto, wanted = get("auto_pad", b"NOTSET"), get("output_shape", [])[-rank:]
-        padding = [(0, 0)] * rank if auto == b"VALID" else list(zip(pads[:rank], pads[rank:]))
-        for axis in range(rank if wanted or auto in (b"SAME_UPPER", b"SAME_LOWER") else 0):
-            size, step = data[2 + axis], stride[axis]
-            reach = (weight[2 + axis] - 1) * dilation[axis] + 1
-            if transposed:
-                total = (size - 1) * step + extra[axis] + reach - (wanted[axis] if wanted else size * step)
-                extra[axis] -= min(total, 0)
-            else:
-                total = (-(-size // step) - 1) * step + reach - size
-            smaller, larger = max(total, 0) // 2, (max(total, 0) + 1) // 2
-            padding[axis] = (smaller, larger) if auto == b"SAME_UPPER" else (larger, smaller)
-        return ConvProblem(
-            batch=data[0],
-            in_channels=channels,
-            out_channels=out_channels,
-            groups=groups,
-            input_size=data[2:],
-            filter_size=weight[2:],
-            stride=stride,
-            dilation=dilation,
-            padding=tuple(padding),
-            transposed=transposed,
-            output_padding=tuple(extra),
-            dtype=self._type(),
-            epilogue=Epilogue(bias=self._has({"QLinearConv": 8, "ConvInteger": 4}.get(self.node.op_type, 2))),
-        )
-
-    def _gemm(self, number: int, name: str) -> Found:
-        get = self.attributes.get
-        turn_a, turn_b = get("transA", 0), get("transB", 0)
-        (m, k), (depth, n) = self._shape(0)[:: -1 if turn_a else 1], self._shape(1)[:: -1 if turn_b else 1]
-        check_depth(k, depth)
-        beta = get("beta", 1.0) if self._has(2) else 0.0
-        # A row that is simply added is a bias. Anything else is the C of alpha * A B + beta * C.
-        bias = beta == 1 and self._shape(2) in ((n,), (1, n))
-        problem = GemmProblem(
-            m=m,
-            n=n,
-            k=k,
-            dtype=self._type(),
-            a_layout=Layout("gkm" if turn_a else "gmk"),
-            b_layout=Layout("gnk" if turn_b else "gkn"),
-            epilogue=Epilogue(bias=bias),
-        )
-        scalars = {"alpha": float(get("alpha", 1.0)), "beta": 0.0 if bias else float(beta)}
-        return Found(number, Found.of(number, problem).flags.updated(scalars), name, ("a_h", 1))
-
-    def _matmul(self, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[GemmProblem, tuple[str, int]]:
-        *a_batch, m, k = a if len(a) > 1 else (1, *a)
-        *b_batch, depth, n = b if len(b) > 1 else (*b, 1)
-        check_depth(k, depth)
-        if prod(b_batch) == 1 and len(b) < max(len(a), 3):  # one weight for all: the batch joins the rows
-            rows = prod(a_batch) * m
-            return GemmProblem(m=rows, n=n, k=k, dtype=self._type()), ("a_h", prod(a[1:-1]))
-        rank = max(len(a_batch), len(b_batch))
-        sizes = list(map(max, *([1] * (rank - len(batch)) + batch for batch in (a_batch, b_batch))))
-        problem = GemmProblem(batch=prod(sizes), m=m, n=n, k=k, dtype=self._type())
-        shared = [name for name, batch in (("a", a_batch), ("b", b_batch)) if prod(batch) == 1 < prod(sizes)]
-        strides = {name: (0, *problem.tensors[name].strides[1:]) for name in shared}
-        return problem.with_strides(strides), ("batch_count", prod(sizes[1:]))

@@ -22,7 +22,9 @@ def negated(truth: Truth) -> Truth:
 
 def either(truths: Iterable[Truth]) -> Truth:
     seen = set(truths)
-    return True if True in seen else None if None in seen else False
+    if True in seen:
+        return True
+    return None if None in seen else False
 
 
 def both(truths: Iterable[Truth]) -> Truth:
@@ -34,7 +36,7 @@ def matches(text: str, pattern: str) -> Truth:
 
 
 def evaluate_test(words: list[str], patterns: bool = False) -> Truth:
-    """`patterns` is for `[[ ]]`, where the right side of `==` is one."""
+    """Decides a test. With `patterns`, it is one in `[[ ]]`, where the right side of `==` is a pattern."""
     for joiners, combine in ((("-o", "||"), either), (("-a", "&&"), both)):
         at = next((i for i, word in enumerate(words[1:-1], 1) if word in joiners), None)
         if at is not None:
@@ -49,9 +51,11 @@ def evaluate_test(words: list[str], patterns: bool = False) -> Truth:
         case ["-z", word]:
             return not word
         case [left, "=" | "==" | "!=" as relation, right]:
-            return (matches(left, right) if patterns else left == right) == (relation != "!=")
+            is_equal = matches(left, right) if patterns else left == right
+            return negated(is_equal) if relation == "!=" else is_equal
         case [left, relation, right] if relation in _NUMERIC:
-            numbers = [word or "0" if patterns else word for word in (left, right)]
+            # In `[[ ]]`, an empty word counts as 0.
+            numbers = [left or "0", right or "0"] if patterns else [left, right]
             is_numeric = all(re.fullmatch(r"-?[0-9]{1,19}", word) for word in numbers)
             return is_numeric and _NUMERIC[relation](*map(int, numbers))
         case ["!", *rest]:

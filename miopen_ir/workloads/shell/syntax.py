@@ -30,15 +30,15 @@ def parse_script(text: str) -> tuple[Node, list[Note]]:
         try:
             return grammar("shell/shell").parse("\n".join(lines) + "\n\n"), notes
         except UnexpectedInput as error:
-            at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
-            expected = error.accepts if isinstance(error, UnexpectedToken) and at_end else ()
-            closer = next((word for name, word in _CLOSERS.items() if name in expected), None)
+            closer = _missing_closer(error)
             if closer:
                 notes.append(Note(last, f"the script ends without its '{closer}'"))
                 lines.append(closer)
                 continue
+            # The fault is on the last line with text, up to where the parser stopped.
             faulty = next((n for n in range(min(error.line, len(lines)), 0, -1) if lines[n - 1]), 1)
-            rest = lines[faulty - 1][error.column - 1 if faulty == error.line else 0 :] or lines[faulty - 1]
+            column = error.column - 1 if faulty == error.line else 0
+            rest = lines[faulty - 1][column:] or lines[faulty - 1]
             notes.append(Note(faulty, f"cannot read this shell syntax: {shorten(rest)}"))
             _blank_logical_line(lines, faulty - 1)
     raise ArgumentError(
@@ -47,15 +47,26 @@ def parse_script(text: str) -> tuple[Node, list[Note]]:
     )
 
 
+def _missing_closer(error: UnexpectedInput) -> str | None:
+    """The word that would close the open block, if the script ended inside one."""
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        return next((word for name, word in _CLOSERS.items() if name in error.accepts), None)
+    return None
+
+
 def _blank_logical_line(lines: list[str], index: int) -> None:
-    while index > 0 and lines[index - 1].endswith("\\"):
-        index -= 1
-    while index < len(lines):
-        continued, lines[index] = lines[index].endswith("\\"), ""
-        index = index + 1 if continued else len(lines)
+    """Empties this line, and those that backslashes join to it."""
+    first = last = index
+    while first > 0 and lines[first - 1].endswith("\\"):
+        first -= 1
+    while last + 1 < len(lines) and lines[last].endswith("\\"):
+        last += 1
+    for blanked in range(first, last + 1):
+        lines[blanked] = ""
 
 
 def _without_here_documents(lines: list[str]) -> list[str]:
+    """Empties the lines between each `<<WORD` and the later line that is only WORD."""
     end = None
     last_seen = {line.strip(): index for index, line in enumerate(lines)}
     for index, line in enumerate(lines):

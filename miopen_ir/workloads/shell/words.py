@@ -10,22 +10,38 @@ from itertools import islice
 
 from miopen_ir.errors import ArgumentError
 
-UNKNOWN = "\ue000"  # in a value that only running the script would give
 MAX_VALUE_LENGTH = 65536
+SPECIAL_PARAMETERS = ("@", "*", "#", "?", "0")
 
-_NEXT = "\ue001"  # between the words of an expansion
+# Three characters that no script contains serve as marks inside values.
+UNKNOWN = "\ue000"  # Stands for a part that only running the script would give.
+_NEXT = "\ue001"  # Stands between the words of an expansion.
+_KEEP = "\0"  # Keeps a quoted word that is empty from being dropped.
+
+# Parentheses, nested up to three deep.
 _NESTED = r"\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)"
 _EXPANSION = rf"\${_NESTED}|`[^`]*+`|\$\{{(?:[^{{}}]|\{{[^{{}}]*+\}})*+\}}|\$(?:[A-Za-z_]\w*|[0-9@*#?])"
+# These two cut a word into pieces that each expand by themselves: inside double quotes, and outside.
 _IN_QUOTES = re.compile(rf'\\["$`\\\n]|{_EXPANSION}|[^$`\\]+|.', re.DOTALL)
 _PIECE = re.compile(
     rf"""'[^']*'|"(?:\${_NESTED}|\\.|[^"\\])*+"|\\.|<{_NESTED}|{_EXPANSION}|[^'"\\$`<]+|.""", re.DOTALL
 )
+# What stands in `${...}`: `#` or `!`, the name, `[index]`, and an operator such as `:-` with its word.
 _PARAMETER = re.compile(r"([#!]?)(\w+|[@*#?])(?:\[([^\]]+)\])?(?:(:?)([-=+?])(.*))?", re.DOTALL)
+# `{1..9}`, `{1..9..2}` or `{a,b}`.
 _BRACES = re.compile(r"(?<!\$)\{(?:(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,18}))?|([\w.-]*(?:,[\w.-]*)+))\}")
 
 
 def _divide(left: int, right: int) -> int:
+    """The shell's division, which rounds towards zero."""
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+
+
+def _exponent(value: int) -> int:
+    """Refuses an exponent or a shift whose result cannot fit in the shell's 64 bits."""
+    if not 0 <= value < 64:
+        raise OverflowError(value)
+    return value
 
 
 _OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
@@ -34,8 +50,8 @@ _OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
     ast.Mult: operator.mul,
     ast.Div: _divide,
     ast.Mod: lambda left, right: left - _divide(left, right) * right,
-    ast.Pow: lambda base, power: base ** range(64).index(power),
-    ast.LShift: lambda value, places: value << range(64).index(places),
+    ast.Pow: lambda base, power: base ** _exponent(power),
+    ast.LShift: lambda value, places: value << _exponent(places),
     ast.RShift: operator.rshift,
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -47,7 +63,10 @@ _OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
 
 
 class Variables:
-    """Every value is an array. `substitute` is told of each `$(...)`, whose output stays unknown."""
+    """A script's variables, each held as an array. Those in `defines` keep their values whatever it assigns.
+
+    `substitute` is called with the commands in each `$(...)`, whose output stays unknown.
+    """
 
     def __init__(self, defines: Mapping[str, str], substitute: Callable[[str], None]) -> None:
         self.defines = defines
@@ -63,15 +82,17 @@ class Variables:
             self.values[name] = values
 
     def words(self, word: str) -> list[str]:
-        """After expansion and splitting, one word may be none or many."""
+        """The words that one word of the script expands to, which may be none or many."""
         fields = []
         for variant in _expand_braces(word):
-            fields += [field.replace("\0", "") for field in self._expand(variant, True).split(_NEXT) if field]
+            expanded = self._expand(variant, split=True)
+            fields += [field.replace(_KEEP, "") for field in expanded.split(_NEXT) if field]
             _check_length(len(fields))
         return fields
 
     def text(self, word: str) -> str:
-        return self._expand(word, False).replace(_NEXT, " ").replace("\0", "")
+        """What a word expands to where the shell does not split it, as in an assignment."""
+        return self._expand(word, split=False).replace(_NEXT, " ").replace(_KEEP, "")
 
     def _expand(self, word: str, split: bool) -> str:
         result = ""
@@ -79,8 +100,8 @@ class Variables:
             if len(piece) > 1 and piece[0] in "'\"":
                 parts = _IN_QUOTES.findall(piece[1:-1])
                 inside = piece[1:-1] if piece[0] == "'" else "".join(map(self._piece, parts))
-                # NUL keeps a quoted word that is empty.
-                result += inside if "@" in piece else "\0" + inside
+                # Only "$@" and "${array[@]}" may expand to no word at all.
+                result += inside if "@" in piece else _KEEP + inside
             elif split and piece[0] in "$`":
                 result += re.sub(r"\s+", _NEXT, self._piece(piece))
             else:
@@ -101,6 +122,7 @@ class Variables:
         return self._parameter(piece[2:-1] if piece[1] == "{" else piece[1:])
 
     def _output_of(self, command: str) -> str:
+        """What `$(command)` prints. That is known only for `seq`."""
         if not command.startswith("seq "):
             self._substitute(command)
             return UNKNOWN
@@ -112,6 +134,7 @@ class Variables:
         return " ".join(_count(start, last, step)) if step else UNKNOWN
 
     def _parameter(self, text: str) -> str:
+        """The value of `${text}`."""
         found = _PARAMETER.fullmatch(text)
         if found is None or found[1] == "!":
             return UNKNOWN
@@ -149,7 +172,7 @@ class Variables:
         """The value of `(( expression ))`, or None if it cannot be known."""
         text = self.text(expression).strip()
         step = re.fullmatch(r"(?:\+\+|--)\s*(\w+)|(\w+)\s*(?:\+\+|--)", text)
-        if step:
+        if step:  # `i++` is `i += 1`.
             text = f"{step[1] or step[2]} {'+' if '+' in text else '-'}= 1"
         if update := re.fullmatch(r"([A-Za-z_]\w*)\s*([-+*/%]|<<|>>)?=(?!=)(.*)", text):
             name, operation, right = update.groups()
@@ -184,6 +207,7 @@ def _check_length(length: int) -> None:
 
 
 def _count(start: int, last: int, step: int) -> list[str]:
+    """The numbers from `start` to `last` inclusive, as words."""
     numbers = list(islice(range(start, last + (1 if step > 0 else -1), step), MAX_VALUE_LENGTH + 1))
     _check_length(len(numbers))
     return list(map(str, numbers))

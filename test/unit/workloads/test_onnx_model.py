@@ -80,3 +80,69 @@ def test_a_cut_file_and_a_missing_extra(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ArgumentError, match=r"miopen-ir\[onnx\]"):
         read_workload(path)
+
+
+@pytest.mark.parametrize("level", ["ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL"])
+def test_onnx_runtime_s_optimizer_changes_no_problem(save, tmp_path, level):
+    runtime = pytest.importorskip("onnxruntime")
+    nodes = [
+        node("Conv", ["x", "w1", "b1"], ["c1"], pads=[1, 1, 1, 1]),
+        node("Relu", ["c1"], ["r1"]),
+        node("MaxPool", ["r1"], ["p1"], kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
+        node("Conv", ["p1", "w2"], ["c2"], group=32, pads=[1, 1, 1, 1]),
+        node("Add", ["c2", "p1"], ["sum"]),
+        node("Sigmoid", ["sum"], ["gate"]),
+        node("Mul", ["sum", "gate"], ["silu"]),
+        node("Conv", ["silu", "w3"], ["c3"]),
+        node("Softmax", ["c3"], ["s"]),
+        node("GlobalAveragePool", ["s"], ["p2"]),
+        node("Flatten", ["p2"], ["f"]),
+        node("Gemm", ["f", "d1", "e1"], ["g"], transB=1),
+        node("Relu", ["g"], ["r2"]),
+        node("MatMul", ["r2", "d2"], ["y"]),
+    ]
+    filters = {"w1": (32, 3, 3, 3), "b1": (32,), "w2": (32, 1, 3, 3), "w3": (10, 32, 1, 1)}
+    path = save(nodes, ["N", 3, 12, 12], **filters, d1=(7, 10), e1=(7,), d2=(7, 5))
+    model = onnx.load(path)
+    model.ir_version, model.opset_import[0].version = 8, 17
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = getattr(runtime.GraphOptimizationLevel, level)
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "optimized"), 3
+    runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    assert any(optimized.domain for optimized in onnx.load(tmp_path / "optimized").graph.node)
+    found = read_workload(tmp_path / "optimized")
+    assert (found.problems, found.broken) == (read_workload(path).problems, [])
+    assert len(found.problems) == 5
+
+
+def with_runtime_ops(path):
+    model = onnx.load(path)
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, path)
+    return read_workload(path)
+
+
+def test_channels_last_ops(save):
+    contrib = {"domain": "com.microsoft"}
+    nodes = [
+        node("NhwcConv", ["x", "w1"], ["c"], **contrib),
+        node("NhwcMaxPool", ["c"], ["p"], kernel_shape=[2, 2], strides=[2, 2], **contrib),
+        node("NhwcFusedConv", ["p", "w2"], ["y"], activation="Relu", **contrib),
+    ]
+    found = with_runtime_ops(save(nodes, [1, 10, 9, 4], w1=(6, 3, 2, 4), w2=(5, 6, 1, 1)))
+    assert found.problems == problems(
+        "conv -F 1 -n 1 -c 4 -H 10 -W 9 -k 6 -y 3 -x 2 -I NHWC -O NHWC -f NHWC",
+        "conv -F 1 -n 1 -c 6 -H 4 -W 4 -k 5 -y 1 -x 1 -I NHWC -O NHWC",
+    )
+
+
+def test_a_fused_matmul_and_an_unknown_op(save):
+    nodes = [
+        node("FusedMatMul", ["x", "w1"], ["a"], transB=1, alpha=0.5, domain="com.microsoft"),
+        node("MatMul", ["a", "w2"], ["b"]),
+        node("Mystery", ["b"], ["c"], domain="com.microsoft"),
+        node("MatMul", ["c", "w2"], ["y"]),
+    ]
+    found = with_runtime_ops(save(nodes, [2, 3, 5], w1=(2, 7, 5), w2=(7, 4)))
+    assert found.problems == problems("gemm -b 2 -m 3 -k 5 -n 7 -v 1 -A 0.5", "gemm -m 6 -k 7 -n 4")
+    assert found.broken[0].endswith("the shape of c is not known; shapes stop at a Mystery node")

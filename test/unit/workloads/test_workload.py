@@ -201,8 +201,8 @@ def test_benchdnn(read, descriptor, command):
         ("ic4oc6ih9", "has no kh"),
         ("ic4oc6ih9kh3zz1", "from 'zz1' on"),
         ("ic4oc6ih9oh2kh3ph0", "oh is 2, but"),
-        ("--dt=u8:s8:u8 ic4oc6ih9kh3", "not supported"),
-        ("--batch=other_file", "not followed"),
+        ("--dt=f32:s8:f32 ic4oc6ih9kh3", "not supported"),
+        ("--batch=other_file", "not a file"),
     ],
 )
 def test_broken_benchdnn(read, descriptor, message):
