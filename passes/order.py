@@ -7,7 +7,19 @@ This file imports nothing, because every xDSL tool reads it as it starts.
 """
 
 PASS_FILES = (
-    # First, because the parameters also choose the algorithm that the next pass lowers to.
+    # A program on memrefs must hand its values on as tensors before anything can fuse.
+    "graph/forward_stores.py",
+    # The next passes look through one view, not through a run of them.
+    "graph/fold_views.py",
+    # Before fusing, so that work on weights is not mixed into formulas that run for every pixel.
+    "graph/fold_constants.py",
+    "graph/fuse_elementwise.py",
+    # After fusing, a batch norm is one formula, however many ops spelled it.
+    "graph/fold_batch_norm.py",
+    # Only now is it known which tensors will be stored.
+    "graph/choose_layouts.py",
+    "graph/bufferize.py",
+    # This comes before the lowering, because the parameters also choose the algorithm that it lowers to.
     "conv/affix_params.py",
     # After this, nothing knows about convolution.
     "conv/conv_to_gemm.py",

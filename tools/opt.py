@@ -14,6 +14,7 @@ from miopen_ir.dialect.registry import make_context
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.passes.registry import PASSES, KernelPipeline, PassRegistry, UnknownPassError, summary
+from miopen_ir.passes.remarks import listening
 from miopen_ir.support.files import write_whole
 from miopen_ir.syntax import Diagnostic, Source, SourceError, parse_module
 from miopen_ir.syntax.expectations import check_diagnostics
@@ -117,7 +118,8 @@ def _process(
         with source.locating():
             with runner.timer.timing("Parser"):
                 module = parse_module(source, runner.context, on_remark)
-            runner.run(module, passes)
+            with listening(lambda op, message: on_remark(source.at_op(op, message, "remark"))):
+                runner.run(module, passes)
             with runner.timer.timing("Output"), blaming(module, f"--emit={arguments.emit}"):
                 text = output.render(module, arguments)
     except SourceError as error:

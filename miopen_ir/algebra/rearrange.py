@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from miopen_ir.algebra.expr import Var
 from miopen_ir.algebra.transform import Kind, Transform, TransformMap
 from miopen_ir.algebra.view import View
 from miopen_ir.errors import ArgumentError
@@ -89,6 +90,15 @@ def reshaped(shape: Shape, new_shape: Shape) -> Layers:
     return _layer(merges, merged, shape) + _layer(unmerges, new_shape, merged)
 
 
+def broadcast_shape(*shapes: Shape) -> tuple[int, ...]:
+    """The shape to which all of `shapes` broadcast."""
+    rank = max(map(len, shapes), default=0)
+    aligned = [(1,) * (rank - len(shape)) + tuple(shape) for shape in shapes]
+    if any(len(set(sizes) - {1}) > 1 for sizes in zip(*aligned)):
+        raise ArgumentError(f"the shapes {[list(shape) for shape in shapes]} do not broadcast")
+    return tuple(max(sizes) for sizes in zip(*aligned))
+
+
 def broadcast(shape: Shape, new_shape: Shape) -> Layers:
     """Adds leading dimensions, and repeats those of size 1, by NumPy's rule."""
     added = len(new_shape) - len(shape)
@@ -159,6 +169,27 @@ def view_of(layers: Sequence[TransformMap]) -> View:
 def reads_outside(layers: Sequence[TransformMap]) -> bool:
     """Whether some element of the view may lie outside its source, as padding does."""
     return bool(layers) and bool(view_of(layers).access().checks)
+
+
+def simplified(layers: Sequence[TransformMap]) -> Layers:
+    """The same view as one layer, or as none, if in the end it only reorders and repeats whole dimensions."""
+    if len(layers) < 2:
+        return list(layers)
+    view, shape = view_of(layers), layers[0].lower_shape
+    access = view.access()
+    sums: list[tuple[dict[int, int], int]] = []
+    # Dimensions of size 1 have no variable, so they are paired off in order.
+    unit_dims = iter([dim for dim, size in enumerate(view.shape) if size == 1])
+    for coordinate, size in zip(access.coordinates, shape):
+        variable = coordinate.as_atom()
+        if size == 1:
+            partner = next(unit_dims, None)
+            sums.append(({} if partner is None else {partner: 1}, 0))
+        elif isinstance(variable, Var) and view.size(variable.name) == size:
+            sums.append(({view.names.index(variable.name): 1}, 0))
+        else:
+            return list(layers)
+    return list(layers) if access.checks else embedded(shape, view.shape, sums)
 
 
 def inverse(layers: Sequence[TransformMap]) -> Layers | None:

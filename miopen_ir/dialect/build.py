@@ -43,7 +43,7 @@ def build_module(
     elif problem.direction is Direction.BACKWARD_BIAS:
         op = _bias_gradient(block, problem, views)
     else:
-        op = _convolution(problem, views)
+        op = convolution_op(problem, views)
     op.attributes.update(attributes or {})
     block.add_ops([op, ReturnOp()])
     # A plain convolution says all this itself, and then the function looks as upstream's does.
@@ -117,7 +117,7 @@ def _operand_view(block: Block, problem: Problem, name: str, arguments: Mapping[
     return op.results[0]
 
 
-def _convolution(problem: ConvProblem, views: Mapping[str, SSAValue]) -> Operation:
+def convolution_op(problem: ConvProblem, views: Mapping[str, SSAValue]) -> Operation:
     layouts = {tensor: problem.tensors[tensor].layout for tensor in TENSORS}
     operands, direction = [views[tensor] for tensor in TENSORS], problem.direction
     if problem.transposed:

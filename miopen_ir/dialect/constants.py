@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
 from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
 from xdsl.ir import SSAValue
@@ -13,6 +11,9 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect import types
 from miopen_ir.dialect.tensor import tensor_type
 from miopen_ir.model.dtypes import DType, numpy_type
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def dense_attribute(array: NDArray[Any]) -> DenseIntOrFPElementsAttr:
@@ -22,6 +23,8 @@ def dense_attribute(array: NDArray[Any]) -> DenseIntOrFPElementsAttr:
 
 def dense_array(attribute: DenseIntOrFPElementsAttr) -> NDArray[Any]:
     """A read-only array over the attribute's own bytes."""
+    import numpy as np  # The tools start without it.
+
     dtype = numpy_type(types.dtype_named_by(attribute.get_element_type()))
     return np.frombuffer(attribute.data.data, dtype).reshape(attribute.get_shape())
 

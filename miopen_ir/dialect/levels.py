@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from miopen_ir.dialect import fused, gemm, kernel, loops, tensor
@@ -42,6 +44,8 @@ _LEVELS: dict[type[Operation], Level] = {
 
 def level_of(op: Operation) -> Level:
     """The last level at which `op` may appear. Views count as flat: unused ones do no harm."""
+    if isinstance(op, FuncOp) and any(isinstance(type, TensorType) for type in op.function_type.outputs):
+        return Level.TENSOR  # It may have no tensor op at all, and only return an argument or a constant.
     return (
         Level.CONVOLUTION
         if op.name.startswith("miopen.conv") and op.name[11].isdigit()

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from math import copysign, prod
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
 from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, LocationAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -34,6 +32,9 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.scalar import Scalar
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 OpT = TypeVar("OpT", bound=Operation)
 Pairs = Sequence[tuple[int, int]]
@@ -72,6 +73,8 @@ class TensorBuilder:
 
     def full(self, shape: Sequence[int], value: float, dtype: DType) -> SSAValue:
         """A tensor that holds one value everywhere. Only that one is stored."""
+        import numpy as np  # The tools start without it.
+
         return self.broadcast(self.constant(np.full((), value, numpy_type(dtype))), shape)
 
     def view(self, x: SSAValue, layers: Sequence[TransformMap], fill: float = 0) -> SSAValue:
@@ -139,12 +142,7 @@ class TensorBuilder:
 
     def map(self, function: Callable[..., Scalar], *inputs: SSAValue) -> SSAValue:
         """Applies `function`, which takes a `Scalar` for each input. The inputs broadcast as in NumPy."""
-        try:
-            shape = np.broadcast_shapes(*map(shape_of, inputs))
-        except ValueError:
-            raise ArgumentError(
-                f"the shapes {[list(shape_of(x)) for x in inputs]} do not broadcast"
-            ) from None
+        shape = rearrange.broadcast_shape(*map(shape_of, inputs))
         formula = function(*scalar.arguments([dtype_of(x) for x in inputs]))
         return self.apply(formula, [self.broadcast(x, shape) for x in inputs], shape)
 
@@ -236,12 +234,9 @@ class TensorBuilder:
     ) -> SSAValue:
         """`numpy.matmul`, for operands of two or more dimensions."""
         left, right = shape_of(a), shape_of(b)
-        try:
-            if min(len(left), len(right)) < 2 or left[-1] != right[-2]:
-                raise ValueError
-            batch = np.broadcast_shapes(left[:-2], right[:-2])
-        except ValueError:
-            raise ArgumentError(f"cannot multiply {list(left)} by {list(right)}") from None
+        if min(len(left), len(right)) < 2 or left[-1] != right[-2]:
+            raise ArgumentError(f"cannot multiply {list(left)} by {list(right)}")
+        batch = rearrange.broadcast_shape(left[:-2], right[:-2])
         m, k, n = left[-2], left[-1], right[-1]
         if prod(right[:-2]) == 1:  # One matrix serves the whole batch, so the batch is just more rows.
             a, b = self.reshape(a, (1, prod(batch) * m, k)), self.reshape(b, (1, k, n))

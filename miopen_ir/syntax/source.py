@@ -13,6 +13,7 @@ from typing import Literal
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 
+from miopen_ir.dialect.locations import origins
 from miopen_ir.errors import Error, IRError
 from miopen_ir.support.files import FilePath, display_name, read_text
 from miopen_ir.syntax.limits import MAX_FILE_BYTES
@@ -97,8 +98,9 @@ class Source:
     def at_op(self, op: object, message: str, severity: Severity = "error") -> Diagnostic:
         """An op that a pass made without a location takes that of the op around it."""
         while isinstance(op, Operation):
-            if isinstance(op.location, FileLineColLoc):
-                return self.diagnostic(op.location.line.data, op.location.column.data, message, severity)
+            for origin in origins(op.location):
+                if isinstance(origin, FileLineColLoc):
+                    return self.diagnostic(origin.line.data, origin.column.data, message, severity)
             op = op.parent_op()
         return self.diagnostic(self.first_line, 1, message, severity)
 

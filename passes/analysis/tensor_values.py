@@ -6,6 +6,7 @@ An array here may have size 1 along the dimensions in which its tensor only repe
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -15,7 +16,8 @@ from miopen_ir.dialect.constants import constant_array
 from miopen_ir.dialect.fused import Combiner
 from miopen_ir.dialect.tensor import TensorConcatOp, TensorMapOp, TensorReduceOp, TensorViewOp
 from miopen_ir.dialect.types import dtype_of, shape_of
-from miopen_ir.model.scalar_values import Array, evaluate, rounded
+from miopen_ir.model.scalar import ARGUMENT, Scalar, nodes_of
+from miopen_ir.model.scalar_values import Array, evaluate, exact_value, rounded
 
 _REDUCERS = {Combiner.SUM: np.add, Combiner.MAX: np.maximum, Combiner.MIN: np.minimum}
 
@@ -25,8 +27,12 @@ def read_through(array: Array, layers: Sequence[TransformMap], fill: float = 0) 
     view = rearrange.view_of(layers)
     access = view.access()
     grid = dict(zip(view.names, np.indices(view.shape, sparse=True)))
-    coordinates = (value.evaluate(grid) for value in access.coordinates)
-    values = np.asarray(array[tuple(np.clip(at, 0, size - 1) for at, size in zip(coordinates, array.shape))])
+    array = _with_rank(array, len(view.base))
+    index = tuple(
+        np.clip(coordinate.evaluate(grid), 0, size - 1) if size > 1 else 0
+        for coordinate, size in zip(access.coordinates, array.shape)
+    )
+    values = np.asarray(array[index])
     for check in access.checks:
         at = check.value.evaluate(grid)
         values = np.where((at >= 0) & (at < check.extent), values, np.asarray(fill, array.dtype))
@@ -68,3 +74,61 @@ def result_of(op: Operation, operands: Sequence[Array]) -> Array:
     axes = tuple(range(len(shape), terms.ndim))
     combined = _REDUCERS[op.combiner].reduce(terms, axes, np.int64 if dtype.is_integer else np.float64)
     return rounded(np.asarray(combined), dtype)
+
+
+def is_uniform(array: Array) -> bool:
+    """Whether all elements have the same bits, so that one number can stand for them."""
+    bits = array.view(f"u{array.itemsize}")
+    return bool((bits == bits.flat[0]).all())
+
+
+def constant_nodes(formula: Scalar, arguments: Sequence[Array | None]) -> dict[Scalar, Array]:
+    """The value of each node that depends only on the arguments that are known."""
+    known: dict[Scalar, Array] = {}
+    for node in nodes_of(formula):
+        if node.op == ARGUMENT:
+            if (array := arguments[int(node.detail or 0)]) is not None:
+                known[node] = array
+        elif all(operand in known for operand in node.operands):
+            known[node] = np.asarray(rounded(exact_value(node, [known[x] for x in node.operands]), node.type))
+    return known
+
+
+@dataclass(frozen=True)
+class LinearPart:
+    """`node` equals `x * scale + shift`, and the rest of its formula sees `x` only through it."""
+
+    node: Scalar
+    scale: Array
+    shift: Array
+
+
+@np.errstate(all="ignore")
+def linear_part(formula: Scalar, position: int, arguments: Sequence[Array | None]) -> LinearPart | None:
+    """Follows the argument at `position` for as long as one op after another adds or multiplies a constant.
+
+    Returns None if that finds nothing but a single addition, which is as simple as it can be.
+    """
+    nodes, known = nodes_of(formula), constant_nodes(formula, arguments)
+    node = next(node for node in nodes if node.op == ARGUMENT and node.detail == position)
+    scale, shift, steps = np.ones(()), np.zeros(()), 0
+    while len(users := [user for user in nodes if node in user.operands]) == 1:
+        user = users[0]
+        constants = [known[x].astype(np.float64) for x in user.operands if x in known]
+        if len(user.operands) != 2 or len(constants) != 1:
+            break
+        constant, comes_first = constants[0], user.operands[0] is node
+        if user.op == "arith.addf":
+            shift = shift + constant
+        elif user.op == "arith.subf":
+            scale, shift = (scale, shift - constant) if comes_first else (-scale, constant - shift)
+        elif user.op == "arith.mulf":
+            scale, shift = scale * constant, shift * constant
+        elif user.op == "arith.divf" and comes_first:
+            scale, shift = scale / constant, shift / constant
+        else:
+            break
+        node, steps = user, steps + 1
+    if (steps <= 1 and (scale == 1).all()) or not np.isfinite(shift.astype(np.float32)).all():
+        return None
+    return LinearPart(node, scale, shift)

@@ -1,0 +1,99 @@
+"""-miopen-fold-views: leaves one view, at most, between an op and the next."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from miopen_ir.algebra import Kind, TransformMap, rearrange
+from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain_list
+from miopen_ir.dialect.tensor import TensorConvOp, TensorMapOp, TensorViewOp
+from miopen_ir.dialect.tensor_builder import TensorBuilder
+from miopen_ir.model.scalar import ARGUMENT
+from miopen_ir.passes.builders.tensor_edits import GraphPass, erase_if_unused, replace_tensor
+
+
+@dataclass(frozen=True)
+class FoldViews(GraphPass):
+    """Joins each run of transposes, reshapes, slices, pads and broadcasts into one view.
+
+    Views that cancel vanish, equal views become one, and a map that only copies is removed. Zeros around a
+    convolution's image become its own padding. Two views stay apart if they pad with different values.
+    """
+
+    name = "miopen-fold-views"
+
+    def rewrite(self, function: FuncOp) -> None:
+        fold_views(function)
+        for op in list(function.body.block.ops):
+            if isinstance(op, TensorConvOp) and not op.transposed:
+                _absorb_padding(op)
+
+
+def fold_views(function: FuncOp) -> None:
+    seen: dict[Hashable, TensorViewOp] = {}
+    for op in list(function.body.block.ops):
+        if op.parent is None:
+            continue
+        if isinstance(op, TensorMapOp) and (formula := op.formula).op == ARGUMENT:
+            replace_tensor(op.result, op.inputs[int(formula.detail or 0)])
+        elif isinstance(op, TensorViewOp):
+            view = _joined(op).owner
+            if isinstance(view, TensorViewOp):
+                key = (view.source, view.transforms, view.fill)
+                if key not in seen or seen[key].parent is None:
+                    seen[key] = view
+                elif seen[key] is not view:
+                    replace_tensor(view.result, seen[key].result)
+
+
+def _joined(op: TensorViewOp) -> SSAValue:
+    """Replaces `op` with a simpler view of the tensor further down, if there is one."""
+    source, layers, fill = op.source, op.layers, op.fill_value
+    below = source.owner
+    if isinstance(below, TensorViewOp):
+        both_pad = rearrange.reads_outside(below.layers) and rearrange.reads_outside(layers)
+        if below.fill == op.fill or not both_pad:
+            fill = below.fill_value if rearrange.reads_outside(below.layers) else fill
+            source, layers = below.source, below.layers + layers
+    layers = rearrange.simplified(layers)
+    if source is op.source and layers == op.layers and layers:
+        return op.result
+    joined = TensorBuilder.in_place_of(op).view(source, layers, fill)
+    replace_tensor(op.result, joined)
+    return joined
+
+
+def _absorb_padding(conv: TensorConvOp) -> None:
+    """A convolution that knows its padding finds the tuning record of the same layer on its own."""
+    view = conv.input.owner
+    if not isinstance(view, TensorViewOp) or view.fill is not None:
+        return
+    *below, top = view.layers
+    amounts = _padding_of(top)
+    if amounts is None or any(amount for pair in amounts[:2] for amount in pair):
+        return
+    added = [amount for pair in amounts[2:] for amount in pair]
+    conv.padding = types.int_array(own + more for own, more in zip(plain_list(conv.padding), added))
+    conv.operands[0] = TensorBuilder.in_place_of(view).view(view.source, below)
+    erase_if_unused(view.result)
+
+
+def _padding_of(layer: TransformMap) -> list[tuple[int, int]] | None:
+    """What `layer` adds before and after each dimension, if it does nothing but pad."""
+    amounts = [(0, 0)] * len(layer.upper_shape)
+    for transform in layer.transforms:
+        if (
+            transform.kind not in (Kind.PAD, Kind.PASS_THROUGH)
+            or transform.upper_dims != transform.lower_dims
+        ):
+            return None
+        for dim, pair in zip(
+            transform.upper_dims, zip(transform.parameters[::2], transform.parameters[1::2])
+        ):
+            amounts[dim] = pair
+    return amounts
