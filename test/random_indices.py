@@ -112,4 +112,17 @@ def _add_dim(rng, view, model, axis, fresh):
     return view.add_dim(**{next(fresh): 2}), np.stack([model, model])
 
 
+def _broadcast(rng, view, model, axis, fresh):
+    size = rng.randint(1, 2 * view.shape[axis] + 2)
+    return view.broadcast(**{view.names[axis]: size}), model.take(range(size), axis, mode="wrap")
+
+
+def _pick(rng, view, model, axis, fresh):
+    if model.ndim == 1:
+        return view, model
+    at = rng.randrange(view.shape[axis])
+    return view.pick(**{view.names[axis]: at}), model.take(at, axis)
+
+
 _STEPS = (_pad, _pad, _slice, _embed, _embed, _unmerge, _unmerge, _merge, _merge, _merge, _add_dim)
+_STEPS += (_broadcast, _pick)

@@ -13,12 +13,13 @@ from xdsl.dialects.builtin import BoolAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute
 
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import XDLOPS
 from miopen_ir.dialect.build import build_module
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.target import DEFAULT_ARCH, choose_target
 from miopen_ir.support.files import write_whole
-from miopen_ir.syntax.upstream import MATRIX_ATTRIBUTE, MATRIX_REMARK
+from miopen_ir.syntax.upstream import MATRIX_REMARK
 from miopen_ir.tools import output
 from miopen_ir.tools.cli import FAILURE, run_tool
 from miopen_ir.tools.gen_flags import UsageError, add_problem_flags, problem_from_flags
@@ -91,7 +92,7 @@ def _build(problems: list[Problem], options: Options, arguments: argparse.Namesp
     if options.perf_config:
         attributes["perf_config"] = StringAttr(options.perf_config)
     if arguments.x2:
-        attributes[MATRIX_ATTRIBUTE] = BoolAttr.from_bool(True)
+        attributes[XDLOPS.name] = BoolAttr.from_bool(True)
         print(f"remark: {MATRIX_REMARK}", file=sys.stderr)
     functions = []
     for index, problem in enumerate(problems):

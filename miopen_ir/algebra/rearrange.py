@@ -210,8 +210,9 @@ def inverse(layers: Sequence[TransformMap]) -> Layers | None:
 def _inverse_part(transform: Transform, layer: TransformMap) -> _Part | None:
     kind, parameters = transform.kind, transform.parameters
     swapped = transform.lower_dims, transform.upper_dims
-    if kind is Kind.PASS_THROUGH:
-        return _Part(kind, (), *swapped)
+    upper_sizes = tuple(layer.upper_shape[dim] for dim in transform.upper_dims)
+    if kind is Kind.PASS_THROUGH or (kind is Kind.BROADCAST and upper_sizes == parameters):
+        return _Part(Kind.PASS_THROUGH, (), *swapped)
     if kind in (Kind.MERGE, Kind.UNMERGE):
         return _Part(Kind.UNMERGE if kind is Kind.MERGE else Kind.MERGE, parameters, *swapped)
     if kind is Kind.SLICE:

@@ -24,6 +24,7 @@ class Kind(StrEnum):
     UNMERGE = "Unmerge"  # the upper sizes
     MERGE = "Merge"  # the lower sizes
     ADD_DIM = "AddDim"  # the upper size
+    BROADCAST = "Broadcast"  # the lower sizes
     CONST_DIM = "ConstDim"  # the one coordinate in use, and the lower size
 
 
@@ -48,6 +49,7 @@ class Transform:
             Kind.UNMERGE: (uppers, 1, [uppers]),
             Kind.MERGE: (1, max(lowers, 1), [lowers]),
             Kind.ADD_DIM: (1, 0, [1]),
+            Kind.BROADCAST: (uppers, uppers, [uppers]),
             Kind.CONST_DIM: (0, lowers, [2 * lowers]),
         }[self.kind]
         if (uppers, lowers) != (max(wanted_uppers, self.kind is not Kind.CONST_DIM), wanted_lowers):
@@ -74,6 +76,8 @@ class Transform:
                 return [top, *(digit % size for digit, size in zip(rest, parameters[1:]))]
             case Kind.ADD_DIM:
                 return []
+            case Kind.BROADCAST:
+                return [value % size for value, size in zip(upper, parameters)]
             case Kind.CONST_DIM:
                 return [Expr.of(value) for value in parameters[::2]]
 
@@ -97,6 +101,8 @@ class Transform:
                 wanted_upper, wanted_lower = [prod(self.parameters)], list(self.parameters)
             case Kind.ADD_DIM:
                 wanted_upper = list(self.parameters)
+            case Kind.BROADCAST:
+                wanted_lower = list(self.parameters)
             case Kind.CONST_DIM:
                 if not all(0 <= value < size for value, size in pairs):
                     raise ArgumentError(f"{self}: each coordinate must lie within its size")

@@ -105,6 +105,18 @@ class View:
         """Adds leading dimensions along which the view repeats."""
         return self._layer([_Step(Kind.ADD_DIM, [size], {name: size}, []) for name, size in sizes.items()])
 
+    def broadcast(self, /, **sizes: int) -> View:
+        """Gives each dimension a new size, over which its elements repeat in a cycle."""
+        steps = [
+            _Step(Kind.BROADCAST, [self.size(name)], {name: size}, [name]) for name, size in sizes.items()
+        ]
+        return self._layer(steps)
+
+    def pick(self, /, **coordinates: int) -> View:
+        """Removes each dimension, and keeps only what lies at the given coordinate of it."""
+        steps = [_Step(Kind.CONST_DIM, [at, self.size(name)], {}, [name]) for name, at in coordinates.items()]
+        return self._layer(steps)
+
     def _layer(self, steps: Sequence[_Step], in_given_order: bool = False) -> View:
         named = [name for step in steps for name in step.lower]
         for name in named:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -13,12 +13,27 @@ from xdsl.ir.affine import (
     AffineMap,
     AffineSymExpr,
 )
+from xdsl.parser import BaseParser
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.algebra import Div, Expr, Var
 
 _ADD, _MUL = AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul
 _DIV, _MOD = AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.Mod
+
+# xDSL stores a sum of n terms as a tree of depth n, and hashes, compares and prints it by recursion.
+MAX_DEPTH = 256
+
+
+def check_depth(parser: BaseParser, start: int, expressions: Iterable[AffineExpr]) -> None:
+    """Refuses expressions that were just parsed from `start` on, if they are too long to work with."""
+    level = list(expressions)
+    for _ in range(MAX_DEPTH + 1):
+        operations = [expr for expr in level if isinstance(expr, AffineBinaryOpExpr)]
+        level = [operand for expr in operations for operand in (expr.lhs, expr.rhs)]
+        if not level:
+            return
+    parser.raise_error(f"an affine expression exceeds the limit of {MAX_DEPTH} operators in a chain", start)
 
 
 def to_affine(expr: Expr, leaves: Mapping[Var, AffineExpr]) -> AffineExpr:

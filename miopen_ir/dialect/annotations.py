@@ -7,7 +7,7 @@ get the same checks. `plain(PROBLEM.of(function))` reads one, and `PROBLEM.put(f
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -26,10 +26,7 @@ class Annotation(Generic[AttributeT]):
     meaning: str
 
     def of(self, op: Operation) -> AttributeT | None:
-        found = op.attributes.get(self.name)
-        if found is not None:
-            self.expected.check(self.name, found)
-        return cast(AttributeT | None, found)
+        return self.expected.find(op.attributes, self.name)
 
     def around(self, op: Operation) -> AttributeT | None:
         """The op's own value, or else its function's, or else its module's. An empty string is no value."""

@@ -23,6 +23,7 @@ from miopen_ir.dialect.declarations import (
     INTEGER,
     STRING,
     Expected,
+    plain,
 )
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import Params, make_params
@@ -179,10 +180,7 @@ PARAMS: Expected[ParamsAttr] = Expected("a #miopen.params", ParamsAttr)
 
 def get_params(op: Operation) -> Params | None:
     """The parameters of any op: None if it has none yet, or is of a kind that takes none."""
-    found = op.attributes.get("params")
-    if found is not None:
-        PARAMS.check("params", found)
-    return found.data if isinstance(found, ParamsAttr) else None
+    return plain(PARAMS.find(op.attributes, "params"))
 
 
 class ScheduledOp(IRDLOperation):

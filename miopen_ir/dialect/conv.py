@@ -82,6 +82,16 @@ class ConvOp(ScheduledOp):
         "`:` type($filter) `,` type($input) `,` type($output)"
     )
 
+    @classmethod
+    def pixel_letters(cls) -> str:
+        """The spatial axes of the input and the output: "hw" in 2-D."""
+        return "dhw"[-cls.RANK :]
+
+    @classmethod
+    def tap_letters(cls) -> str:
+        """The spatial axes of the filter: "yx" in 2-D."""
+        return "zyx"[-cls.RANK :]
+
     @property
     def tensors(self) -> dict[str, SSAValue]:
         return dict(zip(TENSORS, self.operands))
@@ -91,7 +101,7 @@ class ConvOp(ScheduledOp):
         return dict(zip(Direction, reversed(TENSORS)))[self.DIRECTION]
 
     def dimension_names(self, tensor: str) -> list[str]:
-        pixels, taps = "dhw"[-self.RANK :], "zyx"[-self.RANK :]
+        pixels, taps = self.pixel_letters(), self.tap_letters()
         letters = {"filter": "gkc" + taps, "input": "ngc" + pixels, "output": "ngk" + pixels}[tensor]
         wanted = [letter + SUFFIXES[tensor] for letter in letters]
         names = plain_list(getattr(self, f"{tensor}_layout"))
@@ -139,8 +149,8 @@ class ConvOp(ScheduledOp):
                 in_channels=size["c"] * size["g"],
                 out_channels=size["k"] * size["g"],
                 groups=size["g"],
-                input_size=tuple(size[axis + "i"] for axis in "dhw"[-self.RANK :]),
-                filter_size=tuple(size[axis] for axis in "zyx"[-self.RANK :]),
+                input_size=tuple(size[axis + "i"] for axis in self.pixel_letters()),
+                filter_size=tuple(size[axis] for axis in self.tap_letters()),
                 stride=self._per_axis("strides", self.strides, default=1),
                 dilation=self._per_axis("dilations", self.dilations, default=1),
                 padding=self._padding_pairs(),
@@ -165,7 +175,7 @@ class ConvOp(ScheduledOp):
 
     def _verify_output_size(self, problem: ConvProblem) -> None:
         extras = self._per_axis("output_padding", self.output_padding, default=0)
-        for axis, letter in enumerate("dhw"[-self.RANK :]):
+        for axis, letter in enumerate(self.pixel_letters()):
             actual = self.sizes("output")[letter + "o"]
             wanted = problem.output_size[axis] - max(extras[axis], 0) // problem.stride[axis]
             if actual != wanted or actual < 1:

@@ -23,7 +23,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.algebra import Expr
-from miopen_ir.dialect.affine import format_affine, from_affine
+from miopen_ir.dialect.affine import check_depth, format_affine, from_affine
 from miopen_ir.dialect.declarations import (
     Expected,
 )
@@ -63,7 +63,9 @@ class CoordinateParser:
     def __init__(self, parser: Parser) -> None:
         self.parser = parser
         self.symbols: list[SSAValue] = []
+        start = parser.pos
         self.results = tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, self._sum))
+        check_depth(parser, start, self.results)
 
     def attribute(self, dims: int) -> AffineMapAttr:
         return AffineMapAttr(AffineMap(dims, len(self.symbols), self.results))

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr, UnitAttr, i1
 from xdsl.ir import Attribute, Data
@@ -39,6 +39,13 @@ class Expected(AttrConstraint[AttributeT]):
 
     def check(self, name: str, attribute: Attribute) -> None:
         self._require(attribute, subject=f"'{name}'")
+
+    def find(self, attributes: Mapping[str, Attribute], name: str) -> AttributeT | None:
+        """Looks an attribute up by name and checks it. This is for those that no op's class declares."""
+        found = attributes.get(name)
+        if found is not None:
+            self.check(name, found)
+        return cast(AttributeT | None, found)
 
     def verify(self, attr: Attribute, constraint_context: VerificationContext) -> None:
         """What xDSL calls. It does not say which of the op's attributes this is."""

@@ -101,7 +101,7 @@ def _draw_level(canvas: Canvas, row: dict[int, str], y: float, width: float, fil
 
 
 def _linked_dims(transform: Transform) -> Iterable[tuple[int, int]]:
-    if transform.kind in (Kind.PASS_THROUGH, Kind.PAD, Kind.SLICE):
+    if transform.kind in (Kind.PASS_THROUGH, Kind.PAD, Kind.SLICE, Kind.BROADCAST):
         return zip(transform.lower_dims, transform.upper_dims)
     return product(transform.lower_dims, transform.upper_dims)
 

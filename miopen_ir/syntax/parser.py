@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from math import prod
 from typing import Any
@@ -12,6 +12,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     FileLineColLoc,
+    IndexType,
     IntAttr,
     IntegerType,
     LocationAttr,
@@ -22,11 +23,13 @@ from xdsl.dialects.builtin import (
     VectorType,
 )
 from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue, TypeAttribute
+from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from miopen_ir.dialect.affine import check_depth
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.model.problem import MAX_ELEMENTS, MAX_EXTENT
 from miopen_ir.syntax import limits, upstream
@@ -49,26 +52,34 @@ def parse_module(
     """
     source = Source(source) if isinstance(source, str) else source
     try:
-        module = _ModuleParser(context or make_context(), source, on_remark).parse_file()
+        module = _ModuleParser(context or make_context(), source).parse_file()
     except ParseError as error:
         offset = min(error.span.start, len(source.text.rstrip()))
         raise SourceError(source.diagnostic(*source.place(offset), error.msg)) from None
+    with source.locating():
+        for op, remark in upstream.finish(module):
+            on_remark(source.at_op(op, remark, "remark"))
+    for op in module.walk():
+        for warning in attribute_warnings(op):
+            on_remark(source.at_op(op, warning, "warning"))
     if errors := find_errors(module):
         raise SourceError(*(source.at_op(error.op, str(error)) for error in errors))
     return module
 
 
 class _ModuleParser(Parser):
-    def __init__(self, context: Context, source: Source, on_remark: Callable[[Diagnostic], None]) -> None:
+    def __init__(self, context: Context, source: Source) -> None:
         super().__init__(context, "")
         text = Input(source.text, source.name)
         check_nesting(text)
         # With `func` on the stack, 2021's `func @f` and a bare `return` parse.
         self._parser_state = ParserState(Lexer(text), ["builtin", "func"])
-        self._source, self._file, self._on_remark = source, StringAttr(source.name), on_remark
+        self._source, self._file = source, StringAttr(source.name)
         self._undefined: dict[str, Span] = {}
         self._alias_lengths: dict[str, int] = {}
-        self._expansion = 0
+        self._expansion = 0  # characters that the aliases used so far stand for
+        self._alias_depths: dict[str, int] = {}
+        self._deepest_alias = 0  # among those that the current definition uses
 
     def parse_file(self) -> ModuleOp:
         ops = []
@@ -94,10 +105,6 @@ class _ModuleParser(Parser):
         line, column = self._source.place(self.pos)
         op = self._parse_unbound_operation()
         op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
-        if upstream.wants_matrix_instructions(op):
-            self._on_remark(self._source.at_op(op, upstream.MATRIX_REMARK, "remark"))
-        for warning in attribute_warnings(op):
-            self._on_remark(self._source.at_op(op, warning, "warning"))
         names = sum(count for _, count in bound)
         if bound and names != len(op.results):
             self.raise_error(f"{op.name} has {len(op.results)} results, but {names} are named", start)
@@ -115,7 +122,7 @@ class _ModuleParser(Parser):
         self._parser_state.dialect_stack.append(op_type.dialect_name())
         try:
             if bare:
-                op = upstream.parse_old_form(self, op_type) or op_type.parse(self)
+                op = upstream.parse_custom_form(self, op_type)
                 self.parse_optional_location()
             else:
                 op = self._parse_generic_operation(op_type)
@@ -128,6 +135,8 @@ class _ModuleParser(Parser):
         return op
 
     def _op_type(self, name: str, start: int) -> type[Operation]:
+        if name in upstream.TRANSIENT_OPS:
+            return upstream.TRANSIENT_OPS[name]
         stack = self._parser_state.dialect_stack
         found = self.ctx.get_optional_op(upstream.OP_NAMES.get(name, name), dialect_stack=stack)
         if found is None:
@@ -157,18 +166,51 @@ class _ModuleParser(Parser):
 
     def _define_alias(self) -> None:
         name, start, before = self._current_token.text, self.pos, self._expansion
+        self._deepest_alias = 0
         self._parse_alias_def()  # type: ignore[no-untyped-call]
+        self._alias_depths[name] = self._deepest_alias + 1
+        if self._alias_depths[name] > limits.MAX_NESTING:
+            self.raise_error(f"aliases nest deeper than the limit of {limits.MAX_NESTING}", start)
         self._alias_lengths[name] = self.pos - start + self._expansion - before
 
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         name = attr_or_dialect_name
+        alias = ("!" if is_type else "#") + name
+        self._deepest_alias = max(self._deepest_alias, self._alias_depths.get(alias, 0))
         # Aliases of aliases can double in size with every line.
-        self._expansion += self._alias_lengths.get(("!" if is_type else "#") + name, 0)
-        allowed = limits.MAX_ALIAS_EXPANSION + 16 * len(self._source.text)
+        self._expansion += self._alias_lengths.get(alias, 0)
+        allowed = limits.MAX_ALIAS_EXPANSION + limits.ALIAS_EXPANSION_PER_CHARACTER * len(self._source.text)
         if self._expansion > allowed:
             self.raise_error(f"the aliases expand to more than the limit of {allowed} characters")
         parse: Callable[[str, Any], Attribute] = super()._parse_extended_type_or_attribute
         return parse(upstream.ATTRIBUTE_NAMES.get(name, name), is_type)
+
+    def _parse_dialect_type_or_attribute_body(
+        self, attr_name: str, is_type: bool, is_opaque: bool, starting_opaque_pos: int | None
+    ) -> Any:
+        if is_opaque and not is_type and attr_name in upstream.ENUM_NAMES:
+            return upstream.parse_enum(self)
+        return super()._parse_dialect_type_or_attribute_body(
+            attr_name, is_type, is_opaque, starting_opaque_pos
+        )
+
+    def parse_affine_map(self) -> AffineMap:
+        start = self.pos
+        found = super().parse_affine_map()
+        check_depth(self, start, found.results)
+        return found
+
+    def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, Sequence[SSAValue[IndexType]]]:
+        start = self.pos
+        found, operands = super().parse_affine_map_of_ssa_ids()
+        check_depth(self, start, found.results)
+        return found, operands
+
+    def parse_affine_set(self) -> AffineSet:
+        start = self.pos
+        found = super().parse_affine_set()
+        check_depth(self, start, [side for bound in found.constraints for side in (bound.lhs, bound.rhs)])
+        return found
 
     def _parse_optional_builtin_type(self) -> TypeAttribute | None:
         start = self.pos

@@ -16,7 +16,7 @@ from xdsl.ir import Operation
 from miopen_ir.dialect.locations import origins
 from miopen_ir.errors import Error, IRError
 from miopen_ir.support.files import FilePath, display_name, read_text
-from miopen_ir.syntax.limits import MAX_FILE_BYTES
+from miopen_ir.syntax.limits import MAX_FILE_BYTES, TOO_DEEP
 
 Severity = Literal["error", "warning", "remark", "note"]
 SPLIT_MARKER = "// -----"
@@ -112,4 +112,4 @@ class Source:
         except IRError as error:
             raise SourceError(self.at_op(error.op, str(error))) from None
         except RecursionError:
-            raise SourceError(self.at_op(None, "an expression or attribute is nested too deeply")) from None
+            raise SourceError(self.at_op(None, TOO_DEEP)) from None

@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import DiagnosticException, VerifyException
 from miopen_ir.dialect.views import TransformOp, ViewOp, chain_of
 from miopen_ir.errors import Error, IRError
 from miopen_ir.syntax.attribute_check import check_attributes
-from miopen_ir.syntax.limits import MAX_VIEW_LAYERS, MAX_VIEW_TERMS
+from miopen_ir.syntax.limits import MAX_VIEW_LAYERS, MAX_VIEW_TERMS, TOO_DEEP
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -35,7 +35,7 @@ def find_errors(module: ModuleOp) -> list[IRError]:
 def describe(error: Exception) -> str:
     """The cause in one line, also for what xDSL raises by accident."""
     if isinstance(error, RecursionError):
-        return "an expression or attribute is nested too deeply"
+        return TOO_DEEP
     text = str(error).strip()
     if isinstance(error, DiagnosticException | Error | ValueError) and text:
         return " ".join(text.split())

@@ -151,6 +151,8 @@ def _apply(transform: Transform, upper: list[Array]) -> list[Array]:
             return [_embed(upper, row_major, 0)]
         case Kind.MERGE:
             return [upper[0] // stride % size for stride, size in zip(row_major, numbers)]
+        case Kind.BROADCAST:
+            return [coordinate % size for coordinate, size in zip(upper, numbers)]
         case Kind.CONST_DIM:
             return [np.asarray(value) for value in numbers[::2]]
         case Kind.ADD_DIM:

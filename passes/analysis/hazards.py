@@ -83,6 +83,10 @@ def _repetition(view: SSAValue) -> str | None:
     for step, box in _descend(view):
         if isinstance(step, TransformMap):
             for transform in step.transforms:
+                if transform.kind is Kind.BROADCAST and any(
+                    len(box[dim]) > size for dim, size in zip(transform.upper_dims, transform.parameters)
+                ):
+                    return str(transform)
                 strides = {Kind.EMBED: transform.parameters, Kind.ADD_DIM: (0,)}.get(transform.kind, ())
                 if _collide([box[dim] for dim in transform.upper_dims], strides):
                     return str(transform)

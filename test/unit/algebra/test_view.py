@@ -148,6 +148,8 @@ def layer(kind, parameters, upper, lower):
         (lambda: View.of(h=6).add_dim(h=2), "repeat a name"),
         (lambda: View.of(h=6).embed(h={"y": (0, 1)}), "at least 1"),
         (lambda: layer(Kind.PAD, (1, 1), 8, 5), r"upper sizes should be \[7\], but are \[8\]"),
+        (lambda: layer(Kind.BROADCAST, (1,), 8, 2), r"lower sizes should be \[1\], but are \[2\]"),
+        (lambda: View.of(h=6, w=2).pick(h=6), "must lie within its size"),
         (lambda: layer(Kind.PAD, (1,), 6, 5), "takes 2 parameters"),
         (lambda: layer(Kind.ADD_DIM, (1,), 1, 1), "cannot map 1 upper dimensions to 1 lower"),
     ],

@@ -61,10 +61,27 @@ def casts(count):
     return "\n".join(["func.func @f(%v0: memref<4xf32>) {", *ops, "return }"])
 
 
+def index_of(terms):
+    return f"""func.func @f() {{
+      miopen.launch "k" (%group, %item) {{block_size = 2, grid_size = 2}} {{
+        %at = miopen.index [{" + ".join(["%item"] * terms)}]
+      }}
+      return
+    }}"""
+
+
 PAST_A_LIMIT = {
     "regions": ("module {" * 65 + "}" * 65, "nest deeper than the limit of 64"),
     "lists": ("#a = " + "[" * 100_000, "nest deeper than the limit of 64"),
     "signs": ("#a = affine_map<(d0) -> (" + "-" * 5000 + "d0)>", "nested too deeply"),
+    "sum": ("#a = affine_map<(d0, d1) -> (" + "d0 + d1 + " * 5000 + "1)>", "limit of 256 operators"),
+    "remainders": ("#a = affine_map<(d0) -> (d0" + " mod 7" * 300 + ")>", "limit of 256 operators"),
+    "set": ("#a = affine_set<(d0, d1) : (" + "d0 + d1 + " * 300 + "1 >= 0)>", "limit of 256 operators"),
+    "coordinates": (index_of(300), "limit of 256 operators"),
+    "alias depth": (
+        "#a0 = 1\n" + "".join(f"#a{at + 1} = [#a{at}]\n" for at in range(70)),
+        "aliases nest deeper than the limit of 64",
+    ),
     "aliases": (
         "#a0 = 1\n" + "".join(f"#a{at + 1} = [#a{at}, #a{at}]\n" for at in range(60)),
         "the aliases expand to more than the limit",
@@ -88,7 +105,9 @@ def test_limits(case):
 
 
 def test_what_is_within_the_limits_reads_back():
-    for text in ("module {" * 64 + "}" * 64, chain(22), casts(256), "!a = memref<1099511627776xf32>", ""):
+    long_sum = "module attributes {my.map = affine_map<(d0, d1) -> (" + "d0 + d1 + " * 128 + "d0)>} {}"
+    largest = (chain(22), casts(256), long_sum, index_of(257), "!a = memref<1099511627776xf32>")
+    for text in ("module {" * 64 + "}" * 64, *largest, ""):
         printed = print_module(parse_module(text))
         assert print_module(parse_module(printed)) == printed
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from miopen_ir.model.plan import Plan
+from miopen_ir.syntax import Source, parse_module, print_module
 from miopen_ir.tools import gen, opt
 
 FOLDER = Path(__file__).resolve().parents[4] / "shared" / "upstream-tests"
@@ -42,3 +43,12 @@ def test_every_function_lowers_to_opencl(path, capsys):
     functions = Plan.from_json(printed.out).functions
     assert [f.name for f in functions] == re.findall(r"(?m)^\s*(?:func\.)?func @(\w+)", path.read_text())
     assert all(function.launches for function in functions)
+
+
+@pytest.mark.parametrize("path", files_in("current"))
+def test_todays_rock_is_read_with_no_warning_and_prints_as_our_ir(path):
+    messages = []
+    printed = print_module(parse_module(Source.read(path), on_remark=messages.append))
+    assert {message.severity for message in messages} <= {"remark"}
+    assert not re.search(r"rock\.(conv|gemm|transform)", printed)
+    assert print_module(parse_module(printed, on_remark=messages.append)) == printed
