@@ -50,7 +50,8 @@ def _demo(batch: int) -> int:
         report = run_and_verify(problem, load_problem(problem, device=device), repeat=ROUNDS)
         layer = f"{taps}x{taps} stride {stride}, {c} -> {k}, {size}x{size}"
         speed = f"{report.seconds * 1e3:8.2f}{report.gflops:9.1f}"
-        print(f"{layer:36}{direction:17}{speed}  {report.verdict}", flush=True)
+        assert report.verdict is not None
+        print(f"{layer:36}{direction:17}{speed}  {report.verdict.outcome}", flush=True)
         all_ok &= report.ok
     print(
         f"\nTimes are the kernels' own, best of {ROUNDS}. GFLOP/s counts a direct convolution's operations."

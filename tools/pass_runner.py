@@ -7,16 +7,21 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
+from miopen_ir.dialect.function import functions_of
 from miopen_ir.errors import ArgumentError, Error, IRError
 from miopen_ir.model.options import Options
 from miopen_ir.passes.registry import PassGroup, describe_crash
 from miopen_ir.syntax import verify_module
+
+if TYPE_CHECKING:
+    from miopen_ir.verification.modules import PassChecker
 
 EVERY_PASS = "*"
 
@@ -53,25 +58,32 @@ class PassRunner:
     verify_each: bool = True
     numerically: bool = False
     timer: Timer = field(default_factory=Timer)
+    _caveats_shown: set[str] = field(default_factory=set, init=False)
 
     def run(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
         """Raises `IRError`."""
-        original = module.clone() if self.numerically else None
-        for step in passes:
-            self._run(module, step, original)
+        checker = None
+        if self.numerically:
+            from miopen_ir.verification.modules import PassChecker
 
-    def _run(self, module: ModuleOp, step: ModulePass, original: ModuleOp | None) -> None:
+            checker = PassChecker(module.clone(), self.options)
+            if not passes:
+                self._warn("--verify-each-numerically checked nothing, since no pass ran")
+        for step in passes:
+            self._run(module, step, checker)
+
+    def _run(self, module: ModuleOp, step: ModulePass, checker: PassChecker | None) -> None:
         self._dump(module, "Before", step)
         if isinstance(step, PassGroup):
             with blaming(module, f"-{step.name}"):
                 members = step.passes(module)
             for member in members:
-                self._run(module, member, original)
+                self._run(module, member, checker)
         else:
             self._apply(module, step)
         self._dump(module, "After", step)
-        if original is not None and not isinstance(step, PassGroup):
-            self._check_numerically(module, original, step.name)
+        if checker is not None and not isinstance(step, PassGroup):
+            self._check_numerically(module, checker, step.name)
 
     def _apply(self, module: ModuleOp, step: ModulePass) -> None:
         with self.timer.timing(step.name), blaming(module, f"-{step.name}"):
@@ -90,20 +102,27 @@ class PassRunner:
                 f"// -----// IR Dump {when} {step.name} //----- //\n{self.print_ir(module)}", file=sys.stderr
             )
 
-    def _check_numerically(self, module: ModuleOp, original: ModuleOp, name: str) -> None:
-        from miopen_ir.dialect.function import functions_of
-        from miopen_ir.verification.modules import check_numerically
-
-        functions = {function.sym_name.data: function for function in functions_of(module)}
+    def _check_numerically(self, module: ModuleOp, checker: PassChecker, pass_name: str) -> None:
         with self.timer.timing("Numerical checks"), blaming(module, "the numerical check"):
             try:
-                wrong = [
-                    report for report in check_numerically(module, original, self.options) if not report.ok
-                ]
+                reports = list(checker.check(module))
             except IRError as error:
-                raise IRError(error.op, f"cannot run the IR after -{name}: {error}") from None
-        if wrong:
-            raise IRError(functions.get(wrong[0].name, module), f"-{name} changed the result: {wrong[0]}")
+                raise IRError(error.op, f"cannot run the IR after -{pass_name}: {error}") from None
+            for function, report in zip(functions_of(module), reports):
+                if report.caveat:
+                    self._warn(report.caveat)
+                if report.ok:
+                    continue
+                # Before the pass is blamed, see whether the fault was there from the start.
+                at_first = {found.name: found for found in checker.check_original()}.get(report.name)
+                if at_first is not None and not at_first.ok:
+                    raise IRError(function, f"the input is wrong before any pass runs: {at_first}")
+                raise IRError(function, f"-{pass_name} changed the result: {report}")
+
+    def _warn(self, caveat: str) -> None:
+        if caveat not in self._caveats_shown:
+            self._caveats_shown.add(caveat)
+            print(f"warning: {caveat}", file=sys.stderr)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import StrEnum
 from math import log2, prod
 
 import numpy as np
@@ -13,35 +14,59 @@ from miopen_ir.model.layout import Tensor
 from miopen_ir.model.problem import BATCH_NORM_TENSORS, GemmProblem, Problem
 from miopen_ir.verification.reference import SATURATING, Array, reduction_length, round_to
 
+Argument = Array | float
+"""What a function is given for one of its parameters: a flat buffer, or a scalar."""
+
 _INTEGER_POISON = {DType.I8: -0x5B, DType.I32: -0x5A5A5A5B}
-_SMALLEST_SCALE = 2.0**-6  # below this, fp8 would round most of the data to zero
+_SMALLEST_SCALE = 2.0**-6  # Below this, fp8 would round most of the data to zero.
+_NONZERO_TERMS_IN_FP8 = 16  # A sum of so many small whole numbers stays below fp8's largest value, 240.
+_LARGE_MEAN_SPREAD = 1 / 16  # The width of the range that large-mean values come from, over its top.
+
+
+class Distribution(StrEnum):
+    """How the operands of a sum are drawn. Each brings out other rounding errors."""
+
+    ZERO_MEAN = "zero-mean"
+    """Both signs. The partial sums stay small."""
+    SAME_SIGN = "same-sign"
+    """No negative values. The partial sums keep growing, so a long sum can drift."""
+    LARGE_MEAN = "large-mean"
+    """The last operand is nearly constant, like a bright image, and the other has both signs."""
 
 
 def logical_view(tensor: Tensor, flat: Array) -> Array:
-    """The tensor inside its buffer, in logical order. Nothing is copied."""
+    """Show the tensor inside its flat buffer, with its dimensions in logical order. Nothing is copied."""
     if flat.ndim != 1 or flat.size < tensor.span:
         raise ArgumentError(f"{tensor.name} needs a flat buffer of {tensor.span} elements, not {flat.shape}")
     strides = [stride * flat.strides[0] for stride in tensor.strides]
-    # as_strided does not know the types of ml_dtypes.
+    # as_strided does not know the types of ml_dtypes, so it is given their bits.
     return as_strided(bits(flat)[tensor.offset :], tensor.shape, strides).view(flat.dtype)
 
 
 def bits(array: Array) -> Array:
+    """Show the elements as unsigned integers, so that a comparison also tells NaNs and zeros apart."""
     return array.view(f"u{array.itemsize}")
 
 
 def poisoned(dtype: DType, elements: int) -> Array:
+    """A buffer of values that no correct kernel produces: NaN, or an unlikely integer."""
     return np.full(elements, _INTEGER_POISON.get(dtype, np.nan), numpy_type(dtype))
 
 
-def make_arrays(problem: Problem, seed: int = 0, integers: bool = False) -> dict[str, Array]:
-    """A flat buffer for each tensor. Gaps hold NaN, and so does the result unless beta reads it.
+def make_arrays(
+    problem: Problem, seed: int = 0, integers: bool = False, *, distribution: str = Distribution.ZERO_MEAN
+) -> dict[str, Array]:
+    """Make a flat buffer of test data for each tensor.
 
-    Values have both signs, and are scaled so that a sum is about 1 however long it is: nothing overflows,
-    and neither fp8 nor an activation saturates. With `integers` they are small whole numbers, whose sums f32
-    holds exactly.
+    Gaps in a buffer hold NaN. So does the result, unless beta reads it.
+
+    The values are scaled so that a sum is about 1 however long it is. Then nothing overflows, and neither
+    fp8 nor an activation saturates. With `integers` they are small whole numbers instead, whose sums f32
+    holds exactly. `distribution` is "zero-mean", "same-sign" or "large-mean".
     """
-    generator = np.random.default_rng(seed)
+    if distribution not in list(Distribution):
+        raise ArgumentError(f"distribution must be one of {', '.join(Distribution)}, not {distribution!r}")
+    data = _TestData(problem, np.random.default_rng(seed), integers, Distribution(distribution))
     arrays = {}
     for name, tensor in problem.tensors.items():
         has_gaps = tensor.layout.strides is not None or tensor.offset > 0
@@ -49,35 +74,70 @@ def make_arrays(problem: Problem, seed: int = 0, integers: bool = False) -> dict
             arrays[name] = poisoned(tensor.dtype, tensor.span)
         elif has_gaps:
             arrays[name] = poisoned(tensor.dtype, tensor.span)
+            # A dimension with a stride of 0 shows one element many times, which is drawn once.
             distinct = tuple(slice(None if stride else 1) for stride in tensor.strides)
             view = logical_view(tensor, arrays[name])[distinct]
-            view[...] = _draw(problem, tensor, view.size, generator, integers).reshape(view.shape)
+            view[...] = data.draw(tensor, view.size).reshape(view.shape)
         else:
-            arrays[name] = _draw(problem, tensor, prod(tensor.shape), generator, integers)
+            arrays[name] = data.draw(tensor, prod(tensor.shape))
     return arrays
 
 
-def _draw(
-    problem: Problem, tensor: Tensor, count: int, generator: np.random.Generator, integers: bool
-) -> Array:
-    if tensor.dtype.is_integer:
-        bound = 128 if tensor.dtype is DType.I8 else 2**15
-        return generator.integers(-bound, bound, count, numpy_type(tensor.dtype))
-    operands = ("a", "b") if isinstance(problem, GemmProblem) else problem.operand_names
-    length = reduction_length(problem) if tensor.name in operands else 1
-    values: Array
-    if tensor.name in BATCH_NORM_TENSORS:
-        values = generator.uniform(0.5, 2, count)
-        if tensor.name != "bn_variance":
-            values *= generator.choice([-0.5, 0.5], count)
-    elif integers:
-        values = generator.integers(-3, 4, count, np.int8)
-        if tensor.dtype in SATURATING:
-            # About 16 terms of a sum are not zero, which keeps it far below fp8's 240.
-            values *= generator.random(count, np.float32) < (16 / length) ** (1 / len(operands))
-    else:
-        scale = max(_SMALLEST_SCALE, 2.0 ** round(1 - log2(length) / 2 / len(operands)))
-        values = generator.random(count, np.float32)
-        values -= 0.5
-        values *= 2 * scale
-    return round_to(values, tensor.dtype)
+class _TestData:
+    """Draws the values of one problem's tensors."""
+
+    def __init__(
+        self, problem: Problem, generator: np.random.Generator, integers: bool, distribution: Distribution
+    ) -> None:
+        self._problem, self._generator = problem, generator
+        self._integers, self._distribution = integers, distribution
+        self._operands = ("a", "b") if isinstance(problem, GemmProblem) else problem.operand_names
+
+    def draw(self, tensor: Tensor, count: int) -> Array:
+        is_operand = tensor.name in self._operands
+        terms = reduction_length(self._problem) if is_operand else 1
+        distribution = self._distribution if is_operand else Distribution.ZERO_MEAN
+        if distribution is Distribution.LARGE_MEAN and tensor.name != self._operands[-1]:
+            distribution = Distribution.ZERO_MEAN
+
+        if tensor.dtype.is_integer:
+            end = 2**7 if tensor.dtype is DType.I8 else 2**15
+            start = int(end * _lowest_share(distribution))
+            return self._generator.integers(start, end, count, numpy_type(tensor.dtype))
+        if tensor.name in BATCH_NORM_TENSORS:
+            values = self._batch_norm_values(tensor.name, count)
+        elif self._integers:
+            values = self._generator.integers(int(3 * _lowest_share(distribution)), 4, count, np.int8)
+            if tensor.dtype in SATURATING:
+                nonzero_share = (_NONZERO_TERMS_IN_FP8 / terms) ** (1 / len(self._operands))
+                values *= self._generator.random(count, np.float32) < nonzero_share
+        else:
+            values = self._floats(count, terms, distribution)
+        return round_to(values, tensor.dtype)
+
+    def _batch_norm_values(self, name: str, count: int) -> Array:
+        """Values away from zero. A variance must also be positive."""
+        values = self._generator.uniform(0.5, 2, count)
+        if name != "bn_variance":
+            values *= self._generator.choice([-0.5, 0.5], count)
+        return values
+
+    def _floats(self, count: int, terms: int, distribution: Distribution) -> Array:
+        # Terms of one sign add up in proportion to their number, and terms of both signs to its square root.
+        one_sign = self._distribution is Distribution.SAME_SIGN or (
+            distribution is Distribution.LARGE_MEAN and len(self._operands) == 1
+        )
+        growth_in_bits = log2(terms) if one_sign else log2(terms) / 2
+        largest = max(_SMALLEST_SCALE, 2.0 ** round(1 - growth_in_bits / len(self._operands)))
+        lowest = largest * _lowest_share(distribution)
+        values: Array = self._generator.random(count, np.float32)
+        values *= largest - lowest
+        values += lowest
+        return values
+
+
+def _lowest_share(distribution: Distribution) -> float:
+    """Where the range of the values begins, as a share of where it ends."""
+    if distribution is Distribution.LARGE_MEAN:
+        return 1 - _LARGE_MEAN_SPREAD
+    return 0 if distribution is Distribution.SAME_SIGN else -1

@@ -21,23 +21,28 @@ from miopen_ir.verification.reference import Array
 
 @dataclass(frozen=True)
 class Verdict:
-    """`error` and `limit` are those of the element that comes closest to its limit, or is furthest past it.
+    """The outcome of a check. It is true if the check passed.
 
-    After a failure, `message` has the first wrong index and both values.
+    `error` and `limit` are those of the element that comes closest to its limit, or is furthest past it.
+    After a failure, `message` has the first wrong index and both values. `compared_with` says in words
+    where the expected values came from.
     """
 
     ok: bool
     error: float
     limit: float
     message: str = ""
+    compared_with: str = "the NumPy reference"
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        if self.ok:
-            return f"OK ({self.error:.3g} <= {self.limit:.3g})"
-        return f"FAILED: {self.message}"
+        return f"{self.outcome}; compared with {self.compared_with}" if self.compared_with else self.outcome
+
+    @property
+    def outcome(self) -> str:
+        return f"OK ({self.error:.3g} <= {self.limit:.3g})" if self.ok else f"FAILED: {self.message}"
 
 
 @np.errstate(all="ignore")
@@ -74,6 +79,11 @@ def verify(
             error = np.where(written, error, 0)
         tally.add(result.name, dict(zip_longest(result.dims, index)), got, expected.values, error, limit)
     return tally.verdict()
+
+
+def changed_input(name: str, before: Array, after: Array) -> Verdict | None:
+    """Return a failure if any bit changed in a buffer that should only have been read."""
+    return _first_change(bits(before) != bits(after), name, "should only be read", before, after)
 
 
 class Tally:
@@ -143,11 +153,15 @@ def _trespass(result: Tensor, written: Array | None, before: Array, after: Array
     changed = bits(before) != bits(after)
     own = logical_view(result, changed)
     own &= False if written is None else ~written
+    return _first_change(changed, result.name, "is no part of the result", before, after)
+
+
+def _first_change(changed: Array, name: str, rule: str, before: Array, after: Array) -> Verdict | None:
     if not changed.any():
         return None
     at = int(changed.argmax())
     message = (
-        f"element {at} of the {result.name} buffer is no part of the result, "
+        f"element {at} of the {name} buffer {rule}, "
         f"but changed from {float(before[at]):.10g} to {float(after[at]):.10g}"
     )
     return Verdict(False, inf, 0, message)

@@ -22,14 +22,12 @@ from miopen_ir.errors import IRError
 from miopen_ir.model.layout import span
 from miopen_ir.model.problem import GemmProblem, Problem
 from miopen_ir.verification import reference
-from miopen_ir.verification.arrays import poisoned
+from miopen_ir.verification.arrays import Argument, poisoned
 from miopen_ir.verification.bounds import UNIT_ROUNDOFF, Bounded, bounded_sums
 from miopen_ir.verification.ir_views import Memory
 from miopen_ir.verification.reference import Array
 
 MAX_VIEW_ELEMENTS = 2**26  # views are expanded in memory, at some 40 bytes an element
-
-Argument = Array | float
 
 _COMPUTING = (ConvOp, GemmOp, GridwiseGemmOp, FillOp, CopyOp, ReduceOp)
 _PASSIVE = (TransformOp, CastOp, EpilogueOp, SplatOp, ScratchOp, ConstantOp, ReturnOp)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
@@ -17,15 +16,23 @@ from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.errors import IRError
 from miopen_ir.model.options import Options
-from miopen_ir.verification.evaluation import Argument, evaluate, obstacle
-from miopen_ir.verification.reference import Array
-from miopen_ir.verification.running import FunctionReport
-from miopen_ir.verification.trials import make_trial
+from miopen_ir.model.plan import Program
+from miopen_ir.verification import races
+from miopen_ir.verification.evaluation import evaluate, obstacle
+from miopen_ir.verification.running import FunctionReport, WatchedFunction
+from miopen_ir.verification.trials import Trial, make_trial, stated_problem
 
 if TYPE_CHECKING:
-    from miopen_ir.runtime import DeviceSpec, Executable
+    from miopen_ir.runtime import DeviceSpec
 
 _DEFAULT_OPTIONS = Options()
+
+
+class Reference(NamedTuple):
+    """IR that states what another module must compute. `name` is what verdicts call it."""
+
+    module: ModuleOp
+    name: str
 
 
 def check_module(
@@ -36,58 +43,128 @@ def check_module(
     verify: bool = True,
     repeat: int = 1,
     seed: int = 0,
+    reference: Reference | None = None,
+    check_races: bool = False,
 ) -> Iterator[FunctionReport]:
-    """Lowers the module the rest of the way, and runs each function on a device `repeat` times."""
-    for function, executable in zip(functions_of(module), _executables(module, options, device)):
-        yield _run(function, executable, verify, repeat, seed)
+    """Lower the module the rest of the way, and run each function on a device `repeat` times.
+
+    Without a `reference`, a function is compared with what it states itself. That checks the passes that
+    remain, but not those that made the module.
+    """
+    reference = reference or Reference(module, "this same IR")
+    sources = _counterparts(module, reference)
+    kernels = _Kernels(module, options, device)
+    for index, source in enumerate(sources):
+        trial = make_trial(source, seed, reference.name)
+        report = kernels.run(index, trial, verify=verify, repeat=repeat)
+        yield kernels.with_race_check(index, trial, report) if check_races else report
+
+
+class PassChecker:
+    """Checks, after each pass, that a module still computes what `original` does.
+
+    NumPy evaluates the IR down to the gridwise level. Below that it runs on a device, and under Oclgrind.
+    """
+
+    def __init__(self, original: ModuleOp, options: Options = _DEFAULT_OPTIONS) -> None:
+        self._reference = Reference(original, "the IR before the first pass")
+        self._options = options
+        self._trials: dict[FuncOp, Trial] = {}
+        # The passes below gridwise mostly lead to one and the same program, which is then run only once.
+        self._reports: dict[tuple[Program, int, Trial], FunctionReport] = {}
+
+    def check(self, module: ModuleOp) -> Iterator[FunctionReport]:
+        functions, sources = functions_of(module), _counterparts(module, self._reference)
+        kernels = _Kernels(module, self._options, None) if any(map(obstacle, functions)) else None
+        for index, (function, source) in enumerate(zip(functions, sources)):
+            for trial in self._trials_for(function, source):
+                if kernels is not None and obstacle(function):
+                    report = self._on_device(kernels, index, trial)
+                else:
+                    report = _with_numpy(function, trial)
+                if not report.ok:
+                    break
+            yield report
+
+    def check_original(self) -> Iterator[FunctionReport]:
+        """Check that the original's ops compute the problem that its attributes state."""
+        return self.check(self._reference.module)
+
+    def _trials_for(self, function: FuncOp, source: FuncOp) -> Iterator[Trial]:
+        if source not in self._trials:
+            self._trials[source] = make_trial(source, 0, self._reference.name)
+        yield self._trials[source]
+        # Later checks and tuning records trust the attribute, so one that a pass wrote must be true as well.
+        if stated_problem(function) not in (None, stated_problem(source), self._trials[source].problem_text):
+            yield make_trial(function, 0, "the IR after the pass")
+
+    def _on_device(self, kernels: _Kernels, index: int, trial: Trial) -> FunctionReport:
+        key = (kernels.program, index, trial)
+        if key not in self._reports:
+            self._reports[key] = kernels.with_race_check(index, trial, kernels.run(index, trial))
+        return self._reports[key]
 
 
 def check_numerically(
     module: ModuleOp, original: ModuleOp, options: Options = _DEFAULT_OPTIONS
 ) -> Iterator[FunctionReport]:
-    """Checks that passes kept what `original` computes: with NumPy down to gridwise, on a device below."""
-    functions, sources = functions_of(module), functions_of(original)
-    if [function.function_type for function in functions] != [source.function_type for source in sources]:
-        raise IRError(module, "the functions or their arguments have changed, so results cannot be compared")
-    needs_device = any(map(obstacle, functions))
-    executables = list(_executables(module, options, None)) if needs_device else []
-    for index, (function, source) in enumerate(zip(functions, sources)):
-        if obstacle(function):
-            yield _run(source, executables[index], verify=True, repeat=1, seed=0)
-        else:
-            trial = make_trial(source, seed=0)
-            after = {
-                position: found.values for position, found in evaluate(function, trial.arguments).items()
-            }
-            verdict = trial.judge(after, plain(PERF_CONFIG.of(function)))
-            yield FunctionReport(function.sym_name.data, verdict)
+    """Check once that passes have kept what `original` computes."""
+    return PassChecker(original, options).check(module)
 
 
-def _executables(module: ModuleOp, options: Options, spec: DeviceSpec) -> Iterator[Executable]:
-    if not functions_of(module):
+class _Kernels:
+    """A copy of a module, lowered to the flat level and compiled for a device."""
+
+    def __init__(self, module: ModuleOp, options: Options, device: DeviceSpec) -> None:
+        self._device = runtime.open_device(device)
+        self._flat = module.clone()
+        self.program = compile_module(self._flat, replace(options, device=self._device.target))
+
+    def run(self, index: int, trial: Trial, *, verify: bool = True, repeat: int = 1) -> FunctionReport:
+        function = WatchedFunction(self._device, self.program, index)
+        seconds, after = function.run(trial.arguments)
+        for _ in range(repeat - 1):
+            seconds = min(seconds, function.run(trial.arguments)[0])
+        verdict = trial.judge(after, function.plan.perf_config) if verify else None
+        return FunctionReport(function.plan.name, verdict, seconds, trial.flops)
+
+    def with_race_check(self, index: int, trial: Trial, report: FunctionReport) -> FunctionReport:
+        """Add what Oclgrind finds to a report that has not failed yet."""
+        if not report.ok:
+            return report
+        try:
+            failure = races.find_fault(functions_of(self._flat)[index], self.program, index, trial.arguments)
+        except races.NotChecked as reason:
+            return replace(report, caveat=f"@{report.name} was not checked for races: {reason}")
+        return report if failure is None else replace(report, verdict=failure)
+
+
+def _with_numpy(function: FuncOp, trial: Trial) -> FunctionReport:
+    after = {position: found.values for position, found in evaluate(function, trial.arguments).items()}
+    return FunctionReport(function.sym_name.data, trial.judge(after, plain(PERF_CONFIG.of(function))))
+
+
+def _counterparts(module: ModuleOp, reference: Reference) -> list[FuncOp]:
+    """For each function of `module`, the one in the reference that it is to be compared with."""
+    functions, sources = functions_of(module), functions_of(reference.module)
+    if not functions and not sources:
         raise IRError(module, "there is no function to run")
-    device = runtime.open_device(spec)
-    program = compile_module(module.clone(), replace(options, device=device.target))
-    return (device.load(program, index) for index in range(len(program.plan.functions)))
-
-
-def _run(function: FuncOp, executable: Executable, verify: bool, repeat: int, seed: int) -> FunctionReport:
-    trial = make_trial(function, seed)
-    seconds, after = _run_once(executable, trial.arguments)
-    for _ in range(repeat - 1):
-        seconds = min(seconds, _run_once(executable, trial.arguments)[0])
-    verdict = trial.judge(after, executable.function.perf_config) if verify else None
-    return FunctionReport(function.sym_name.data, verdict, seconds, trial.flops)
-
-
-def _run_once(executable: Executable, arguments: Sequence[Argument]) -> tuple[float, dict[int, Array]]:
-    plan = executable.function
-    given = {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
-    buffers = dict(zip(given, (buffer for buffer in plan.buffers if buffer.role != "scratch"), strict=True))
-    after = {
-        position: array if buffers[position].role == "in" else array.copy()
-        for position, array in given.items()
-    }
-    scalars = zip(plan.scalars, (value for value in arguments if isinstance(value, float)), strict=True)
-    arrays = {buffers[position].name: array for position, array in after.items()}
-    return executable.run(arrays, {scalar.name: value for scalar, value in scalars}), after
+    if len(functions) != len(sources):
+        raise IRError(
+            module,
+            f"results cannot be compared: there are {len(functions)} functions here, "
+            f"and {len(sources)} in {reference.name}",
+        )
+    # Functions are paired by name if no name has changed, and otherwise in order.
+    by_name = {source.sym_name.data: source for source in sources}
+    names = [function.sym_name.data for function in functions]
+    if sorted(names) == sorted(by_name):
+        sources = [by_name[name] for name in names]
+    for function, source in zip(functions, sources):
+        if function.function_type != source.function_type:
+            raise IRError(
+                function,
+                f"results cannot be compared: this function's type is {function.function_type}, "
+                f"but in {reference.name} it is {source.function_type}",
+            )
+    return sources

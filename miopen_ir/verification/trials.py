@@ -1,9 +1,10 @@
-"""Test data for a function of the IR, and the judge of what it leaves in its buffers."""
+"""A trial is test data for a function of the IR, and the judge of what a run leaves in the buffers."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType, f32
@@ -22,69 +23,98 @@ from miopen_ir.dialect.views import EpilogueOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.model.dtypes import numpy_type
 from miopen_ir.model.problem import Problem
-from miopen_ir.model.problem_text import problem_from_text
+from miopen_ir.model.problem_text import problem_from_text, problem_to_text
 from miopen_ir.verification import reference
-from miopen_ir.verification.arrays import make_arrays, poisoned
-from miopen_ir.verification.compare import Tally, Verdict, verify
-from miopen_ir.verification.evaluation import Argument, elements_of, evaluate, obstacle
+from miopen_ir.verification.arrays import Argument, make_arrays, poisoned
+from miopen_ir.verification.compare import Tally, Verdict
+from miopen_ir.verification.evaluation import elements_of, evaluate, obstacle
 from miopen_ir.verification.reference import Array
-from miopen_ir.verification.running import TEST_SCALARS, counted_flops
+from miopen_ir.verification.running import TEST_SCALARS, counted_flops, verify_buffers
 
 
 class Trial(ABC):
-    """`arguments` has a flat array or a float for each of the function's. Run on copies of them."""
+    """`arguments` has a flat array or a float for each of the function's parameters. Run on copies of them.
+
+    `compared_with` says in words where the expected values come from. `problem_text` is the problem whose
+    reference gives them, if they come from one.
+    """
 
     arguments: list[Argument]
+    compared_with: str
+    problem_text: str | None = None
     flops: int = 0
 
-    @abstractmethod
     def judge(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict:
-        """`after` has the buffers after the run, by position."""
+        """Check all the buffers after a run, which `after` has by position."""
+        return replace(self._compare(after, perf_config), compared_with=self.compared_with)
+
+    @abstractmethod
+    def _compare(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict: ...
 
 
-def make_trial(function: FuncOp, seed: int) -> Trial:
-    """Against the reference if the function's problem is known, and otherwise against its own evaluation."""
+def make_trial(function: FuncOp, seed: int, origin: str) -> Trial:
+    """Make a trial that expects what `function` states. `origin` is what verdicts call the IR it is from.
+
+    If the function's problem is known, the expected values are the reference's for that problem.
+    Otherwise they come from evaluating its ops.
+    """
     try:
-        text = plain(PROBLEM.of(function))
-        if text is not None:
-            return _ProblemTrial(function, problem_from_text(text), argument_names(function), seed)
+        if (text := stated_problem(function)) is not None:
+            compared_with = f"NumPy's result for the 'problem' attribute in {origin}"
+            names = argument_names(function)
+            return _ProblemTrial(function, problem_from_text(text), names, seed, compared_with)
         if found := recover_problem(function):
-            return _ProblemTrial(function, *found, seed)
-        return _EvaluatedTrial(function, seed)
+            return _ProblemTrial(function, *found, seed, f"NumPy's result for the convolution in {origin}")
+        return _EvaluatedTrial(function, seed, f"NumPy's evaluation of {origin}")
     except (ArgumentError, VerifyException) as error:
         raise IRError(function, str(error)) from None
 
 
+def stated_problem(function: FuncOp) -> str | None:
+    return plain(PROBLEM.of(function))
+
+
 class _ProblemTrial(Trial):
-    def __init__(self, function: FuncOp, problem: Problem, names: list[str], seed: int) -> None:
-        tensors, wanted = problem.tensors, [*problem.tensors, *problem.epilogue.scalars]
-        if sorted(names) != sorted(wanted):
-            raise ArgumentError(
-                f"the function's problem needs 'buffers' to name {wanted}, but it has {names}"
-            )
-        for name, value in zip(names, function.body.block.args):
-            if name not in tensors:
-                needs, fits = "be an f32", value.type == f32
-            else:
-                tensor = tensors[name]
-                needs = f"span {tensor.span} elements of {tensor.dtype}"
-                fits = (types.dtype_of(value), elements_of(value)) == (tensor.dtype, tensor.span)
-            if not fits:
-                raise ArgumentError(f"the function's problem needs {name} to {needs}, but it is {value.type}")
-        self._problem, self._result = problem, names.index(problem.result.name)
+    def __init__(
+        self, function: FuncOp, problem: Problem, names: list[str], seed: int, compared_with: str
+    ) -> None:
+        _require_fit(function, problem, names)
+        self._problem, self._names = problem, names
         self._before = make_arrays(problem, seed)
-        self.arguments = [self._before[name] if name in tensors else TEST_SCALARS[name] for name in names]
+        self.arguments = [
+            self._before[name] if name in self._before else TEST_SCALARS[name] for name in names
+        ]
+        self.compared_with = compared_with
+        self.problem_text = problem_to_text(problem)
         self.flops = counted_flops(problem)
 
-    def judge(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict:
-        return verify(self._problem, self._before, after[self._result], TEST_SCALARS, perf_config)
+    def _compare(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict:
+        by_name = {name: after[position] for position, name in enumerate(self._names) if position in after}
+        return verify_buffers(self._problem, self._before, by_name, perf_config)
+
+
+def _require_fit(function: FuncOp, problem: Problem, names: list[str]) -> None:
+    """Refuse a problem whose tensors and scalars are not the function's arguments, called `names`."""
+    tensors, wanted = problem.tensors, [*problem.tensors, *problem.epilogue.scalars]
+    if sorted(names) != sorted(wanted):
+        raise ArgumentError(f"the function's problem needs 'buffers' to name {wanted}, but it has {names}")
+    for name, value in zip(names, function.body.block.args):
+        if name not in tensors:
+            needs, fits = "be an f32", value.type == f32
+        else:
+            tensor = tensors[name]
+            needs = f"span {tensor.span} elements of {tensor.dtype}"
+            fits = (types.dtype_of(value), elements_of(value)) == (tensor.dtype, tensor.span)
+        if not fits:
+            raise ArgumentError(f"the function's problem needs {name} to {needs}, but it is {value.type}")
 
 
 class _EvaluatedTrial(Trial):
-    """For IR that was written by hand: a GEMM on any views, or several ops in a row."""
+    """For IR that no problem describes: a GEMM on any views, or several ops in a row."""
 
-    def __init__(self, function: FuncOp, seed: int) -> None:
+    def __init__(self, function: FuncOp, seed: int, compared_with: str) -> None:
         self._function = function
+        self.compared_with = compared_with
         generator = np.random.default_rng(seed)
         first_uses: dict[SSAValue, str] = {}
         for op in function.body.block.ops:
@@ -94,11 +124,19 @@ class _EvaluatedTrial(Trial):
         ]
 
     @np.errstate(all="ignore")
-    def judge(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict:
+    def _compare(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict:
         if error := obstacle(self._function):
-            raise IRError(self._function, f"cannot verify a function with no 'problem' attribute: {error}")
-        names, tally = argument_names(self._function), Tally()
+            raise IRError(
+                self._function,
+                f"cannot verify a function with no 'problem' attribute: {error}; "
+                "compare it with the IR that it was lowered from, with `miopen-run --reference FILE`",
+            )
         expected = evaluate(self._function, self.arguments, "winograd" in (perf_config or ""))
+        if not expected:
+            raise IRError(
+                self._function, "cannot verify a function with no buffer: there is nothing to compare"
+            )
+        names, tally = argument_names(self._function), Tally()
         for position, (values, slack) in expected.items():
             got, wanted = after[position].astype(np.float64), values.astype(np.float64)
             same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))

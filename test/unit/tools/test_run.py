@@ -54,7 +54,8 @@ def test_ir_verifies_from_every_level(run, epilogue):
     for text in every_level(ConvProblem(padding=((1, 0), (1, 1)), epilogue=epilogue, **SIZES)):
         status, out, err = run(text, "--verify")
         assert (status, err) == (0, "")
-        assert re.fullmatch(r"@miopen_conv2d\w+: [\d.]+ ms, [\d.]+ GFLOP/s, verifies OK \(.*\)\n", out)
+        verdict = r"verifies OK \(.*\); compared with NumPy's result for the .* in this same IR"
+        assert re.fullmatch(rf"@miopen_conv2d\w+: [\d.]+ ms, [\d.]+ GFLOP/s, {verdict}\n", out)
 
 
 def test_a_kernel_that_is_not_its_problem_fails(run):
@@ -93,6 +94,37 @@ def test_a_problem_that_does_not_fit_its_function_is_refused(run, old, new, caus
     assert status == 1
     assert re.match(r".*input.mlir:\d+:\d+: error: ", err)
     assert cause in err
+
+
+def test_only_a_reference_shows_that_a_pass_changed_the_meaning(run, tmp_path):
+    reference = tmp_path / "before.mlir"
+    reference.write_text(BY_HAND)
+    careless = BY_HAND.replace('"tanh"', '"relu"')
+    status, out, _ = run(careless, "--verify")
+    assert (status, out.count("compared with NumPy's evaluation of this same IR")) == (0, 2)
+    status, out, _ = run(careless, "--reference", str(reference))
+    assert (status, out.count(f"compared with NumPy's evaluation of {reference}")) == (1, 2)
+    assert re.findall(r"@(\w+): .* (OK|FAILED)", out) == [("chain", "OK"), ("scaled", "FAILED")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("f16", "f32", r"input.mlir:2:1: error: results cannot be compared: this function's type is"),
+        (
+            "func.func @scaled",
+            "func.func @other() { return }\nfunc.func @scaled",
+            r"2 functions here, and 3 in",
+        ),
+        ("%beta: f32, %a: memref<1x3x2xf32>)", "%beta: f32, %a: nonsense)", r"before.mlir:7:\d+: error"),
+        ("xf16>) {", 'xf16>) attributes {problem = "none"} {', r"before.mlir:2:1: error: .*problem"),
+    ],
+)
+def test_a_reference_that_does_not_fit_is_refused(run, tmp_path, old, new, message):
+    (tmp_path / "before.mlir").write_text(BY_HAND.replace(old, new))
+    status, out, err = run(BY_HAND, "--reference", str(tmp_path / "before.mlir"))
+    assert (status, out) == (1, "")
+    assert re.search(message, err)
 
 
 def test_an_empty_file_is_no_success(run):
