@@ -36,11 +36,11 @@ def _demo(batch: int) -> int:
     print(f"ResNet-50 layers in fp32 at batch {batch} on {device.name} ({device.driver})\n")
     print(f"{'layer':36}{'direction':17}{'ms':>8}{'GFLOP/s':>9}  against NumPy (error <= limit)", flush=True)
     all_ok = True
-    for c, k, size, taps, stride, direction in LAYERS:
+    for in_channels, out_channels, size, taps, stride, direction in LAYERS:
         problem = ConvProblem(
             batch=batch,
-            in_channels=c,
-            out_channels=k,
+            in_channels=in_channels,
+            out_channels=out_channels,
             input_size=(size, size),
             filter_size=(taps, taps),
             stride=(stride, stride),
@@ -48,7 +48,7 @@ def _demo(batch: int) -> int:
             direction=direction,
         )
         report = run_and_verify(problem, load_problem(problem, device=device), repeat=ROUNDS)
-        layer = f"{taps}x{taps} stride {stride}, {c} -> {k}, {size}x{size}"
+        layer = f"{taps}x{taps} stride {stride}, {in_channels} -> {out_channels}, {size}x{size}"
         speed = f"{report.seconds * 1e3:8.2f}{report.gflops:9.1f}"
         assert report.verdict is not None
         print(f"{layer:36}{direction:17}{speed}  {report.verdict.outcome}", flush=True)

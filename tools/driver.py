@@ -45,7 +45,7 @@ def _parser(family: Family) -> ArgumentParser:
     parser.add_argument("--json", metavar="FILE", help="save the results as they come (- is standard output)")
     parser.add_argument("--csv", metavar="FILE", help="the same, as CSV")
     parser.add_argument(
-        "--budget", type=seconds_argument, metavar="SECONDS", help="for each problem with -s 1"
+        "--budget", type=seconds_argument, metavar="SECONDS", help="how long -s 1 tunes each problem"
     )
     parser.add_argument("--devices", action="store_true", help="list the OpenCL devices")
     parser.add_argument("--device", metavar="P:D", help="run on this device (default: as PYOPENCL_CTX says)")
@@ -55,7 +55,8 @@ def _parser(family: Family) -> ArgumentParser:
 def _flag_help(family: Family) -> str:
     lines = [f"flags of {family.name}, each followed by a value:"]
     for flag in family.flags.values():
-        spellings = f"{f'-{flag.letter},' if flag.letter else '':3} --{flag.name}"
+        short = f"-{flag.letter}," if flag.letter else ""
+        spellings = f"{short:3} --{flag.name}"
         value = int(flag.default) if isinstance(flag.default, bool) else flag.default
         lines.append(f"  {spellings:25} {flag.help}" + ("" if value is None else f" [{value}]"))
     return "\n".join(lines)
@@ -67,7 +68,7 @@ def _drive(argv: list[str]) -> int:
     if arguments.devices:
         devices = runtime.list_devices()
         if not devices:
-            runtime.open_device()  # fails, and says what to install
+            runtime.open_device()  # This fails, with a message that says what to install.
         print("\n".join(devices))
         return 0
     _check_outputs(arguments)
@@ -75,6 +76,7 @@ def _drive(argv: list[str]) -> int:
     if arguments.budget and not workload.run.search:
         parser.error("--budget needs -s 1")
     records = RecordFiles(arguments.json, arguments.csv)
+    # When records go to standard output, everything else goes to standard error.
     out = sys.stderr if "-" in (arguments.json, arguments.csv) else sys.stdout
     try:
         if arguments.list:
@@ -98,7 +100,7 @@ def _drive(argv: list[str]) -> int:
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
-    """Before a long run, and before anything is overwritten."""
+    """Refuses a --json or --csv path that cannot be written or would overwrite another file of this run."""
     taken = {os.path.realpath(path): "the workload" for path in arguments.commands_file or [] if path != "-"}
     for flag, path in (("--json", arguments.json), ("--csv", arguments.csv)):
         if path is None:
@@ -114,7 +116,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 
 
 def _search(workload: Workload, arguments: argparse.Namespace) -> None:
-    """A problem that cannot be tuned still runs. One with a perf_config has nothing to tune."""
+    """With -s 1, tunes each problem that has no --perf_config. One that cannot be tuned still runs later."""
     entries = [entry for entry in workload.entries if entry.command.options.perf_config is None]
     if not workload.run.search or not entries:
         return
@@ -138,7 +140,7 @@ def _run_command(workload: Workload, device: Device, records: RecordFiles, out: 
 
 
 def _run_file(workload: Workload, device: Device, records: RecordFiles, out: TextIO) -> list[Result]:
-    """A problem that fails or cannot run does not stop the rest. After Ctrl-C the table has what finished."""
+    """Runs every problem, even after one fails. The closing table is also printed after Ctrl-C."""
     flags = replace(workload.run, time=True)
     results: list[Result] = []
     print(f"device: {device.name} ({device.driver})", file=out, flush=True)

@@ -22,6 +22,7 @@ _TITLES = {
     Direction.BACKWARD_BIAS: ("Backward Bias Conv.", "Backward Convolution Bias", "bwdb-conv"),
 }
 _GEMM_TITLES = ("Gemm", "Forward GEMM", "gemm")
+# MIOpen's number for each algorithm, and the name of our solution.
 _ALGORITHMS = {
     "implicit_gemm": (5, "1/ImplicitGemm"),
     "winograd": (3, "2/Winograd"),
@@ -30,6 +31,7 @@ _ALGORITHMS = {
 
 
 def miopen_lines(result: Result, flags: RunFlags) -> Iterator[str]:
+    """The lines that MIOpenDriver prints for one direction, and ours about the kernel's parameters."""
     problem, function = result.entry.problem, result.function
     assert function is not None
     title, verdict_title, row = (
@@ -62,19 +64,20 @@ def miopen_lines(result: Result, flags: RunFlags) -> Iterator[str]:
 
 def _statistics(problem: Problem, name: str, seconds: float) -> Iterator[str]:
     if isinstance(problem, ConvProblem):
-        flat = (1,) * (problem.rank == 1)
-        pixels, taps = flat + problem.output_size, flat + problem.filter_size
+        pixels, taps = problem.output_size, problem.filter_size
+        if problem.rank == 1:  # MIOpenDriver has no 1-D rows, so this is 2-D with a height of 1.
+            pixels, taps = (1, *pixels), (1, *taps)
         name += f"{'x'.join(map(str, taps))}u{problem.stride[0]}"
         sizes = {"n": problem.batch, "c": problem.in_channels}
         sizes |= dict(zip(("do", "ho", "wo")[-len(pixels) :], pixels))
-        sizes |= {"z": taps[0]} if problem.rank == 3 else {}
+        if problem.rank == 3:
+            sizes["z"] = taps[0]
         sizes |= {"x": taps[-1], "y": taps[-2], "k": problem.out_channels}
     else:
         sizes = {"batch": problem.batch, "m": problem.m, "n": problem.n, "k": problem.k}
-    read, written = (
-        sum(prod(t.shape) * t.dtype.itemsize for t in problem.tensors.values() if t.written == is_result)
-        for is_result in (False, True)
-    )
+    tensors = problem.tensors.values()
+    read = sum(prod(tensor.shape) * tensor.dtype.itemsize for tensor in tensors if not tensor.written)
+    written = sum(prod(tensor.shape) * tensor.dtype.itemsize for tensor in tensors if tensor.written)
     nanoseconds = max(seconds * 1e9, 1)
     yield f"stats: name, {', '.join(sizes)}, flopCnt, bytesRead, bytesWritten, GFLOPs, GB/s, timeMs"
     yield (

@@ -1,4 +1,4 @@
-"""The driver's results as JSON and CSV. Each file is whole after every result, so an ended run keeps them."""
+"""The driver's results as JSON and CSV. Files are rewritten after each result, in case of a crash."""
 
 from __future__ import annotations
 
@@ -50,6 +50,8 @@ def _finite(value: float) -> float | None:
 
 
 class RecordFiles:
+    """Collects records, and writes them to a JSON file, a CSV file, both or neither."""
+
     def __init__(self, json_path: str | None, csv_path: str | None) -> None:
         self._json_path, self._csv_path = json_path, csv_path
         self._objects: list[str] = []
@@ -58,7 +60,8 @@ class RecordFiles:
     def add(self, records: Iterable[Record]) -> None:
         for record in records:
             self._objects.append(json.dumps(record))
-            self._rows += [] if self._rows else [_csv_row(record)]
+            if not self._rows:
+                self._rows.append(_csv_row(record.keys()))
             self._rows.append(_csv_row(record.values()))
         self._write(streams=False)
 
@@ -68,6 +71,7 @@ class RecordFiles:
             self._write(streams=True)
 
     def _write(self, streams: bool) -> None:
+        """Writes either the outputs that are streams, or those that are regular files."""
         if self._json_path and is_stream(self._json_path) == streams:
             write_whole(self._json_path, "[\n" + ",\n".join(self._objects) + "\n]\n")
         if self._csv_path and is_stream(self._csv_path) == streams:
@@ -80,6 +84,7 @@ def is_stream(path: str) -> bool:
 
 def _csv_row(values: Iterable[object]) -> str:
     def as_text(value: object) -> object:
+        # A spreadsheet would run text that starts with one of these signs as a formula.
         formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{value}" if formula else value
 

@@ -29,7 +29,10 @@ DUMP_FILES = {
 
 @dataclass(frozen=True)
 class Result:
-    """Times are in seconds, and are means over the timed runs. `refusal` says why nothing ran."""
+    """What became of one problem. If it could not run, `function` is None and `refusal` says why.
+
+    Times are in seconds. The kernel and wall-clock times are means over the timed runs.
+    """
 
     entry: Entry
     function: Function | None = None
@@ -43,7 +46,9 @@ class Result:
     def status(self) -> str:
         if self.function is None:
             return "NOT RUN"
-        return "unverified" if self.verdict is None else "OK" if self.verdict.ok else "FAILED"
+        if self.verdict is None:
+            return "unverified"
+        return "OK" if self.verdict.ok else "FAILED"
 
     @property
     def failed(self) -> bool:
@@ -55,7 +60,7 @@ class Result:
 
     @property
     def algorithm(self) -> str:
-        config = self.function.perf_config or "" if self.function else ""
+        config = (self.function.perf_config or "") if self.function else ""
         return next((name for name in ("winograd", "direct") if config.startswith(name)), "implicit_gemm")
 
     @property
@@ -72,7 +77,8 @@ def run_entry(entry: Entry, flags: RunFlags, device: Device) -> Result:
 
     problem, command = entry.problem, entry.command
     start = time.perf_counter()
-    executable = load_problem(problem, command.options, device)  # refuses what cannot fit, so it comes first
+    # This refuses a problem that is too large for the device, so it comes before any array is made.
+    executable = load_problem(problem, command.options, device)
     load_time = time.perf_counter() - start
 
     before = _make_inputs(entry)
@@ -82,7 +88,8 @@ def run_entry(entry: Entry, flags: RunFlags, device: Device) -> Result:
 
     kernel_time = wall_time = None
     if flags.time or flags.wall:
-        # The first run has warmed the device up. These write elsewhere, as beta makes each one differ.
+        # The first run has warmed the device up. The timed runs get a result array of their own, because
+        # with a beta each of them would change the result that is to be verified.
         arrays = before | {name: before[name].copy()}
         start = time.perf_counter()
         kernel_time = sum(executable.run(arrays, command.scalars) for _ in range(flags.iter)) / flags.iter
@@ -97,6 +104,7 @@ def run_entry(entry: Entry, flags: RunFlags, device: Device) -> Result:
 
 
 def _make_inputs(entry: Entry) -> dict[str, Array]:
+    """An array for each tensor: random, or read from the raw file that the command names."""
     import numpy as np
 
     from miopen_ir.verification import make_arrays

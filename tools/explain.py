@@ -38,6 +38,8 @@ _EXAMPLE = """
 
 @dataclass(frozen=True)
 class _View:
+    """One chain, with the number that the output and --view know it by, and its role in its op."""
+
     number: int
     group: Group
     role: str
@@ -47,7 +49,8 @@ class _View:
         return self.group.chains[self.role]
 
     def __str__(self) -> str:
-        return f"view {self.number}: {self.chain.name}" + f", as {self.role}" * bool(self.role)
+        heading = f"view {self.number}: {self.chain.name}"
+        return f"{heading}, as {self.role}" if self.role else heading
 
 
 def _make_parser() -> LlvmStyleParser:
@@ -79,9 +82,11 @@ def _read_groups(arguments: argparse.Namespace) -> list[Group]:
     options = output.compiler_options(arguments)
     if arguments.conv_config is not None:
         _, problems, configured = read_request(["--conv-config", arguments.conv_config])
+        # Flags typed on this command line replace those inside --conv-config.
         typed = {f.name: value for f in fields(options) if (value := getattr(options, f.name)) != f.default}
-        options, level = replace(configured, **typed), arguments.level or "gridwise"
-        return [g for problem in problems for g in _groups_in(build_module(problem), level, options)]
+        options = replace(configured, **typed)
+        level = arguments.level or "gridwise"
+        return [group for problem in problems for group in _groups_in(build_module(problem), level, options)]
     given = arguments.input
     source = Source(given, "<chain>") if _is_typed_chain(given) else Source.read(given)
     if source.name == "<chain>" or is_chain(source.text):
@@ -95,13 +100,15 @@ def _read_groups(arguments: argparse.Namespace) -> list[Group]:
 
 
 def _is_typed_chain(word: str) -> bool:
+    """Whether the argument is a chain itself, and not the name of a file."""
     try:
         return (is_chain(word) or "|" in word) and not Path(word).exists()
-    except OSError:  # too long for a file's name
+    except OSError:  # The word is too long to be a file's name.
         return True
 
 
 def _groups_in(module: ModuleOp, level: str | None, options: Options) -> list[Group]:
+    """Lowers the module to `level` and finds its chains. Without a level, only convolutions are lowered."""
     if level or level_within(module) is Level.CONVOLUTION:
         for step in remaining_passes(module, options):
             if level_within(module) >= Level[(level or "gridwise").upper()]:
@@ -127,7 +134,8 @@ def _choose(groups: Sequence[Group], which: str | None) -> list[_View]:
 def _read_point(text: str, parser: LlvmStyleParser) -> dict[str, int] | list[int]:
     words = [re.fullmatch(r"\s*(?:([^=]+?)\s*=\s*)?(-?[0-9]{1,20})\s*", word) for word in text.split(",")]
     names = [word[1] for word in words if word and word[1]]
-    if not all(words) or len(set(names)) != len(words) * bool(names):
+    is_each_named_once = len(set(names)) == len(words)
+    if not all(words) or (names and not is_each_named_once):
         parser.error(f"--at takes numbers, as in 3,0, or each name once, as in k=3,ho=0; not {text!r}")
     numbers = [int(word[2]) for word in words if word]
     return dict(zip(names, numbers)) if names else numbers
@@ -151,14 +159,17 @@ def _place(point: dict[str, int] | list[int], chain: Chain) -> list[int]:
 
 
 def _follow(views: Sequence[_View], point: dict[str, int] | list[int]) -> Iterator[str]:
-    """In each view that has the point. If none has, the longest chain says why."""
+    """Follows the point in each view that has it. If none has, the error is that of the longest chain."""
     placed = []
     for view in views:
         try:
             placed.append((view, _place(point, view.chain)))
         except ArgumentError:
             continue
-    for view, coordinates in placed or [(_longest(views), _place(point, _longest(views).chain))]:
+    if not placed:
+        longest = _longest(views)
+        placed.append((longest, _place(point, longest.chain)))
+    for view, coordinates in placed:
         yield "\n".join([str(view), *describe_point(view.chain, coordinates)])
 
 

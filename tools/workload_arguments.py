@@ -14,14 +14,14 @@ from miopen_ir.workloads.workload import split_command
 
 
 def add_workload_arguments(parser: ArgumentParser) -> None:
-    """Parse with `parse_known_args`, and hand what is left over to `select_workload`."""
+    """Adds --commands-file and --define. `select_workload` takes the words that the parser leaves over."""
     parser.add_argument(
         "--commands-file",
         "--commands_file",
         action="append",
         metavar="FILE",
-        help="take every distinct problem in a driver list, log, shell script, AutoTVM log, benchdnn file or "
-        "ONNX model (- is standard input); driver flags then override each problem",
+        help="take every distinct problem in a driver list, a log of MIOpen, oneDNN or AutoTVM, a shell "
+        "script, a benchdnn file or an ONNX model (- is standard input); driver flags override each problem",
     )
     parser.add_argument(
         "--define",
@@ -34,7 +34,10 @@ def add_workload_arguments(parser: ArgumentParser) -> None:
 
 
 def select_workload(parser: ArgumentParser, arguments: argparse.Namespace, words: Sequence[str]) -> Workload:
-    """Prints warnings and broken lines. With any of the latter, the tool's status should be 1."""
+    """Reads the command or the file, and prints its warnings and its broken lines.
+
+    The tool should go on, but exit with status 1 if any line is broken.
+    """
     files = arguments.commands_file or []
     if len(files) > 1:
         parser.error("give --commands-file once; to read several lists, join them")
@@ -71,8 +74,11 @@ def _definition(text: str) -> tuple[str, str]:
 
 def _summary(workload: Workload) -> str:
     distinct, total = len(workload.entries), sum(entry.count for entry in workload.entries)
-    parts = [f"{distinct} problem{'s' * (distinct != 1)}"]
-    parts += [f"{total} with repeats"] * (total != distinct)
-    parts += [f"{workload.skipped} of other kinds skipped"] * bool(workload.skipped)
-    parts += [f"{len(workload.broken)} broken"] * bool(workload.broken)
+    parts = ["1 problem" if distinct == 1 else f"{distinct} problems"]
+    if total != distinct:
+        parts.append(f"{total} with repeats")
+    if workload.skipped:
+        parts.append(f"{workload.skipped} of other kinds skipped")
+    if workload.broken:
+        parts.append(f"{len(workload.broken)} broken")
     return f"{workload.source}: {', '.join(parts)}"

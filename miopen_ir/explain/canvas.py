@@ -7,6 +7,11 @@ from xml.etree import ElementTree
 INK, FAINT, RULE, PAPER = "#1f2328", "#59636e", "#c5ccd3", "#ffffff"
 MARGIN = 24
 _MAX_CHARACTERS = 110
+# As shares of the font's size: a character's width in the common monospaced fonts, and how far the
+# baseline lies below the middle of a line.
+_CHARACTER_WIDTH, _BASELINE = 0.61, 0.35
+# The share of a text's width that lies to the right of its anchor.
+_SHARE_AFTER_ANCHOR = {"start": 1, "middle": 0.5, "end": 0}
 
 
 def clipped(text: str, limit: int = _MAX_CHARACTERS) -> str:
@@ -14,11 +19,11 @@ def clipped(text: str, limit: int = _MAX_CHARACTERS) -> str:
 
 
 def text_width(text: str, size: int = 13) -> float:
-    return len(text) * size * 0.61  # of the common monospaced fonts
+    return len(text) * size * _CHARACTER_WIDTH
 
 
 class Canvas:
-    """Grows with what is drawn. It has its own background, and so reads on a light page and a dark one."""
+    """A picture that grows with what is drawn. It has a background, so it also reads on a dark page."""
 
     def __init__(self, title: str) -> None:
         fonts = "DejaVu Sans Mono, Menlo, Consolas, monospace"
@@ -36,7 +41,7 @@ class Canvas:
 
     def box(self, x: float, y: float, width: float, height: float, **style: str | float) -> None:
         self.add("rect", x=x, y=y, width=width, height=height, **style)
-        self._reach(x + width, y + height)
+        self._grow_to(x + width, y + height)
 
     def text(
         self,
@@ -50,17 +55,19 @@ class Canvas:
     ) -> None:
         """`y` is the middle of the line."""
         text = clipped(text)
-        self.add(
-            "text", x=x, y=y + size * 0.35, font_size=size, fill=fill, text_anchor=anchor, **style
-        ).text = text
-        self._reach(x + text_width(text, size) * {"start": 1, "middle": 0.5, "end": 0}[anchor], y + size / 2)
+        baseline = y + size * _BASELINE
+        element = self.add("text", x=x, y=baseline, font_size=size, fill=fill, text_anchor=anchor, **style)
+        element.text = text
+        self._grow_to(x + text_width(text, size) * _SHARE_AFTER_ANCHOR[anchor], y + size / 2)
 
     def link(self, start: tuple[float, float], end: tuple[float, float], colour: str, width: float) -> None:
-        (x0, y0), (x1, y1), middle = start, end, (start[1] + end[1]) / 2
+        """Draws a curve that leaves `start` and reaches `end` vertically."""
+        (x0, y0), (x1, y1) = start, end
+        middle = (y0 + y1) / 2
         path = f"M{x0:.1f} {y0:.1f}C{x0:.1f} {middle:.1f} {x1:.1f} {middle:.1f} {x1:.1f} {y1:.1f}"
         self.add("path", d=path, fill="none", stroke=colour, stroke_width=width)
 
-    def _reach(self, x: float, y: float) -> None:
+    def _grow_to(self, x: float, y: float) -> None:
         self.right, self.bottom = max(self.right, x), max(self.bottom, y)
 
     def finish(self) -> str:

@@ -12,13 +12,13 @@ from miopen_ir.algebra.access import dimension_vars
 from miopen_ir.algebra.lanes import is_one_vector
 from miopen_ir.errors import ArgumentError
 
-MAX_ADDRESS_LENGTH = 10_000  # characters; each merge over an unmerge can double it
-MAX_MAGNITUDE = 2**62  # NumPy evaluates the checks
-_MAX_TRIAL_DIVISOR = 4096
+MAX_ADDRESS_LENGTH = 10_000  # In characters. Each merge over an unmerge can double the length.
+MAX_MAGNITUDE = 2**62  # NumPy evaluates the checks, in 64-bit integers.
+_MAX_TRIAL_DIVISOR = 4096  # The search for vector lengths tries divisors up to this, and their cofactors.
 
 
 def label(name: str) -> str:
-    """IR can name a dimension anything. Quoted, such a name cannot pass for a formula or a control code."""
+    """A name as it is shown. An odd one is quoted, so that it cannot pass for a formula or a control code."""
     return name if name.isidentifier() else json.dumps(name)
 
 
@@ -27,7 +27,7 @@ class Cause:
     """A check in the view's coordinates, and the transform whose result can leave its dimension."""
 
     check: Check
-    layer: int  # from 1, at the buffer
+    layer: int  # The layer next to the buffer is 1.
     kind: Kind
 
     def __str__(self) -> str:
@@ -51,6 +51,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Chain:
+    """A view. `address` and the checks in `causes` are in the coordinates of its top level."""
+
     name: str
     levels: tuple[Level, ...]  # from the buffer upwards, one more than there are layers
     address: Expr
@@ -82,6 +84,7 @@ class Chain:
         return Access((self.address,), tuple(cause.check for cause in self.causes))
 
     def under(self, layer: TransformMap) -> Chain:
+        """This chain with one more layer on top."""
         level = Level(tuple(map(label, layer.upper_names)), layer.upper_shape)
         lower = layer.apply([*map(Expr.of, level.variables)])
         values = dict(zip(self.top.variables, lower))
@@ -96,12 +99,16 @@ class Chain:
         return Chain(self.name, (*self.levels, level), address, (*self.layers, layer), needed)
 
     def longest_vector(self, variable: Var, masked: bool = False) -> int:
-        """The largest divisor of the extent for which each aligned vector is one load, provably."""
+        """The longest vector along `variable` that is provably one load wherever it is aligned.
+
+        The length divides the dimension's size. With `masked`, a vector may lie partly in the padding.
+        """
         access = Access((self.address,)) if masked else self.access
         extent, origin = variable.high + 1, dict.fromkeys(self.top.names, 0)
         small = [n for n in range(1, min(isqrt(extent), _MAX_TRIAL_DIVISOR) + 1) if extent % n == 0]
         first = self.address.evaluate(origin)
         for lanes in sorted({*small, *(extent // n for n in small)} - {1}, reverse=True):
+            # Looking at the first vector alone rules out most lengths, and is quicker than the proof.
             plausible = self.address.evaluate(origin | {variable.name: lanes - 1}) == first + lanes - 1
             if plausible and is_one_vector(access, variable, lanes):
                 return lanes
@@ -118,7 +125,7 @@ class Chain:
 
 
 def formulas(transform: Transform, layer: TransformMap) -> list[str]:
-    """Each lower coordinate in terms of the upper ones. A dimension of size 1 is shown, though it is 0."""
+    """Each lower coordinate of the transform in terms of the upper ones."""
     uppers = [label(name) for name in transform.upper_names]
     if transform.kind is Kind.ADD_DIM:
         return [f"{uppers[0]} is ignored"]
@@ -126,12 +133,13 @@ def formulas(transform: Transform, layer: TransformMap) -> list[str]:
         return []
     shape = [layer.upper_shape[dim] for dim in transform.upper_dims]
     if transform.kind is not Kind.MERGE:
+        # A dimension of size 1 would simplify to 0, but the formula should still name it.
         shape = [max(size, 2) for size in shape]
     lower = transform.apply([*map(Expr.of, dimension_vars(shape, uppers))])
-    lines = [
-        "lower " * (name in transform.upper_names) + f"{label(name)} = {value}"
-        for name, value in zip(transform.lower_names, lower)
-    ]
+    lines = []
+    for name, value in zip(transform.lower_names, lower):
+        prefix = "lower " if name in transform.upper_names else ""
+        lines.append(f"{prefix}{label(name)} = {value}")
     if transform.kind is Kind.PAD:
         amounts = zip(transform.parameters[::2], transform.parameters[1::2])
         return [f"{line} ({before} before, {after} after)" for line, (before, after) in zip(lines, amounts)]

@@ -31,10 +31,11 @@ class Group:
     title: str = ""
     notes: list[str] = field(default_factory=list)
     is_gemm: bool = False
-    mixes_planes: bool = False  # Winograd's matrices stand between the views and the product
+    mixes_planes: bool = False  # True for Winograd, whose matrices mix the views' planes along G.
 
     @property
     def by_axes(self) -> dict[str, Chain]:
+        """A GEMM's chains by the axes of their views, such as `gkm`."""
         return {AXES[role.lower()]: chain for role, chain in self.chains.items()}
 
 
@@ -54,6 +55,7 @@ def find_groups(module: ModuleOp) -> list[Group]:
 
 
 def _roles(op: Operation) -> dict[str, SSAValue]:
+    """The views to explain at this op, by their roles in it."""
     roles: dict[str, SSAValue] = {}
     if isinstance(op, ProductOp):
         roles = {"A": op.a, "B": op.b, "C": op.c}
@@ -61,25 +63,30 @@ def _roles(op: Operation) -> dict[str, SSAValue]:
         roles = {"source": op.source, "target": op.target}
     elif isinstance(op, FillOp):
         roles = {"target": op.target}
-    elif isinstance(op, TransformOp) and not _leads_on(op.result):
+    elif isinstance(op, TransformOp) and not _is_part_of_longer_chain(op.result):
         roles = {"": op.result}
     # A window moves with a kernel's indices, so what lies above one has no fixed address.
     moving = any(isinstance(step, WindowOp) for value in roles.values() for step in chain_of(value))
     return {} if moving else roles
 
 
-def _leads_on(view: SSAValue) -> bool:
+def _is_part_of_longer_chain(view: SSAValue) -> bool:
     """Whether the view is explained anyway, as part of a longer chain."""
     for user in (use.operation for use in view.uses):
         if isinstance(user, TransformOp | ProductOp | TransferOp | FillOp):
             return True
-        if isinstance(user, ViewOp) and not isinstance(user, WindowOp) and _leads_on(user.result):
+        if (
+            isinstance(user, ViewOp)
+            and not isinstance(user, WindowOp)
+            and _is_part_of_longer_chain(user.result)
+        ):
             return True
     return False
 
 
 def _chain(view: SSAValue) -> Chain:
-    ops, buffer = reversed(list(chain_of(view))), buffer_of(view)
+    buffer = buffer_of(view)
+    ops = reversed(list(chain_of(view)))  # From the buffer upwards.
     layers = [layer for op in ops if isinstance(op, TransformOp) for layer in op.layers]
     shape = types.shape_of(buffer)
     if min(shape, default=1) < 1:
@@ -98,7 +105,9 @@ def _buffer_name(buffer: SSAValue) -> str:
         return label(buffer.name_hint or "buffer")
     function = buffer.block.parent_op()
     names = plain_list(BUFFERS.of(function)) if isinstance(function, FuncOp) else []
-    return label(names[buffer.index] if names[buffer.index :] else buffer.name_hint or f"arg{buffer.index}")
+    if buffer.index < len(names):
+        return label(names[buffer.index])
+    return label(buffer.name_hint or f"arg{buffer.index}")
 
 
 def _title(op: Operation) -> str:

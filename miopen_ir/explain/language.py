@@ -24,17 +24,17 @@ _DESCRIPTIONS = {"NAME": "a name", "NUMBER": "a number", "$END": "the end"}
 
 
 def is_chain(text: str) -> bool:
-    """IR never starts with a square bracket."""
+    """Whether the text is a chain. A chain starts with a square bracket, and IR never does."""
     lines = (line.strip() for line in text.splitlines())
     return next((line for line in lines if line and not line.startswith("#")), "").startswith("[")
 
 
 def parse_chain(source: Source) -> Chain:
-    with _blaming(source, 0):
+    with _errors_at(source, 0):
         if len(source.text) > MAX_CHARACTERS:
             raise ArgumentError(f"a chain may have {MAX_CHARACTERS} characters, not {len(source.text)}")
     buffer, *steps = _parse(source).children
-    with _blaming(source, source.text.index("[")):
+    with _errors_at(source, source.text.index("[")):
         dims = _named(buffer.children[0])
         names, shape = list(dims), [numbers[0] for numbers in dims.values()]
         if min(shape) < 1:
@@ -45,7 +45,7 @@ def parse_chain(source: Source) -> Chain:
     for count, step in enumerate(steps):
         keyword, *parts = step.children
         assert isinstance(keyword, Token)
-        with _blaming(source, keyword.start_pos or 0):
+        with _errors_at(source, keyword.start_pos or 0):
             if count == MAX_STEPS:
                 raise ArgumentError(f"a chain may have {MAX_STEPS} steps")
             view = _within_rank(_apply(view, keyword, parts))
@@ -120,13 +120,15 @@ def _parse(source: Source) -> Tree[Any]:
 
 
 def _describe(terminal: str) -> str:
+    """What an error message calls a terminal of the grammar."""
     if terminal in _DESCRIPTIONS:
         return _DESCRIPTIONS[terminal]
     return "'" + _grammar().get_terminal(terminal).pattern.value.removesuffix(r"\b") + "'"
 
 
 @contextmanager
-def _blaming(source: Source, start: int) -> Iterator[None]:
+def _errors_at(source: Source, start: int) -> Iterator[None]:
+    """Gives an error that is raised in the block the place of the character at `start`."""
     try:
         yield
     except ArgumentError as error:

@@ -13,7 +13,7 @@ from miopen_ir.algebra import Check, Expr, Var
 from miopen_ir.algebra.access import dimension_vars
 from miopen_ir.explain.chain import Chain
 
-MAX_COUNTED = 2**20  # points; a larger set is sampled
+MAX_COUNTED = 2**20  # Up to this many points are counted. A larger set is sampled.
 _SAMPLES = 2**18
 
 
@@ -27,12 +27,16 @@ class Share:
 
 
 def holds(check: Check, points: Mapping[str, Any]) -> Any:
+    """Whether the check passes. The coordinates in `points` may be numbers or NumPy arrays."""
     value = check.value.evaluate(points)
     return (value >= 0) & (value < check.extent)
 
 
 def failing_share(checks: Iterable[Check]) -> Share:
-    """Checks with no variable in common are independent, so each group is counted on a grid of its own."""
+    """The share of a view's points that fail at least one of the checks.
+
+    Checks with no variable in common are independent, so each group is counted on a grid of its own.
+    """
     passing, exact = 1.0, True
     for variables, group in _independent_groups(checks):
         ordered = sorted(variables, key=str)
@@ -41,9 +45,11 @@ def failing_share(checks: Iterable[Check]) -> Share:
         if prod(extents) <= MAX_COUNTED:
             axes = np.ix_(*map(np.arange, extents))
         else:
-            rng, exact = np.random.default_rng(0), False
+            exact = False
+            rng = np.random.default_rng(0)
             axes = [rng.integers(extent, size=_SAMPLES) for extent in extents]
-        points, inside = dict(zip(map(str, ordered), axes)), np.True_
+        points = dict(zip(map(str, ordered), axes))
+        inside = np.True_
         for check in group:
             inside = inside & holds(check, points)
         passing *= float(np.mean(inside))
@@ -51,12 +57,15 @@ def failing_share(checks: Iterable[Check]) -> Share:
 
 
 def gemm_share(operands: Mapping[str, Chain], mixes_planes: bool = False) -> Share:
-    """Of the multiply-adds that read padding, or whose sum is dropped. The keys are axes, such as `gkm`."""
+    """The share of a GEMM's multiply-adds that read padding, or whose sum is dropped.
+
+    The keys of `operands` are the axes of each view, such as `gkm`.
+    """
     checks: list[Check] = []
     for axes, chain in operands.items():
         shared = dict(zip(chain.top.variables, map(Expr.of, dimension_vars(chain.top.shape, axes))))
         checks += chain.access.substitute(shared).checks
-    if mixes_planes:
+    if mixes_planes:  # Padding along G is mixed with real pixels, so it wastes no whole multiply-add.
         checks = [check for check in checks if "g" not in map(str, check.value.variables)]
     return failing_share(dict.fromkeys(checks))
 

@@ -9,24 +9,27 @@ from textwrap import wrap
 
 from miopen_ir.algebra import Kind, Transform, TransformMap
 from miopen_ir.explain.canvas import FAINT, INK, MARGIN, PAPER, RULE, Canvas, clipped, text_width
-from miopen_ir.explain.chain import Chain, formulas
+from miopen_ir.explain.chain import Chain, Level, formulas
 from miopen_ir.explain.padding import Share, failing_share, holds
 
-MAX_SIDE = 64  # rows or columns of a matrix that is drawn
-_BOX_HEIGHT, _GAP, _LINE, _CELL_HEIGHT, _LEAST_WIDTH = 26, 8, 16, 22, 420
+MAX_SIDE = 64  # A matrix with more rows or columns than this is not drawn.
+
+# In pixels.
+_BOX_HEIGHT = 26
+_GAP = 8
+_LINE = 16
+_CELL_HEIGHT = 22
+_LEAST_WIDTH = 420
+
 _ACCENT, _ELEMENT = "#0b5cad", "#e3effb"
 # A strong and a pale shade for each layer that causes checks.
 _PADDING = (("#a85a00", "#fbd08a"), ("#94407a", "#e6bfda"), ("#00694d", "#a8e0cc"), ("#5c5c00", "#e8e49a"))
 
-Shades = dict[int, tuple[str, str]]  # by layer
+Shades = dict[int, tuple[str, str]]  # The strong and the pale shade, by the layer's number.
 
 
 def draw(chain: Chain) -> str:
-    stored, seen = (
-        " x ".join(str(size) for size in level.shape if size > 1) or "1"
-        for level in (chain.levels[0], chain.top)
-    )
-    title = f"{chain.name}: {stored} in memory, seen as {seen}"
+    title = f"{chain.name}: {_size_text(chain.levels[0])} in memory, seen as {_size_text(chain.top)}"
     canvas = Canvas(title)
     canvas.text(MARGIN, MARGIN + 6, title, 16, font_weight="bold")
     checked = sorted({cause.layer for cause in chain.causes})
@@ -37,14 +40,21 @@ def draw(chain: Chain) -> str:
     return canvas.finish()
 
 
+def _size_text(level: Level) -> str:
+    return " x ".join(str(size) for size in level.shape if size > 1) or "1"
+
+
 def _captions(chain: Chain, index: int) -> dict[int, str]:
-    """By dimension. One of size 1 is left out, unless it is padded, sliced or embedded."""
-    telling = (Kind.PAD, Kind.SLICE, Kind.EMBED)
+    """A caption for each dimension of a level. Size 1 is left out, unless padded, sliced or embedded."""
     kept: set[int] = set()
     for number, layer in enumerate(chain.layers):
         for transform in layer.transforms:
-            if transform.kind in telling and index - number in (0, 1):
-                kept.update(transform.lower_dims if number == index else transform.upper_dims)
+            if transform.kind not in (Kind.PAD, Kind.SLICE, Kind.EMBED):
+                continue
+            if index == number:
+                kept.update(transform.lower_dims)
+            elif index == number + 1:
+                kept.update(transform.upper_dims)
     dims = enumerate(zip(chain.levels[index].names, chain.levels[index].shape))
     return {dim: f"{clipped(name, 20)}:{size}" for dim, (name, size) in dims if size > 1 or dim in kept}
 
@@ -54,6 +64,7 @@ def _box_width(caption: str) -> float:
 
 
 def _draw_layers(canvas: Canvas, chain: Chain, shades: Shades) -> None:
+    """Draws a row of boxes for each level, links between the rows, and each layer's formulas beside them."""
     rows = [_captions(chain, index) for index in range(len(chain.levels))]
     width = max(_LEAST_WIDTH, *(sum(_box_width(caption) + _GAP for caption in row.values()) for row in rows))
     side, y = MARGIN + width + 28, canvas.bottom + 22
@@ -80,7 +91,7 @@ def _draw_layers(canvas: Canvas, chain: Chain, shades: Shades) -> None:
 
 
 def _formula_lines(layer: TransformMap) -> list[str]:
-    """Without the renamings and the constant zeros, which the boxes and links already show."""
+    """The layer's formulas, without the renamings and the zeros that the boxes and links already show."""
     moving = [transform for transform in layer.transforms if transform.kind is not Kind.PASS_THROUGH]
     return [line for transform in moving for line in formulas(transform, layer) if not line.endswith("= 0")]
 
@@ -89,12 +100,14 @@ def _draw_level(canvas: Canvas, row: dict[int, str], y: float, width: float, fil
     """Spreads the dimensions over `width`, and returns the middle of each."""
     spare = (width - sum(map(_box_width, row.values()))) / max(len(row), 1)
     slot = width / max(len(row), 1)
-    even = all(_box_width(caption) + _GAP <= slot for caption in row.values())  # keeps the links straight
+    # Slots of equal width keep the links straight, so they are used if every box fits in one.
+    even = all(_box_width(caption) + _GAP <= slot for caption in row.values())
     x, middles = float(MARGIN), {}
     for dim, caption in row.items():
         own = _box_width(caption)
         step = slot if even else own + spare
-        middles[dim], x = x + step / 2, x + step
+        middles[dim] = x + step / 2
+        x += step
         canvas.box(middles[dim] - own / 2, y, own, _BOX_HEIGHT, rx=5, fill=fill, stroke=FAINT)
         canvas.text(middles[dim], y + _BOX_HEIGHT / 2, caption, anchor="middle")
     return middles
@@ -107,14 +120,16 @@ def _linked_dims(transform: Transform) -> Iterable[tuple[int, int]]:
 
 
 def _draw_matrix(canvas: Canvas, chain: Chain, shades: Shades) -> None:
-    """The last dimension longer than 1 runs across, and all the others down."""
+    """Draws the view's cells. The last dimension longer than 1 runs across, and all the others down."""
     top, y = chain.top, canvas.bottom + 32
     *down, across = [dim for dim, size in enumerate(top.shape) if size > 1] or [-1]
     if not top.shape or max(top.shape[across], prod(top.shape[dim] for dim in down)) > MAX_SIDE:
         canvas.text(MARGIN, y, f"Cells are drawn for up to {MAX_SIDE} rows and columns.", fill=FAINT)
         return
     rows = list(product(*(range(top.shape[dim]) for dim in down)))
-    row_title = ", ".join(clipped(top.names[dim], 20) for dim in down) + " ↓" * bool(down)
+    row_title = ", ".join(clipped(top.names[dim], 20) for dim in down)
+    if down:
+        row_title += " ↓"
     left = MARGIN + max(text_width(text, 12) for text in (row_title, _joined(rows[-1]))) + 10
     digits = len(str(max(chain.address.high, top.shape[across])))
     width = max(text_width("0" * digits, 12) + 8, min(36, (canvas.right - left) // top.shape[across]))
@@ -131,7 +146,8 @@ def _draw_matrix(canvas: Canvas, chain: Chain, shades: Shades) -> None:
             # On the way from the view to the buffer, the highest layer stops a coordinate first.
             layer = max((cause.layer for cause in chain.causes if not holds(cause.check, point)), default=0)
             ink, fill = shades.get(layer, (INK, _ELEMENT))
-            x, text = left + column * width, "·" if layer else str(chain.address.evaluate(point))
+            x = left + column * width
+            text = "·" if layer else str(chain.address.evaluate(point))
             canvas.box(x, y, width, _CELL_HEIGHT, fill=fill, stroke=PAPER, stroke_width=1.5)
             canvas.text(x + width / 2, y + _CELL_HEIGHT / 2, text, 12, ink, "middle")
         y += _CELL_HEIGHT

@@ -1,4 +1,4 @@
-"""Chains as text."""
+"""Describes chains in text, as a table with a row for each fact."""
 
 from __future__ import annotations
 
@@ -32,13 +32,15 @@ def describe_chain(chain: Chain) -> Iterator[str]:
     vectors = []
     for variable in chain.top.variables:
         plain, masked = chain.longest_vector(variable), chain.longest_vector(variable, masked=True)
-        vectors.append(f"{variable}: {plain}" + f" ({masked} with masks)" * (masked > plain))
+        with_masks = f" ({masked} with masks)" if masked > plain else ""
+        vectors.append(f"{variable}: {plain}{with_masks}")
     rows.append(("vector", ", ".join(vectors)))
     rows.append(("padding", f"{failing_share(chain.access.checks)} of the elements"))
     return _table(rows)
 
 
 def describe_point(chain: Chain, point: Sequence[int]) -> Iterator[str]:
+    """The point's coordinates at each level, down to its element or to the padding that stops it."""
     rows, outside = [], []
     for depth, (level, coordinates) in enumerate(chain.follow(point)):
         number = len(chain.layers) - depth

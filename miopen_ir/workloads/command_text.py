@@ -101,7 +101,7 @@ def _gemm_flags(problem: GemmProblem) -> Values:
     values["isColMajor"] = by_column
     for matrix in "abc":
         tensor = problem.tensors[matrix]
-        batch, row, column = tensor.dims
+        batch, row, column = tuple(tensor.dims)
         if str(tensor.layout) in (batch + row + column, batch + column + row):
             if matrix != "c":
                 values[f"trans{matrix.upper()}"] = (tensor.layout.order != tensor.dims) != by_column

@@ -128,6 +128,7 @@ def _flag_names(words: Sequence[str]) -> set[str]:
     return {flag.name for word in words if (flag := CONV.find(word.partition("=")[0]))}
 
 
+@lru_cache(maxsize=4096)  # Logs repeat the same commands many times.
 def _command_starts(line: str) -> list[int]:
     """Where each command's first word is: after the driver's name, or at a base command with flags."""
     starts = {driver.end() for driver in _DRIVER.finditer(line)}

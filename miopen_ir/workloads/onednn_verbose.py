@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import ConvProblem, Direction
-from miopen_ir.workloads.findings import Finding, Found, Note, Skipped
+from miopen_ir.workloads.findings import Finding, Note, Skipped
 from miopen_ir.workloads.onednn_descriptor import SIZE, Usage, findings_for, read_descriptor
 
 _MARK = re.compile(r"(?:onednn|dnnl|mkldnn)_verbose,")
@@ -24,9 +24,10 @@ _DIRECTIONS = {
     "backward_data": Direction.BACKWARD_DATA,
     "backward_weights": Direction.BACKWARD_WEIGHT,
 }
-_CREATIONS = re.compile(r"create(?:_nested)?(?::\w*(?:cache|hit|miss|blob)\w*)?")
-# A tensor is `src:f32:a:blocked:acdb::f0`, or before oneDNN 3.6 `src_f32::blocked:acdb:f0`.
-_TENSOR = re.compile(r"(?<![^\s,])(?:diff_)?(src|wei|bia|dst)[_:](\w+):\w*:\w*:(\w*)")
+_CREATIONS = re.compile(r"create(?::\w*(?:cache|hit|miss|blob)\w*)?")
+# A tensor is `src:f32:a:blocked:acdb::f0`, or in older releases `src_f32::blocked:acdb:f0`. The groups
+# are its role, its type, its properties and its layout. The property `a` says that oneDNN chose the layout.
+_TENSOR = re.compile(r"(?<![^\s,])(?:diff_)?(src|wei|bia|dst)[_:](\w+):(\w*):\w*:(\w*)")
 # MKL-DNN 0.x gives only a layout, as in `fsrc:nhwc`.
 _UNTYPED_TENSOR = re.compile(r"(?<![^\s,])f(src|wei|bia|dst):(\w+)")
 _DROPPED_ATTRIBUTES = re.compile(r"post[-_]ops|scale|zero[-_]points")
@@ -37,46 +38,48 @@ def is_verbose_line(line: str) -> bool:
 
 
 class VerboseReader:
-    """A log may record both the creation and each run of a convolution. Only the runs count as repeats."""
+    """A log may record the creation of each convolution, its runs, or both.
+
+    Creations count only in a log with no runs: they include convolutions that oneDNN makes for its own use.
+    """
 
     def __init__(self) -> None:
-        self._created: dict[str, Found] = {}
-        self._run: set[str] = set()
+        self._creations: list[tuple[int, list[str]]] = []
+        self._has_runs = False
 
     def read(self, number: int, line: str) -> Iterator[Finding]:
         for record in _MARK.split(line)[1:]:  # Threads may write several records on one line.
             fields = [field.strip(" `\"'") for field in record.split(",")]
-            is_run = "exec" in fields
             is_convolution = "convolution" in fields or "deconvolution" in fields
-            if is_convolution and (is_run or any(map(_CREATIONS.fullmatch, fields))):
-                try:
-                    yield from self._count(_read_convolution(number, fields), is_run)
-                except ArgumentError as error:
-                    yield Note(number, str(error))
-                continue
-            if is_run and ("inner_product" in fields or "matmul" in fields):
-                yield Note.warning(number, "oneDNN's inner_product and matmul records are not read")
-            yield Skipped(number)
-
-    def never_run(self) -> list[Found]:
-        """The convolutions that were only created. Call this after the last line."""
-        return [found for key, found in self._created.items() if key not in self._run]
-
-    def _count(self, findings: Iterator[Finding], is_run: bool) -> Iterator[Finding]:
-        for finding in findings:
-            if not isinstance(finding, Found):
-                yield finding
-            elif is_run:
-                self._run.add(repr(finding.flags))
-                yield finding
+            if is_convolution and "exec" in fields:
+                self._has_runs = True
+                yield from _read_record(number, fields)
+            elif is_convolution and not self._has_runs and any(map(_CREATIONS.fullmatch, fields)):
+                self._creations.append((number, fields))
             else:
-                self._created.setdefault(repr(finding.flags), finding)
+                if "exec" in fields and ("inner_product" in fields or "matmul" in fields):
+                    yield Note.warning(number, "oneDNN's inner_product and matmul records are not read")
+                yield Skipped(number)
+
+    def finish(self) -> Iterator[Finding]:
+        """Call this after the last line."""
+        for number, fields in self._creations:
+            yield from [Skipped(number)] if self._has_runs else _read_record(number, fields)
+
+
+def _read_record(number: int, fields: list[str]) -> Iterator[Finding]:
+    try:
+        yield from _read_convolution(number, fields)
+    except ArgumentError as error:
+        yield Note(number, str(error))
 
 
 def _read_convolution(number: int, fields: list[str]) -> Iterator[Finding]:
     record = ",".join(fields)
-    types = {role: dtype for role, dtype, _ in _TENSOR.findall(record)}
-    tags = {role: tag for role, _, tag in _TENSOR.findall(record)}
+    types, tags = {}, {}
+    for role, dtype, properties, tag in _TENSOR.findall(record):
+        types[role] = dtype
+        tags[role] = "any" if "a" in properties else tag
     if not types:
         tags = dict(_UNTYPED_TENSOR.findall(record))
         types = {role: "undef" if tag == "undef" else "f32" for role, tag in tags.items()}

@@ -29,7 +29,7 @@ def read_lines(text: str, folder: Path) -> Iterator[Finding]:
             yield from benchdnn.read(number, line)
         else:
             yield from read_driver_line(number, line)
-    yield from verbose.never_run()
+    yield from verbose.finish()
 
 
 def _unwrapped(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:

@@ -38,6 +38,10 @@ def tensors(src="f32", wei="f32", bia="undef", dst="f32", tag="aBcd8b"):
             record("mkldnn_verbose,exec", "forward_training", "fsrc:nchw fwei:Ohwi16o fbia:x fdst:nChw16c"),
             "conv -F 1 -b 1",
         ),
+        (
+            record("onednn_verbose,v1,exec", "backward_data", tensors(tag="acdb").replace("::bl", ":a:bl")),
+            "conv -F 2",
+        ),
         (record("dnnl_verbose,exec,cpu", "backward_weights", tensors(bia="f32")), "conv -F 4 -b 1"),
         (
             record("[0] onednn_verbose,1693533460193.3,exec,gpu:0", "forward_inference", tensors(tag="acdb")),
