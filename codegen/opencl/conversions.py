@@ -65,6 +65,7 @@ def _rounding(dtype: DType, lanes: int) -> list[str]:
             f"const uint{n} rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;",
             f"return convert_ushort{n}(x != x ? (uint{n})(0x7fc0u) : rounded);",
         ]
+    # As in MIOpen, a finite value that is too large saturates, and an infinity becomes NaN.
     mantissa, bias = _EIGHT_BIT[dtype]
     dropped = _F32_MANTISSA - mantissa
     under_half = (1 << (dropped - 1)) - 1
@@ -78,5 +79,6 @@ def _rounding(dtype: DType, lanes: int) -> list[str]:
         f"const int{n} rounded = (bits + {under_half} + (bits >> {dropped} & 1)) >> {dropped};",
         f"const int{n} subnormal = convert_int{n}(rint(size * {subnormals_per_unit}));",
         f"const int{n} code = size < {least_normal} ? subnormal : rounded - {bias_difference};",
-        f"return convert_uchar{n}(x != x ? (int{n})(0x80) : x < 0.0f && code != 0 ? (code | 0x80) : code);",
+        f"const int{n} signed_code = x < 0.0f && code != 0 ? (code | 0x80) : code;",
+        f"return convert_uchar{n}(isfinite(x) ? signed_code : (int{n})(0x80));",
     ]

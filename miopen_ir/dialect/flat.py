@@ -286,9 +286,11 @@ class InRangeOp(LanewiseOp):
 
 @irdl_op_definition
 class ConvertOp(LanewiseOp):
-    """Widens a stored type to f32 or i32, or rounds back to nearest even. fp8 and bf8 saturate.
+    """Widens a stored type to f32 or i32, or rounds back to nearest even.
 
-    %wide = miopen.convert %raw : vector<8xbf16> to vector<8xf32>
+    fp8 and bf8 have no infinity: a value that is too large saturates, and an infinity becomes NaN.
+
+        %wide = miopen.convert %raw : vector<8xbf16> to vector<8xf32>
     """
 
     name = "miopen.convert"

@@ -188,9 +188,11 @@ class WindowOp(ViewOp):
 
 @irdl_op_definition
 class CastOp(ViewOp):
-    """Rounds what is read to another float type, to nearest even. fp8 and bf8 saturate.
+    """Rounds what is read to another float type, to nearest even.
 
-    %1 = miopen.cast %0 through f8E4M3FNUZ : memref<4xf16> to memref<4xf16>
+    fp8 and bf8 have no infinity: a value that is too large saturates, and an infinity becomes NaN.
+
+        %1 = miopen.cast %0 through f8E4M3FNUZ : memref<4xf16> to memref<4xf16>
     """
 
     name = "miopen.cast"

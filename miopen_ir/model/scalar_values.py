@@ -137,7 +137,7 @@ def rounded(values: Array, type: ScalarType) -> Array:
         import ml_dtypes
 
         largest = float(ml_dtypes.finfo(numpy_type(type)).max)
-        values = np.clip(values, -largest, largest)
+        values = np.where(np.isinf(values), np.nan, np.clip(values, -largest, largest))
     return np.asarray(values).astype(numpy_type(type), copy=False)
 
 

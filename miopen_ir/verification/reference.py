@@ -42,15 +42,16 @@ def float_info(dtype: DType) -> Any:
 
 
 def saturate(values: Array, dtype: DType) -> Array:
+    """fp8 and bf8 have no infinity. As in MIOpen, large values become their largest, and infinities NaN."""
     if dtype not in SATURATING:
         return values
     largest = float(float_info(dtype).max)
-    return np.clip(values, -largest, largest)
+    return np.where(np.isinf(values), np.nan, np.clip(values, -largest, largest))
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def round_to(values: Array, dtype: DType) -> Array:
-    """To nearest even, from f32 as on a device. fp8 and bf8 saturate, infinities too; NaN stays NaN."""
+    """Rounds to nearest even, by way of f32 as a device does."""
     if not dtype.is_integer:
         values = saturate(values.astype(np.float32, copy=False), dtype)
     return values.astype(numpy_type(dtype), copy=False)

@@ -71,6 +71,16 @@ def test_nan_and_infinity_reach_only_their_own_outputs(arch, direction):
     assert verdict.ok, verdict
 
 
+@pytest.mark.parametrize(("cast", "largest"), [("fp8", 240), ("bf8", 57344)])
+def test_a_cast_to_one_byte_saturates_but_makes_infinity_nan(cast, largest):
+    sizes = {"batch": 1, "in_channels": 1, "out_channels": 1, "input_size": (5,), "filter_size": (1,)}
+    problem = ConvProblem(**sizes, input_cast=cast)
+    arrays = make_arrays(problem)
+    arrays["input"][:], arrays["filter"][:] = [1e30, -1e30, np.inf, -np.inf, np.nan], 1
+    result = run(problem, load_problem(problem, Options()), arrays)
+    np.testing.assert_array_equal(result, [largest, -largest, np.nan, np.nan, np.nan])
+
+
 @both_schedules
 def test_coordinates_past_32_bits(arch):
     """In 32 bits, the outer taps would wrap around to the pixels beside the middle one."""

@@ -62,7 +62,7 @@ def test_beta_zero_does_not_read_the_old_result():
 @pytest.mark.parametrize(
     ("dtype", "values", "rounded"),
     [
-        (DType.FP8, [17, 19, 247, 1e9, -np.inf, np.nan, 2**-11], [16, 20, 240, 240, -240, np.nan, 0]),
+        (DType.FP8, [17, 19, 247, 1e9, -np.inf, np.nan, 2**-11], [16, 20, 240, 240, np.nan, np.nan, 0]),
         (DType.BF8, [9, 11, 1e9, -1e9, np.nan], [8, 12, 57344, -57344, np.nan]),
         (DType.BF16, [257, 259, np.inf], [256, 260, np.inf]),
         (DType.F16, [2049, 2051, 1e9], [2048, 2052, np.inf]),
