@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from xdsl.dialects import arith
-from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.ir import SSAValue
 
-from miopen_ir.codegen.alignment import known_factor
 from miopen_ir.codegen.language import VectorMemory
 from miopen_ir.codegen.text import Precedence
 from miopen_ir.codegen.writer import KernelWriter, Text
@@ -71,39 +70,23 @@ def _condition(writer: KernelWriter, op: flat.BufferAccessOp) -> str:
 
 
 def _element(writer: KernelWriter, op: flat.BufferLoadOp) -> str:
-    """On a CPU, a row that a loop walks along gets a pointer of its own.
-
-    Given four offsets `row + k` into one buffer, LLVM adds them as a vector, and spills sums to make room.
-    """
+    """The element that a scalar load reads."""
     add, buffer = op.offset.owner, writer.use(op.buffer)
-    plain = not (writer.many_items or op.clauses) and writer.spaces[op.buffer] == "global"
-    if (
-        plain
-        and op.offset.has_one_use()
-        and isinstance(add, arith.AddiOp)
-        and _is_counted(add.rhs, op.parent)
-    ):
+    if op.row_pointer and isinstance(add, arith.AddiOp):
         return f"({buffer} + {writer.use(add.lhs, Precedence.PRODUCT)})[{writer.use(add.rhs)}]"
     return f"{buffer}[{writer.use(op.offset)}]"
-
-
-def _is_counted(value: SSAValue, block: Block | None) -> bool:
-    """Whether `value` is the counter of the loop whose body is `block`, or a multiple of it."""
-    counter = value.owner.lhs if isinstance(value.owner, arith.MuliOp) else value
-    return isinstance(counter, BlockArgument) and counter.block is block and counter.index == 0
 
 
 def _memory(writer: KernelWriter, op: flat.BufferAccessOp, value: SSAValue) -> VectorMemory:
     if op.buffer not in writer.spaces:
         raise IRError(op, "the buffer must come from a miopen.flatten")
-    space, lanes = writer.spaces[op.buffer], lanes_of(value)
     return writer.language.vector_memory(
-        space=space,
+        space=writer.spaces[op.buffer],
         scalar=writer.scalar_type(value),
-        lanes=lanes,
+        lanes=lanes_of(value),
         stride=op.stride,
         index=writer.scalar_type(op.offset),
         read_only=op.buffer in writer.read_only,
-        aligned=writer.many_items and space != "private" and known_factor(op.offset) % lanes == 0,
+        aligned=bool(op.aligned),
         helpers=writer.helpers,
     )

@@ -16,7 +16,9 @@ from miopen_ir.codegen import buffer_ops
 from miopen_ir.codegen.language import Spelling
 from miopen_ir.codegen.text import Precedence, float_literal
 from miopen_ir.codegen.writer import KernelWriter, Text
-from miopen_ir.dialect import flat, types
+from miopen_ir.dialect import flat
+from miopen_ir.dialect.annotations import HOT, UNROLL
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.types import lanes_of
 from miopen_ir.errors import IRError
@@ -145,11 +147,11 @@ def _for(writer: KernelWriter, op: scf.ForOp) -> None:
         writer.texts[result] = Text(variable)
     name = writer.names.fresh(counter.name_hint or "i")
     writer.texts[counter] = Text(name)
-    if trips := types.get_int(op, "unroll"):
+    if trips := plain(UNROLL.of(op)):
         writer.line(writer.language.unroll.format(trips=trips))
     step = f"{name}++" if writer.use(op.step) == "1" else f"{name} += {writer.use(op.step)}"
     test = f"{name} < {writer.use(op.ub, Precedence.SUM)}"
-    if carried and not writer.many_items:
+    if HOT.of(op):
         test = writer.language.hot_condition(test, writer.helpers)
     with writer.braces(f"for ({writer.type(counter)} {name} = {writer.use(op.lb)}; {test}; {step})"):
         writer.write_block(op.body.block)

@@ -5,18 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.ir import Operation
 
 from miopen_ir.codegen.text import Helpers
 from miopen_ir.model.dtypes import DType
 
-if TYPE_CHECKING:
-    from miopen_ir.codegen.writer import KernelWriter
-
-Spelling = Callable[["KernelWriter", Any], None]
-"""Writes one op: it gives the op's result its text, or adds lines to the kernel."""
+Spelling = Callable[[Any, Any], None]
+"""Takes the `KernelWriter` and one op. It gives the op's result its text, or adds lines to the kernel."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from miopen_ir.codegen.language import Language
 from miopen_ir.codegen.names import Names
 from miopen_ir.codegen.text import Helpers, Precedence, indented
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.types import INDEX, dtype_of, lanes_of
 from miopen_ir.errors import IRError
@@ -52,10 +53,8 @@ class KernelWriter:
         self._lines: list[str] = []
         self._depth = 1
         self._reads: set[str] = set()  # the loop-carried variables that the current op has used
-        self.many_items = launch.extents[1] > 1
-        self._vector_index_bits = 32 if types.get_int(launch, "index_bits") == 32 else 64
-        # For a CPU, LLVM spends seconds proving that 32-bit offsets can be widened, so they start wide.
-        self._scalar_index_bits = self._vector_index_bits if self.many_items else 64
+        self._vector_index_bits = 32 if plain(launch.index_bits) == 32 else 64
+        self._scalar_index_bits = 64 if plain(launch.scalar_index_bits) == 64 else self._vector_index_bits
 
     def write_kernel(self, name: str, parameters: Sequence[Parameter]) -> str:
         """The source of the whole kernel."""

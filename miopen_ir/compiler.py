@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from xdsl.dialects.builtin import ModuleOp
 
 from miopen_ir.codegen import emit_program
@@ -11,13 +14,17 @@ from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Program
 from miopen_ir.model.problem import Problem
 from miopen_ir.passes.conv.tuning_space import tuning_space
-from miopen_ir.passes.pipeline import lower
+from miopen_ir.passes.pipeline import lower, lower_to_flat
 
 __all__ = ["compile_module", "compile_problem", "problem_ir", "tuning_space"]
 
 
 def compile_problem(problem: Problem, options: Options = Options()) -> Program:
-    return emit_program(_lowered(problem, options))
+    """The source and the launch plan for `problem`."""
+    module = build_module(problem)
+    with _blaming_the_caller():
+        lower(module, options)
+    return emit_program(module)
 
 
 def compile_module(module: ModuleOp, options: Options = Options()) -> Program:
@@ -27,17 +34,20 @@ def compile_module(module: ModuleOp, options: Options = Options()) -> Program:
 
 
 def problem_ir(problem: Problem, options: Options = Options(), lowered: bool = False) -> str:
-    """The IR as text: as the problem states it, or at the flat level."""
+    """The IR as text: as the problem states it or, if `lowered`, at the flat level."""
     from miopen_ir.syntax import print_module
 
-    return print_module(_lowered(problem, options) if lowered else build_module(problem))
-
-
-def _lowered(problem: Problem, options: Options) -> ModuleOp:
     module = build_module(problem)
+    if lowered:
+        with _blaming_the_caller():
+            lower_to_flat(module, options)
+    return print_module(module)
+
+
+@contextmanager
+def _blaming_the_caller() -> Iterator[None]:
+    """A caller who gave a problem wrote no IR, so an error in the IR is one in the problem or the options."""
     try:
-        lower(module, options)
+        yield
     except IRError as error:
-        # The caller wrote no IR, so the fault lies in the problem or the options.
         raise ArgumentError(str(error)) from None
-    return module

@@ -35,6 +35,9 @@ class PipelinePass(ModulePass):
     has_work_until: ClassVar[Level | None] = None
     """The lowest level at which the pipeline still runs the pass, if that is lower than `accepts`."""
 
+    only_for_emitting: ClassVar[bool] = False
+    """Whether the pass is left out when the caller wants flat IR, and no source."""
+
     @classmethod
     def has_work_at(cls, level: Level) -> bool:
         """Whether the pipeline needs this pass for IR that starts at `level`."""

@@ -27,12 +27,19 @@ PASS_FILES = (
     "gemm/gemm_to_gridwise.py",
     # The chains are complete here, and no window hides them yet.
     "gemm/affine_transform.py",
-    # Three steps divide the work: among work-groups, among their items, and among loops and lanes.
+    # Divides the work among work-groups. From here on, each op stands inside a launch.
     "gemm/gridwise_gemm_to_blockwise.py",
+    # As soon as there are launches, so that the costly passes below see each kernel only once.
+    "kernel/share_kernels.py",
+    # These two divide the work further: among a work-group's items, and among loops and lanes.
     "kernel/blockwise_gemm_to_threadwise.py",
     "kernel/threadwise_gemm_lowering.py",
     # Only now is the range of every index known, and with it which bounds checks can go.
     "kernel/resolve_views.py",
+    # The IR is flat now. What follows changes no op, and only writes down choices for the emitter.
+    "kernel/mark_alignment.py",
+    "kernel/add_cpu_hints.py",
+    "kernel/plan_launches.py",
 )
 
 # Upstream's names of 2021, each with the passes that it stands for.
@@ -44,7 +51,9 @@ NAMES_OF_2021 = {
     "miopen-lowering-step5": ("miopen-resolve-views",),
 }
 
+# Names for all the passes that remain: down to the flat level, and on until the IR is ready to be emitted.
 KERNEL_PIPELINE = "miopen-kernel-pipeline"
+EMIT_PIPELINE = "miopen-emit-pipeline"
 
 
 def pass_name(file: str) -> str:

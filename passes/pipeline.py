@@ -31,12 +31,17 @@ PIPELINE = tuple(map(_pass_in, PASS_FILES))
 
 
 def remaining_passes(module: ModuleOp, options: Options = Options()) -> list[PipelinePass]:
-    """The passes that take `module` from its level to the flat one."""
+    """The passes that take `module` from its level to where it can be emitted."""
     level = level_within(module)
     if level > Level.GRIDWISE:  # the tiles are built into the kernels by now
         for function in functions_of(module):
             warn_if_too_late(function, options)
     return [_create(kind, options) for kind in PIPELINE if kind.has_work_at(level)]
+
+
+def passes_to_flat(module: ModuleOp, options: Options = Options()) -> list[PipelinePass]:
+    """The passes that take `module` from its level to the flat one, and no further."""
+    return [step for step in remaining_passes(module, options) if not step.only_for_emitting]
 
 
 def _create(kind: type[PipelinePass], options: Options) -> PipelinePass:
@@ -46,8 +51,17 @@ def _create(kind: type[PipelinePass], options: Options) -> PipelinePass:
 
 
 def lower(module: ModuleOp, options: Options = Options()) -> None:
-    """Runs the passes that remain, in place."""
-    for step in remaining_passes(module, options):
+    """Runs all the passes that remain, in place. Then `module` can be emitted."""
+    _run(remaining_passes(module, options), module, options)
+
+
+def lower_to_flat(module: ModuleOp, options: Options = Options()) -> None:
+    """Takes `module` to the flat level, in place, for a caller who wants the IR itself."""
+    _run(passes_to_flat(module, options), module, options)
+
+
+def _run(passes: list[PipelinePass], module: ModuleOp, options: Options) -> None:
+    for step in passes:
         step.apply(Context(), module)
     if options.device is not None:
         check_launches(module, options.device)

@@ -22,8 +22,8 @@ from xdsl.passes import ModulePass
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
-from miopen_ir.passes.order import KERNEL_PIPELINE, NAMES_OF_2021
-from miopen_ir.passes.pipeline import PIPELINE, remaining_passes
+from miopen_ir.passes.order import EMIT_PIPELINE, KERNEL_PIPELINE, NAMES_OF_2021
+from miopen_ir.passes.pipeline import PIPELINE, passes_to_flat, remaining_passes
 
 _OWN = {kind.name: kind for kind in PIPELINE}
 
@@ -57,6 +57,15 @@ class KernelPipeline(PassGroup):
     name = KERNEL_PIPELINE
 
     def passes(self, module: ModuleOp) -> list[ModulePass]:
+        return list(passes_to_flat(module, self._all_options()))
+
+
+class EmitPipeline(PassGroup):
+    """Runs every pass that remains, also those that only get ready to emit. `--emit` starts with this."""
+
+    name = EMIT_PIPELINE
+
+    def passes(self, module: ModuleOp) -> list[ModulePass]:
         return list(remaining_passes(module, self._all_options()))
 
 
@@ -68,6 +77,7 @@ def _old_name(name: str, members: tuple[str, ...]) -> type[PassGroup]:
 PASSES: dict[str, type[ModulePass]] = {
     **_OWN,
     KernelPipeline.name: KernelPipeline,
+    EmitPipeline.name: EmitPipeline,
     **{name: _old_name(name, members) for name, members in NAMES_OF_2021.items()},
 }
 

@@ -11,7 +11,12 @@ from xdsl.universe import Universe
 
 from miopen_ir.passes import order
 
-_PASS_NAMES = (*map(order.pass_name, order.PASS_FILES), order.KERNEL_PIPELINE, *order.NAMES_OF_2021)
+_PASS_NAMES = (
+    *map(order.pass_name, order.PASS_FILES),
+    order.KERNEL_PIPELINE,
+    order.EMIT_PIPELINE,
+    *order.NAMES_OF_2021,
+)
 
 
 def _dialect() -> Dialect:

@@ -113,6 +113,10 @@ def passes_page() -> str:
     ]
     for kind in PIPELINE:
         parts += [f"## `-{kind.name}`", prose(kind)]
+        if kind.only_for_emitting:
+            parts.append(
+                "`--emit` and `-miopen-emit-pipeline` run it, and `-miopen-kernel-pipeline` does not."
+            )
         if options := pass_options(kind):
             parts.append("Options: " + ", ".join(f"`{name.replace('_', '-')}`" for name in options) + ".")
     rows = [f"| `-{name}` | {summary(kind)} |" for name, kind in PASSES.items() if kind not in PIPELINE]

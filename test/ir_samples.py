@@ -5,7 +5,7 @@ from functools import cache
 from xdsl.context import Context
 
 from miopen_ir.dialect.build import build_module
-from miopen_ir.passes.pipeline import remaining_passes
+from miopen_ir.passes.pipeline import lower, passes_to_flat
 from miopen_ir.syntax import print_module
 from miopen_ir.workloads import parse_command
 
@@ -36,14 +36,15 @@ COMMANDS = {
 
 @cache
 def levels(sample):
-    """The sample's module as it is built, and a copy after each pass, by the pass's name."""
+    """The sample's module as it is built, after each lowering pass (by its name), and ready to emit."""
     command = parse_command(COMMANDS[sample])
     module, options = build_module(command.problems[0]), command.options
     found = {"built": module.clone()}
-    for step in remaining_passes(module, options):
+    for step in passes_to_flat(module, options):
         step.apply(Context(), module)
         found[step.name] = module.clone()
-    return found
+    lower(module)
+    return found | {"miopen-emit-pipeline": module}
 
 
 def texts(sample, **style):

@@ -114,9 +114,10 @@ def _run(words: Sequence[str]) -> int:
 
         options = replace(options, device=open_device().target)
     if arguments.c or arguments.emit != "mlir":
-        from miopen_ir.passes.pipeline import lower
+        from miopen_ir.passes.pipeline import lower, lower_to_flat
 
-        lower(module, options)
+        run_passes = lower_to_flat if arguments.emit == "mlir" else lower
+        run_passes(module, options)
     elif options.lookup is not None:
         from miopen_ir.passes.conv.affix_params import AffixParams
 

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
-from miopen_ir.passes.registry import PASSES, KernelPipeline, PassRegistry, UnknownPassError, summary
+from miopen_ir.passes.registry import PASSES, EmitPipeline, PassRegistry, UnknownPassError, summary
 from miopen_ir.passes.remarks import listening
 from miopen_ir.support.files import write_whole
 from miopen_ir.syntax import Diagnostic, Source, SourceError, parse_module
@@ -99,7 +99,7 @@ def _passes(registry: PassRegistry, arguments: argparse.Namespace, options: Opti
         else:
             name, settings = item
             passes.append(registry.create(name, settings, options))
-    return passes + [KernelPipeline(options=options)] * (arguments.emit != "mlir")
+    return passes + [EmitPipeline(options=options)] * (arguments.emit != "mlir")
 
 
 def _dumped(registry: PassRegistry, given: list[str], every: bool) -> list[str]:

@@ -75,7 +75,7 @@ def print_ir(module: ModuleOp, arguments: argparse.Namespace) -> str:
 
 
 def render(module: ModuleOp, arguments: argparse.Namespace) -> str:
-    """For anything but IR, `module` must be at the flat level."""
+    """For anything but IR, `module` must have been through all passes."""
     if arguments.emit == "mlir":
         return print_ir(module, arguments)
     from miopen_ir.codegen import emit_program

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.codegen.text import Precedence
 from miopen_ir.codegen.writer import KernelWriter
-from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.flat import ShuffleOp
 from miopen_ir.dialect.kernel import VECTOR_WIDTHS
 from miopen_ir.dialect.types import dtype_of, lanes_of
@@ -39,7 +39,7 @@ def swizzle(lanes: Sequence[int]) -> str:
 def shuffle(writer: KernelWriter, op: ShuffleOp) -> None:
     """Takes one swizzle of each source, joins them, and puts the lanes in order with another swizzle."""
     available = [(source, lane) for source in op.sources for lane in range(lanes_of(source))]
-    picks = [available[pick] for pick in types.get_ints(op, "picks")]
+    picks = [available[pick] for pick in plain_list(op.picks)]
     by_source = {source: [lane for other, lane in picks if other is source] for source, _ in picks}
     if all(len(lanes) in VECTOR_WIDTHS for lanes in by_source.values()):
         gathered = [(source, lane) for source, lanes in by_source.items() for lane in lanes]

@@ -85,7 +85,9 @@ FULLY_WRITTEN = _declare(
 PARTLY_WRITTEN = _declare(
     [FuncOp], "partly_written", STRINGS, "Arguments written in part, whose other elements the host must keep."
 )
+ROLES = _declare([FuncOp], "roles", STRINGS, "For each argument: in, out or inout, as the launch plan says.")
 
+HOT = _declare([ForOp], "hot", FLAG, "Tells the device's compiler to give this loop its registers first.")
 UNROLL = _declare([ForOp], "unroll", INTEGER, "Asks the device's compiler to unroll this many trips.")
 BY_DIFFERENCES = _declare(
     [ForOp], "by_differences", FLAG, "Addresses are carried from trip to trip, instead of computed afresh."

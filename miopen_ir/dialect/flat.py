@@ -38,6 +38,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.declarations import (
+    FLAG,
     INTEGER,
     INTEGERS,
     STRING,
@@ -77,6 +78,11 @@ class FlattenOp(IRDLOperation):
             raise VerifyException(f"{self.source.type} flattens to {self._flat_type(self.source)}")
 
 
+def unflattened(value: SSAValue) -> SSAValue:
+    """The buffer that `value` is the flat form of, or else `value` itself."""
+    return value.owner.source if isinstance(value.owner, FlattenOp) else value
+
+
 class BufferAccessOp(IRDLOperation):
     """Lane i is at `offset + stride * i`, or at `offset[i]`. Only lanes that `if` and `mask` allow count."""
 
@@ -86,6 +92,8 @@ class BufferAccessOp(IRDLOperation):
     """The distance from one lane to the next, in elements. The default is 1."""
     clause_names = opt_attr_def(STRINGS, attr_name="clauses")
     """Which of the optional operands `if`, `mask` and `else` are there, in order."""
+    aligned = opt_attr_def(FLAG)
+    """The offset is a multiple of the number of lanes."""
 
     @property
     def stride(self) -> int:
@@ -183,6 +191,8 @@ class BufferLoadOp(BufferAccessOp):
     offset = operand_def()
     extras = var_operand_def()
     result = result_def()
+    row_pointer = opt_attr_def(FLAG)
+    """Asks for an offset `row + k` to be written as a pointer to the row, with the subscript `k`."""
 
     def verify_(self) -> None:
         self.verify_access(self.result, self.extras, ("if", "mask", "else"))

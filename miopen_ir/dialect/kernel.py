@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from functools import partial
 from math import prod
 from typing import ClassVar, Self
 
@@ -64,9 +65,22 @@ _LANES: Expected[IntegerAttr] = Expected(
 )
 
 
+class KernelCallOp(IRDLOperation):
+    """An op that becomes one launch of the launch plan."""
+
+    arguments = var_operand_def()
+    kernel = opt_attr_def(STRING)
+    """The kernel's name in the source."""
+    prepare = opt_attr_def(FLAG)
+    """It depends only on constant arguments, so a host may run it once and keep what it wrote."""
+
+
 @irdl_op_definition
-class LaunchOp(IRDLOperation):
+class LaunchOp(KernelCallOp):
     """One kernel, run by `grid_size` work-groups of `block_size` items. Launches run in order.
+
+    Its body uses the function's values directly. The passes that get ready to emit list those as
+    `arguments(...)` before the attributes.
 
     miopen.launch "conv2d_0" (%group, %item) {block_size = 1, grid_size = 8} { ... }
     """
@@ -82,6 +96,10 @@ class LaunchOp(IRDLOperation):
     """The schedule and the tiles by which the blockwise ops inside are lowered."""
     index_bits = opt_attr_def(INTEGER)
     """The width of index arithmetic, 32 or 64."""
+    scalar_index_bits = opt_attr_def(INTEGER)
+    """The width of indices that are not vectors, where it is to be 64 in any case."""
+    written = opt_attr_def(INTEGERS)
+    """The positions of the arguments that the kernel writes."""
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
 
@@ -89,7 +107,9 @@ class LaunchOp(IRDLOperation):
         block = Block(arg_types=[INDEX, INDEX])
         block.args[0].name_hint, block.args[1].name_hint = "group", "item"
         sizes = {"grid_size": types.i32(grid_size), "block_size": types.i32(block_size)}
-        super().__init__(attributes={"label": StringAttr(label), **sizes}, regions=[Region(block)])
+        super().__init__(
+            operands=[[]], attributes={"label": StringAttr(label), **sizes}, regions=[Region(block)]
+        )
 
     @property
     def extents(self) -> tuple[int, int]:
@@ -112,6 +132,10 @@ class LaunchOp(IRDLOperation):
         printer.print_string(f" {self.label} ")
         with printer.in_parens():
             printer.print_list(self.ids, printer.print_ssa_value)
+        if self.arguments:
+            printer.print_string(" arguments")
+            with printer.in_parens():
+                printer.print_list(self.arguments, partial(_print_argument, printer))
         printer.print_op_attributes(self.attributes, reserved_attr_names=["label"])
         printer.print_string(" ")
         printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
@@ -122,8 +146,42 @@ class LaunchOp(IRDLOperation):
         ids = parser.parse_comma_separated_list(
             parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False).resolve(INDEX)
         )
+        arguments = []
+        if parser.parse_optional_keyword("arguments"):
+            arguments = parser.parse_comma_separated_list(
+                parser.Delimiter.PAREN, partial(_parse_argument, parser)
+            )
         attributes = parser.parse_optional_attr_dict() | {"label": label}
-        return cls.create(attributes=attributes, regions=[parser.parse_region(ids)])
+        return cls.create(operands=arguments, attributes=attributes, regions=[parser.parse_region(ids)])
+
+
+def _print_argument(printer: Printer, value: SSAValue) -> None:
+    printer.print_ssa_value(value)
+    printer.print_string(f" : {value.type}")
+
+
+def _parse_argument(parser: Parser) -> SSAValue:
+    use = parser.parse_unresolved_operand()
+    parser.parse_punctuation(":")
+    return parser.resolve_operand(use, parser.parse_type())
+
+
+@irdl_op_definition
+class RelaunchOp(KernelCallOp):
+    """Runs the kernel of an earlier launch again, with these values in the place of its `arguments`.
+
+    miopen.relaunch(%w2, %y, %z) {kernel = "conv2d_0"} : memref<8x8xf32>, memref<8x9xf32>, memref<8x9xf32>
+    """
+
+    name = "miopen.relaunch"
+    assembly_format = "`` `(` $arguments `)` attr-dict (`:` type($arguments)^)?"
+
+    def __init__(self, kernel: StringAttr, arguments: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[arguments], attributes={"kernel": kernel})
+
+    def verify_(self) -> None:
+        if self.kernel is None:
+            raise VerifyException("a relaunch needs the name of a 'kernel'")
 
 
 def enclosing_launch(op: Operation) -> LaunchOp | None:

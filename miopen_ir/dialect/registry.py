@@ -31,6 +31,7 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
     ],
     "blockwise": [
         kernel.LaunchOp,
+        kernel.RelaunchOp,
         kernel.AllocOp,
         kernel.BarrierOp,
         kernel.IndexOp,

@@ -8,38 +8,35 @@ that packs it as `prepare`, which a host may run once and then skip.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
-from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
-from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, FlattenOp
 from miopen_ir.dialect.function import constant_arguments, filter_argument
-from miopen_ir.dialect.kernel import LaunchOp
+from miopen_ir.dialect.kernel import KernelCallOp
+from miopen_ir.passes.analysis.launches import Effects
 
 
-def prepare_launches(function: FuncOp) -> set[LaunchOp]:
-    """The launches of a flat function that a host may run once, ahead of all the others.
+def prepare_launches(function: FuncOp, launches: Mapping[KernelCallOp, Effects]) -> set[KernelCallOp]:
+    """Those of a flat function's `launches` that a host may run once, ahead of all the others.
 
     Such a launch reads only constant arguments and the results of earlier `prepare` launches. It writes
     only scratch buffers, and no other launch writes those. In a function that marks no argument as constant,
     the argument named "filter" is taken for one: the host decides whether it really runs the launches once.
     """
-    launches = [op for op in function.body.block.ops if isinstance(op, LaunchOp)]
-    written = {launch: _buffers(launch, BufferStoreOp) for launch in launches}
-    writers = Counter(buffer for buffers in written.values() for buffer in buffers)
+    writers = Counter(buffer for effects in launches.values() for buffer in effects.written)
     constants = {argument for argument in _constant_inputs(function) if not writers[argument]}
 
     found = set()
-    for launch in launches:
-        inputs = _buffers(launch, BufferLoadOp) | _scalars(launch)
-        reads_constants = bool(inputs) and inputs - written[launch] <= constants
+    for launch, effects in launches.items():
+        reads_constants = bool(effects.read) and effects.used - effects.written <= constants
         owns_its_results = all(
-            not isinstance(buffer, BlockArgument) and writers[buffer] == 1 for buffer in written[launch]
+            not isinstance(buffer, BlockArgument) and writers[buffer] == 1 for buffer in effects.written
         )
         if reads_constants and owns_its_results:
             found.add(launch)
-            constants |= written[launch]
+            constants |= effects.written
     return found
 
 
@@ -48,20 +45,3 @@ def _constant_inputs(function: FuncOp) -> set[SSAValue]:
         return set(marked)
     filter = filter_argument(function)
     return set() if filter is None else {filter}
-
-
-def _buffers(launch: LaunchOp, access: type[BufferLoadOp | BufferStoreOp]) -> set[SSAValue]:
-    """The arguments and scratch buffers that `launch` accesses with ops of the given class."""
-    flat = {op.buffer for op in launch.walk() if isinstance(op, access)}
-    buffers = {value.owner.source if isinstance(value.owner, FlattenOp) else value for value in flat}
-    return {buffer for buffer in buffers if not launch.is_ancestor(buffer.owner)}
-
-
-def _scalars(launch: LaunchOp) -> set[SSAValue]:
-    """The function's scalar arguments that `launch` uses, such as alpha."""
-    return {
-        value
-        for op in launch.walk()
-        for value in op.operands
-        if value.owner is launch.parent and not isinstance(value.type, MemRefType)
-    }

@@ -36,7 +36,8 @@ Index = Expr | int
 Place = Callable[..., Sequence[Index]]
 
 
-def flag(is_set: bool) -> Attribute | None:
+def flag(is_set: bool) -> UnitAttr | None:
+    """The value of a flag attribute. None leaves the attribute out."""
     return UnitAttr() if is_set else None
 
 

@@ -6,7 +6,7 @@ from miopen_ir.dialect.build import build_module
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem, Epilogue
-from miopen_ir.passes.pipeline import remaining_passes
+from miopen_ir.passes.pipeline import passes_to_flat
 from miopen_ir.syntax import print_module
 from miopen_ir.tools import demo
 from miopen_ir.tools.run import main
@@ -43,7 +43,7 @@ def run(tmp_path, capsys):
 def every_level(problem):
     module = build_module(problem)
     texts = [print_module(module)]
-    for step in remaining_passes(module, Options(arch="cpu")):
+    for step in passes_to_flat(module, Options(arch="cpu")):
         step.apply(make_context(), module)
         texts.append(print_module(module))
     return texts

@@ -2,10 +2,8 @@
 
 import pytest
 
-from miopen_ir.dialect.function import functions_of
+from miopen_ir.compiler import compile_module
 from miopen_ir.model.options import Options
-from miopen_ir.passes.analysis.constants import prepare_launches
-from miopen_ir.passes.pipeline import lower
 from miopen_ir.syntax import Source, parse_module
 
 CONSTANT = "{miopen.constant}"
@@ -23,9 +21,9 @@ func.func @f(%a: memref<8xf32> {a}, %b: memref<8xf32> {b}) attributes {{buffers 
 @pytest.mark.parametrize(
     ("a", "b", "names", "last", "expected"),
     [
-        (CONSTANT, "", '["a", "b"]', "%b", ["copy_0", "copy_1"]),
+        (CONSTANT, "", '["a", "b"]', "%b", [0, 1]),
         ("", "", '["a", "b"]', "%b", []),
-        ("", "", '["filter", "b"]', "%b", ["copy_0", "copy_1"]),
+        ("", "", '["filter", "b"]', "%b", [0, 1]),
         ("", CONSTANT, '["filter", "b"]', "%b", []),  # The marks say what is constant, where there are any.
         (CONSTANT, "", '["a", "b"]', "%a", []),  # The argument changes after all.
         (CONSTANT, "", '["a", "b"]', "%first", []),  # Two launches write one scratch buffer.
@@ -33,5 +31,5 @@ func.func @f(%a: memref<8xf32> {a}, %b: memref<8xf32> {b}) attributes {{buffers 
 )
 def test_launches_that_depend_only_on_constants(a, b, names, last, expected):
     module = parse_module(Source(CHAIN_OF_COPIES.format(a=a, b=b, names=names, last=last)))
-    lower(module, Options(arch="cpu"))
-    assert sorted(launch.label.data for launch in prepare_launches(functions_of(module)[0])) == expected
+    (plan,) = compile_module(module, Options(arch="cpu")).plan.functions
+    assert [position for position, launch in enumerate(plan.launches) if launch.prepare] == expected

@@ -1,0 +1,81 @@
+"""Reads the launch plan out of the attributes that -miopen-plan-launches has written."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import GEMM_PADDING, PERF_CONFIG, ROLES, TUNED
+from miopen_ir.dialect.declarations import plain, plain_list
+from miopen_ir.dialect.flat import unflattened
+from miopen_ir.dialect.function import argument_names, functions_of
+from miopen_ir.dialect.gemm import ScratchOp
+from miopen_ir.dialect.kernel import KernelCallOp, LaunchOp
+from miopen_ir.errors import IRError
+from miopen_ir.model.layout import Role, packed_strides
+from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Scalar
+
+_PADDING_DIGITS = 4  # the IR holds the share as an f32, whose further digits are noise
+
+
+def read_plan(module: ModuleOp) -> Plan:
+    extents: dict[str | None, tuple[int, int]] = {}
+    functions = []
+    for function in functions_of(module):
+        if ROLES.of(function) is None:
+            raise IRError(function, "cannot emit this function yet: run -miopen-emit-pipeline first")
+        extents |= {
+            plain(op.kernel): op.extents for op in function.body.block.ops if isinstance(op, LaunchOp)
+        }
+        try:
+            functions.append(_read_function(function, extents))
+        except VerifyException as error:
+            raise IRError(function, str(error)) from None
+    return Plan(tuple(functions))
+
+
+def names_in_plan(function: FuncOp) -> dict[SSAValue, str]:
+    """The name of each argument, and then of each scratch buffer."""
+    block = function.body.block
+    names: dict[SSAValue, str] = dict(zip(block.args, argument_names(function)))
+    names.update((op.result, op.label.data) for op in block.ops if isinstance(op, ScratchOp))
+    return names
+
+
+def _read_function(function: FuncOp, extents: dict[str | None, tuple[int, int]]) -> Function:
+    """`extents` has the number of work-groups of each kernel, and the number of items in one."""
+    block, names = function.body.block, names_in_plan(function)
+    roles: dict[SSAValue, str] = dict(zip(block.args, plain_list(ROLES.of(function))))
+    buffers, scalars, launches = [], [], []
+    for value, name in names.items():
+        if isinstance(value.type, MemRefType):
+            buffers.append(_buffer(value, name, cast(Role, roles.get(value, "scratch"))))
+        else:
+            scalars.append(Scalar(name, types.dtype_of(value)))
+    for op in block.ops:
+        if isinstance(op, KernelCallOp):
+            assert op.kernel is not None
+            groups, items = extents[op.kernel.data]
+            arguments = tuple(names[unflattened(value)] for value in op.arguments)
+            launches.append(Launch(op.kernel.data, arguments, (groups * items,), (items,), bool(op.prepare)))
+    return Function(
+        name=function.sym_name.data,
+        buffers=tuple(buffers),
+        launches=tuple(launches),
+        scalars=tuple(scalars),
+        perf_config=plain(PERF_CONFIG.of(function)),
+        tuned=TUNED.of(function) is not None,
+        gemm_padding=round(plain(GEMM_PADDING.of(function)) or 0.0, _PADDING_DIGITS),
+    )
+
+
+def _buffer(value: SSAValue, name: str, role: Role) -> Buffer:
+    shape, (strides, offset) = types.shape_of(value), types.strides_of(value)
+    if strides == packed_strides(shape) and offset == 0:
+        return Buffer(name, role, types.dtype_of(value), shape)
+    return Buffer(name, role, types.dtype_of(value), shape, strides, offset)

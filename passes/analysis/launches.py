@@ -1,0 +1,51 @@
+"""Questions about a launch: what machine it was scheduled for, and what it reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from miopen_ir.dialect.attributes import get_params
+from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, unflattened
+from miopen_ir.dialect.kernel import AllocOp, LaunchOp
+
+
+def is_for_cpu(launch: LaunchOp) -> bool:
+    """Whether a CPU schedule made `launch`. One that was written by hand has no schedule."""
+    params = get_params(launch)
+    return params is not None and params.block_size == 1
+
+
+def space_of(buffer: SSAValue) -> str:
+    """Where a flat buffer lives: in "global", "local" or "private" memory."""
+    owner = unflattened(buffer).owner
+    return owner.space.data if isinstance(owner, AllocOp) else "global"
+
+
+def values_from_outside(launch: LaunchOp) -> list[SSAValue]:
+    """The values of the function that the body of `launch` uses, in the order of their first uses."""
+    used = dict.fromkeys(value for op in launch.body.walk() for value in op.operands)
+    return [value for value in used if not launch.is_ancestor(value.owner)]
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What a flat launch does to its function's arguments and scratch buffers."""
+
+    used: frozenset[SSAValue]  # all that it takes, scalars too
+    read: frozenset[SSAValue]
+    written: frozenset[SSAValue]
+
+    @staticmethod
+    def of(launch: LaunchOp) -> Effects:
+        used = frozenset(map(unflattened, values_from_outside(launch)))
+        read = {unflattened(op.buffer) for op in launch.walk() if isinstance(op, BufferLoadOp)}
+        written = {unflattened(op.buffer) for op in launch.walk() if isinstance(op, BufferStoreOp)}
+        return Effects(used, used & read, used & written)
+
+    def on(self, replacements: Mapping[SSAValue, SSAValue]) -> Effects:
+        """The effects of the same kernel when it is given other values."""
+        parts = (self.used, self.read, self.written)
+        return Effects(*(frozenset(replacements[value] for value in part) for part in parts))
