@@ -16,7 +16,7 @@ from miopen_ir.tools.cli import FAILURE, ArgumentParser, report, run_tool, secon
 from miopen_ir.tools.tune_output import Progress, record_lines, table
 from miopen_ir.tools.workload_arguments import add_workload_arguments, select_workload
 from miopen_ir.tuning.database import Database
-from miopen_ir.tuning.exchange import read_records, records_to_text
+from miopen_ir.tuning.exchange import read_records_to_merge, records_to_text
 from miopen_ir.tuning.lookup import default_database
 from miopen_ir.tuning.search import DEFAULT_BUDGET, DEFAULT_CANDIDATE_LIMIT, Job, Settings
 from miopen_ir.tuning.session import tune_jobs
@@ -127,7 +127,7 @@ def _emit_spaces(workload: Workload, jobs: list[Job], device: str | None) -> Non
 def _manage(arguments: argparse.Namespace) -> None:
     database = Database(default_database() if arguments.tuning_db is None else arguments.tuning_db)
     if arguments.merge:
-        offered = [record for path in arguments.merge for record in read_records(path)]
+        offered = [record for path in arguments.merge for record in read_records_to_merge(path)]
         print(f"{database.path}: took {database.merge(offered)} of {len(offered)} records")
         return
     exists = os.path.exists(database.path)

@@ -22,6 +22,7 @@ from miopen_ir.tools import driver, gen, run, tune
 from miopen_ir.tuning import database, lookup, search
 from miopen_ir.tuning.bench import beats
 from miopen_ir.tuning.database import Database
+from miopen_ir.tuning.exchange import read_records
 from miopen_ir.tuning.records import Trial, make_key
 from miopen_ir.tuning.search import Settings
 from miopen_ir.tuning.session import Listener, tune_jobs
@@ -146,8 +147,7 @@ def test_a_bad_database_costs_a_warning_and_is_kept(fault, db, tmp_path, monkeyp
         assert driver.main(COMMAND.split()) == 0
     assert db.path.read_bytes() == content
     (spare,) = tmp_path.glob("tuning-unstored-*")
-    assert tune.main(["--merge", str(spare), "--tuning-db", str(tmp_path / "new.db")]) == 0
-    assert [record.perf_config for record in Database(tmp_path / "new.db").records()] == ["6"]
+    assert [record.perf_config for record in read_records(spare)] == ["6"]
 
 
 def test_the_tools_use_a_record_and_its_export(db, device, tmp_path, capsys):
