@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs the project in $VENV (.venv) and sees to a working OpenCL device. What is there already stays.
 #   --dev   also the test tools and Oclgrind
-#   --all   also what optional tests need: ONNX, Dask, a CPU build of PyTorch, LLVM's mlir-opt
+#   --all   also what optional tests need: ONNX, Dask, a CPU build of PyTorch, LLVM's mlir-opt, and
+#           Intel's OpenCL runtime as a second driver
 set -euo pipefail
 cd "$(dirname "$0")/.."
 venv=${VENV:-.venv}
@@ -89,6 +90,16 @@ ensure_oclgrind() {
     say "Oclgrind cannot be installed here, so the tests for races and bad accesses will be skipped"
 }
 
+# It gets a folder of its own and is not registered, so only test/e2e/test_second_driver.py ever uses it.
+install_second_driver() {
+  local folder=$venv/intel-opencl
+  [ "$(uname -m)" = x86_64 ] || return 1
+  [ -e "$folder/installed" ] && return
+  say "installing Intel's OpenCL runtime in $folder"
+  pip_install --ignore-installed --no-warn-script-location --only-binary :all: --prefix "$folder" \
+    intel-opencl-rt intel-cmplr-lib-rt && touch "$folder/installed"
+}
+
 install_optional() {
   install_project onnx,cluster
   pip_install onnxscript || say "onnxscript cannot be installed here, so one test of ONNX export will be skipped"
@@ -99,6 +110,8 @@ install_optional() {
   command -v mlir-opt-19 >/dev/null ||
     apt_install mlir-19-tools ||
     say "mlir-19-tools cannot be installed here, so the tests that need it will be skipped"
+  install_second_driver ||
+    say "Intel's OpenCL runtime cannot be installed here, so the tests on a second driver will be skipped"
 }
 
 case "$*" in

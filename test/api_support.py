@@ -4,8 +4,12 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
+
+TEST_FOLDER_ON_PATH = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})"
+"""A line with which code for `python` can import the tests' helpers."""
 
 
 def integers(*shape, dtype=np.float32, seed=0):

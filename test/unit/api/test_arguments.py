@@ -120,6 +120,14 @@ def test_a_results_memory_is_reused_only_after_its_last_view_is_gone():
     assert not decoy.ctypes.data <= address < decoy.ctypes.data + decoy.size
 
 
+@pytest.mark.parametrize(
+    "keep", [lambda array: array.base, lambda array: memoryview(array.base), lambda array: array.data]
+)
+def test_a_results_memory_is_not_reused_while_anything_else_can_reach_it(keep):
+    kept = keep(new_bytes(555_555))
+    assert not np.shares_memory(new_bytes(555_555), np.frombuffer(kept, np.uint8))
+
+
 def test_results_are_aligned_and_the_memory_kept_is_bounded(monkeypatch):
     monkeypatch.setattr(results, "KEPT_BYTES", 2**20)
     monkeypatch.setattr(results, "_pool", results._Pool())

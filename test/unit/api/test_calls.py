@@ -10,7 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from api_support import channels_last, integers, plain_conv, plain_gradient, python
+from api_support import TEST_FOLDER_ON_PATH, channels_last, integers, plain_conv, plain_gradient, python
 from numpy.testing import assert_allclose, assert_array_equal
 
 import miopen_ir
@@ -46,6 +46,20 @@ def test_out_may_interleave_with_its_input():
     expected = plain_conv(both[:, :3], w)
     conv(both[:, :3], w, out=both[:, 3:])
     assert_array_equal(both[:, 3:], expected)
+
+
+def test_small_views_of_an_array_that_no_buffer_could_hold(device, tmp_path):
+    plane = device.largest_buffer // 4 + 1
+    sparse = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=(3, 2, 3, plane))
+    x, w, out = sparse[0, ..., :9], sparse[1, :, ::-1, :2], sparse[2, :, :2, 8:0:-1]
+    x[...], w[...], out[...] = integers(*x.shape), integers(*w.shape), 5
+    expected = plain_conv(x, w) + 10
+    assert conv(x, w, out=out, beta=2) is out
+    assert_array_equal(out, expected)
+    assert not sparse[2, :, :, [0, 9]].any() and not sparse[2, :, 2, :10].any()
+    layer = miopen_ir.Conv(w)
+    for _ in range(2):
+        assert_array_equal(layer(np.asarray(x)), expected - 10)
 
 
 def test_swapped_and_misaligned_arrays_are_read_and_written_rightly():
@@ -189,7 +203,7 @@ def test_gemm_broadcasts_as_matmul_does():
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="oclgrind is not installed")
 def test_a_device_with_memory_of_its_own_keeps_the_gaps_of_out():
     code = f"""
-        import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+        {TEST_FOLDER_ON_PATH}
         from api_support import *; import miopen_ir
         x, w, whole = integers(1, 2, 5)[..., ::-1], integers(3, 2, 2), np.full((1, 3, 8), 99, "f")
         miopen_ir.Conv(w)(x, out=whole[..., ::-2])

@@ -1,5 +1,6 @@
 """Whatever an array's strides, its problem's tensor names the same elements of the memory passed on."""
 
+from itertools import combinations
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -20,6 +21,7 @@ def seen(monkeypatch, device):
 
     def load(problem, *_):
         def run(spans, *_):
+            assert not any(np.may_share_memory(*pair) for pair in combinations(spans.values(), 2))
             for name, tensor in problem.tensors.items():
                 flat = spans[name].ravel("K")
                 assert flat.size == tensor.span and np.shares_memory(flat, spans[name])
@@ -60,6 +62,25 @@ def test_convolutions(seen):
         miopen_ir.conv(x, w, groups=groups, out=out)
         for name, array in (("input", x), ("filter", w), ("output", out)):
             assert_in_place(seen[name], array)
+
+
+def test_arrays_whose_spans_overlap_are_passed_on_apart(seen):
+    square, both = integers(4, 4), integers(2, 6, 9)
+    miopen_ir.gemm(square, square.T, square[0])
+    assert_in_place(seen["a"], square)
+    assert_array_equal(seen["b"][0], square.T)
+    miopen_ir.conv(both[:, :3], integers(3, 3, 1), out=both[:, 3:])
+    assert_in_place(seen["output"], both[:, 3:])
+    assert_array_equal(seen["input"].reshape(2, 3, 9), both[:, :3])
+
+
+def test_a_device_that_copies_gets_neither_wide_gaps_nor_a_results_gaps(seen, device, monkeypatch):
+    monkeypatch.setattr(device, "writes_in_place", False)
+    a, b, out = integers(3, 400)[:, :4], integers(4, 6)[:, :5], np.zeros((3, 6), np.float32)[:, :5]
+    miopen_ir.gemm(a, b, out=out)
+    assert_array_equal(seen["a"][0], a)
+    assert seen["a"].flags.c_contiguous and seen["c"].flags.c_contiguous
+    assert_in_place(seen["b"], b)
 
 
 def test_matrix_products(seen):

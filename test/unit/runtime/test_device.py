@@ -9,38 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyopencl as cl
 import pytest
-from api_support import python
+from api_support import TEST_FOLDER_ON_PATH, python
+from hand_written_program import ONE, SOURCE, arrays, program
 
 from miopen_ir import ArgumentError, DeviceError, DType
-from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Program, Scalar
+from miopen_ir.model.plan import Buffer, Plan, Program
 from miopen_ir.runtime import list_devices, open_device
-
-SOURCE = """
-kernel void twice(global const float *from, global float *to) {
-  to[get_global_id(0)] = 2 * from[get_global_id(0)];
-}
-kernel void add(global const float *a, global const float *b, global float *to, float alpha) {
-  to[get_global_id(0)] = alpha * (a[get_global_id(0)] + b[get_global_id(0)]);
-}
-"""
-ONE = {"alpha": 1}
-
-
-def program(size=8, source=SOURCE):
-    """y = alpha * (2 * w + 2 * x), with both terms in scratch."""
-    roles = {"w": "in", "x": "in", "y": "out", "packed": "scratch", "staged": "scratch"}
-    buffers = tuple(Buffer(name, role, DType.F32, (size,)) for name, role in roles.items())
-    launches = (
-        Launch("twice", ("w", "packed"), (size,), (1,), prepare=True),
-        Launch("twice", ("x", "staged"), (size,), (1,)),
-        Launch("add", ("packed", "staged", "y", "alpha"), (size,), (1,)),
-    )
-    return Program(source, Plan((Function("f", buffers, launches, (Scalar("alpha", DType.F32),)),)))
-
-
-def arrays(w, x, size=8):
-    return {name: np.full(size, value, np.float32) for name, value in (("w", w), ("x", x), ("y", np.nan))}
 
 
 def test_a_plan_runs_in_order_with_its_scalars(device):
@@ -103,6 +79,23 @@ def test_scratch_is_reused_and_what_is_kept_is_bounded(device, monkeypatch):
 def test_an_array_that_a_kernel_would_overrun_is_refused(device, wrong, message):
     with pytest.raises(ArgumentError, match=message):
         device.load(program()).run(arrays(1, 1) | {"y": wrong}, ONE)
+
+
+def test_arrays_that_overlap_get_buffers_that_do_not(device, monkeypatch):
+    wrapped, make_buffer = [], cl.Buffer
+
+    def noting_buffer(context, flags, size, memory=None):
+        if flags & cl.mem_flags.USE_HOST_PTR:
+            assert not any(np.may_share_memory(memory, other) for other in wrapped)
+            wrapped.append(memory)
+        return make_buffer(context, flags, size, memory)
+
+    monkeypatch.setattr(cl, "Buffer", noting_buffer)
+    whole = np.arange(12, dtype=np.float32)
+    expected = 2 * (whole[:8] + whole[4:])
+    device.load(program()).run({"w": whole[:8], "x": whole[4:], "y": whole[2:10]}, ONE)
+    assert (whole[2:10] == expected).all()
+    assert len(wrapped) == (3 if device.shares_host_memory else 0)
 
 
 def test_a_missing_scalar_is_named(device):
@@ -196,8 +189,9 @@ def test_pocls_threads_are_pinned_unless_the_user_says_otherwise(device):
 
 
 RUN_IN_A_NEW_PROCESS = f"""
-import sys; sys.path[:0] = {[str(Path(__file__).parents[up]) for up in (0, 2)]}
-from test_device import *
+{TEST_FOLDER_ON_PATH}
+from hand_written_program import *
+from miopen_ir.runtime import open_device
 given = arrays(1, 2); device = open_device(); device.load(program()).run(given, ONE)
 print(given["y"][0], device.shares_host_memory)
 """

@@ -1,0 +1,89 @@
+"""Drivers with faults and limits that the one at hand lacks, played by that one."""
+
+from types import SimpleNamespace
+
+import pyopencl as cl
+import pytest
+from hand_written_program import ONE, arrays, program
+
+from miopen_ir import DeviceError, GemmProblem
+from miopen_ir.loader import load_problem
+from miopen_ir.model.options import Options
+from miopen_ir.runtime import open_device
+from miopen_ir.runtime.opencl import discovery, trial
+from miopen_ir.runtime.opencl.device import OpenCLDevice
+from miopen_ir.runtime.opencl.drivers import Driver
+from miopen_ir.verification.running import run_and_verify
+
+
+def reopened(device, monkeypatch, **answers):
+    """A new `Device` on the same queue, whose driver gives these answers about itself."""
+    for name, answer in answers.items():
+        monkeypatch.setattr(cl.Device, name, answer)
+    return OpenCLDevice(device.queue)
+
+
+@pytest.fixture
+def unknown_driver(monkeypatch, tmp_path):
+    monkeypatch.setenv("MIOPEN_IR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("miopen_ir.runtime.opencl.device.driver_of", lambda _: Driver.OTHER)
+
+
+def test_a_driver_that_cuts_loops_short_runs_nothing(device, unknown_driver, monkeypatch):
+    assert OpenCLDevice(device.queue).trial_failure is None
+    monkeypatch.setattr(trial, "_SOURCE", trial._SOURCE.replace("&&", "&& steps < 65535 &&"))
+    with pytest.raises(DeviceError, match="ended a loop of 70,000 steps after 65,535"):
+        open_device(cl.CommandQueue(device.context)).load(program())
+
+
+def test_a_driver_that_is_too_old_runs_nothing(device, unknown_driver, monkeypatch):
+    with pytest.raises(DeviceError, match=r"it has OpenCL 1\.1, and the kernels need 1\.2"):
+        reopened(device, monkeypatch, version="OpenCL 1.1 Mesa 22.3.6").load(program())
+
+
+def test_without_a_timer_the_hosts_clock_is_used(device, monkeypatch):
+    executable = reopened(device, monkeypatch, profiling_timer_resolution=0).load(program())
+    monkeypatch.setattr(cl.Event, "profile", SimpleNamespace(start=0, end=0))
+    assert executable.run(arrays(1, 1), ONE) > 0
+
+
+def test_a_result_is_uploaded_only_for_a_run_that_may_be_checked(device, monkeypatch):
+    copying = OpenCLDevice(device.queue)
+    copying.launcher.shares_host_memory = copying.launcher.writes_in_place = False
+    executable, uploads, make_buffer = copying.load(program()), [], cl.Buffer
+
+    def noting_buffer(context, flags, size, memory=None):
+        if memory is not None:
+            uploads.append(memory)
+        return make_buffer(context, flags, size, memory)
+
+    monkeypatch.setattr(cl, "Buffer", noting_buffer)
+    for run, uploads_result in ((executable.run_unchecked, False), (executable.run, True)):
+        given = arrays(1, 2)
+        run(given, ONE, None)
+        assert (given["y"] == 6).all()
+        assert any(memory is given["y"] for memory in uploads) == uploads_result
+
+
+def test_a_kernels_own_limit_on_work_groups_shrinks_our_tiles_and_refuses_the_users(device, monkeypatch):
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *_: 32)
+    problem = GemmProblem(m=67, n=69, k=5)
+    executable = load_problem(problem, Options(arch="gpu"))
+    assert all(launch.local_size[0] <= 32 for launch in executable.function.launches)
+    assert run_and_verify(problem, executable).ok
+    with pytest.raises(DeviceError, match="at most 32 items, but its tiles need 64"):
+        load_problem(problem, Options(arch="gpu", perf_config="64,16,16,4,2,2"))
+
+
+def test_the_order_in_which_devices_are_tried():
+    def device(name, kind, version=""):
+        return SimpleNamespace(platform=SimpleNamespace(name=name, version=version), type=kind)
+
+    best_first = [
+        device("NVIDIA CUDA", cl.device_type.GPU),
+        device("Portable Computing Language", cl.device_type.CPU, "OpenCL 3.0 PoCL 6.0"),
+        device("Portable Computing Language", cl.device_type.CPU, "OpenCL 3.0 PoCL 3.0-rc2"),
+        device("Intel(R) OpenCL", cl.device_type.CPU),
+        device("Oclgrind", cl.device_type.CPU | cl.device_type.GPU),
+    ]
+    assert sorted(best_first[::-1], key=discovery._preference) == best_first
