@@ -86,4 +86,5 @@ def test_the_order_in_which_devices_are_tried():
         device("Intel(R) OpenCL", cl.device_type.CPU),
         device("Oclgrind", cl.device_type.CPU | cl.device_type.GPU),
     ]
-    assert sorted(best_first[::-1], key=discovery._preference) == best_first
+    worst_first = best_first[::-1]
+    assert sorted(worst_first, key=discovery._preference) == best_first
