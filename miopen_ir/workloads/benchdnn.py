@@ -64,6 +64,13 @@ def is_benchdnn_line(line: str) -> bool:
     return _CHANNELS.search(line) is not None and _QUOTED_PROBLEM.search(line) is not None
 
 
+def continues_benchdnn(above: str, line: str) -> bool:
+    """Whether `line` is the rest of a wrapped command line that has not come to its problem yet."""
+    if not _PROGRAM.search(above) or _CHANNELS.search(above) or "--batch=" in above:
+        return False
+    return line.startswith("--") or _BATCH_LINE.match(line) is not None
+
+
 class BenchdnnReader:
     """Takes a file's lines in order, because an option holds until the next `--reset`."""
 
@@ -80,7 +87,7 @@ class BenchdnnReader:
             yield from self._read_arguments(number, line)
         elif programs := list(_PROGRAM.finditer(line)):
             for program in programs:
-                arguments = _END_OF_COMMAND.split(line[program.end() :], maxsplit=1)[0]
+                arguments = _END_OF_COMMAND.split(line[program.end() :], maxsplit=1)[0].rstrip(".")
                 yield from BenchdnnReader(self._folder)._read_arguments(number, arguments)
         else:
             for problem in _QUOTED_PROBLEM.findall(line):

@@ -41,11 +41,11 @@ def read_driver_line(number: int, line: str) -> Iterator[Finding]:
         starts = _command_starts(line)
         if not starts:
             yield from _read_without_base(number, line)
-        for previous, start in zip([0, *starts], starts):
+        for previous, start, end in zip([0, *starts], starts, [*starts[1:], None]):
             prefix = line[previous:start]
             if start != starts[0] and re.search(r"\s#\s", prefix):  # The rest of the line is a comment.
                 return
-            command = command_at(line, start)
+            command = command_at(line, start, end)
             if _is_mention(command):
                 yield Skipped(number)
                 continue
@@ -108,7 +108,11 @@ def continues(above: str, line: str) -> bool:
     is_other_operation = not first.words or not first.words[0].startswith((*BASE_STEMS, "-"))
     if is_other_operation and second_names >= set(_SHAPE_FLAGS):
         return False
-    return first.is_open and first_names.isdisjoint(second_names)
+    return first.is_open and first_names.isdisjoint(second_names) and not _repeats_a_gemm_flag(first, second)
+
+
+def _repeats_a_gemm_flag(first: CommandWords, second: CommandWords) -> bool:
+    return any(word in first.words for word in second.words if is_gemm_flag(word))
 
 
 def _is_mention(command: CommandWords) -> bool:
@@ -161,9 +165,12 @@ def _as_logged(flags: Invocation, prefix: str) -> Invocation:
 
 def _read_without_base(number: int, line: str) -> Iterator[Finding]:
     """Reads flags with no base command, as in rocMLIR's lists. A command that lost its start is reported."""
-    is_read = False
+    is_read, position = False, 0
     for found in _FLAGS_ALONE.finditer(line):
+        if found.end() < position:
+            continue
         command = command_at(line, found.end())
+        position = found.end() + command.length
         if looks_like_gemm(command.words):
             yield from read_gemm(number, command.words)
         elif _flag_names(command.words) >= set(_SHAPE_FLAGS):
@@ -172,8 +179,6 @@ def _read_without_base(number: int, line: str) -> Iterator[Finding]:
             continue
         yield from _warn_of_prose(number, command)
         is_read = True
-        if command.is_open:
-            break
     if is_read:
         return
     words = line.split()
@@ -192,10 +197,14 @@ def _read_without_base(number: int, line: str) -> Iterator[Finding]:
 
 
 def _is_fragment(words: list[str]) -> bool:
-    """Whether these are only a convolution's flags with numbers, perhaps after the end of a cut number."""
-    if words[0].isdigit():
-        words = words[1:]
-    flags, values = words[::2], words[1::2]
+    """Whether these are only a convolution's flags with numbers, after at most a log's prefix."""
+    first_flag = next((index for index, word in enumerate(words) if re.match(FLAG, word)), len(words))
+    flags, values = words[first_flag::2], words[first_flag + 1 :: 2]
+    if first_flag:
+        names_a_program = re.fullmatch(r"[A-Za-z./]\S*[^:]", words[first_flag - 1])
+        is_cut_number = first_flag == 1 and words[0].isdigit()
+        if names_a_program or (len(values) < 2 and not is_cut_number):
+            return False
     return bool(values) and all(map(CONV.find, flags)) and all(map(str.isdigit, values))
 
 

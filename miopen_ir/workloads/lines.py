@@ -17,7 +17,8 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
         line = line.strip()
         if not parts and (not line or _COMMENT.match(line)):
             continue
-        if _CONTINUED.search(line[-2:]):
+        closes_markdown_code = line.endswith("`") and line.count("`") % 2 == 0
+        if _CONTINUED.search(line[-2:]) and not closes_markdown_code:
             parts.append(line[:-1])
         else:
             yield number - len(parts), " ".join([*parts, line]).strip()

@@ -1,4 +1,4 @@
-"""The convolutions and matrix products of an ONNX model. Only shapes are read, never weights."""
+"""The convolutions and matrix products of an ONNX model."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from miopen_ir.workloads.onnx_node import (
     UnknownShapeError,
     Value,
 )
-from miopen_ir.workloads.onnx_runtime_ops import result_types
+from miopen_ir.workloads.onnx_runtime_ops import drop_filler_channels, result_types
 
 _LARGEST_CONSTANT = 1024  # In elements. Shape inference reads the values of small constants only.
 _MAX_DIMENSION_DIGITS = 12
@@ -43,6 +43,8 @@ def read_model(data: bytes, source: str, defines: Mapping[str, str]) -> Iterator
     except Exception as error:  # protobuf's and ONNX's own errors have no common base
         raise ArgumentError(f"{source} is not a readable ONNX model: {shorten(error)}") from None
     yield from _fix_named_dimensions(model.graph, defines)
+    with suppress(*_MALFORMED):  # A malformed convolution is reported when its node is read.
+        drop_filler_channels(model.graph)
     for tensor in model.graph.initializer:
         if prod(tensor.dims) > _LARGEST_CONSTANT:
             tensor.ClearField("raw_data")
@@ -52,7 +54,7 @@ def read_model(data: bytes, source: str, defines: Mapping[str, str]) -> Iterator
     except Exception as error:
         yield Note.warning(0, f"shape inference stopped: {shorten(error)}")
     nodes = list(_nodes(model.graph, {}))
-    # A blocked convolution has its channels rounded up. The op that undoes the blocking has the true number.
+    # The op that undoes the blocking of channels states their true number, which beats any count of zeros.
     true_channels = {
         node.proto.input[0]: node.attribute("channels")
         for node in nodes
@@ -89,7 +91,7 @@ def _read_node(node: Node, number: int, name: str, true_channels: Mapping[str, i
     if op not in _PLAIN_OPS or node.attribute("activation"):
         yield Note.warning(0, f"of each {op}, only the shapes of the product are kept")
     if node.proto.domain == BLOCKED_DOMAIN:
-        yield Note.warning(0, "between NCHWc convolutions, the model has channels rounded up to whole blocks")
+        yield Note.warning(0, "in NCHWc convolutions, trailing filters of zeros are taken to be filler")
 
 
 def _with_shapes(model: Any) -> Any:

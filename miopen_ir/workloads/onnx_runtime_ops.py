@@ -5,7 +5,12 @@ ONNX's own shape inference does not know these ops, and would stop at the first 
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from miopen_ir.workloads.onnx_node import (
+    BLOCKED_DOMAIN,
     CONVOLUTIONS,
     GEMMS,
     MATMULS,
@@ -18,6 +23,7 @@ from miopen_ir.workloads.onnx_node import (
 )
 
 _FLOAT = 1  # In ONNX's TensorProto.DataType.
+_BLOCK_SIZES = (16, 8)  # The channels in an NCHWc block, which depend on the processor and are not stored.
 _SHAPE_PRESERVING = frozenset(
     [
         *("Gelu", "FastGelu", "BiasGelu", "QuickGelu", "BiasAdd", "BiasSoftmax", "BiasDropout"),
@@ -37,6 +43,30 @@ _INPUT_WITH_RESULT_TYPE = {
     "MatMulIntegerToFloat": 2,
     "EmbedLayerNormalization": 2,
 }
+
+
+def drop_filler_channels(graph: Any) -> None:
+    """Gives the filter of each NCHWc convolution the number of output channels that it had at first.
+
+    ONNX Runtime fills the last block of channels up with filters of zeros. Only the shape is corrected here.
+    """
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    filters = {
+        proto.input[1]
+        for proto in graph.node
+        if (proto.domain, proto.op_type) == (BLOCKED_DOMAIN, "Conv")
+        and Node(proto, {}).attribute("group", 1) == 1
+    }
+    for name in filters & tensors.keys():
+        weights, channels = np.frombuffer(tensors[name].raw_data, np.float32), tensors[name].dims[0]
+        for block in _BLOCK_SIZES:
+            if channels % block == 0:
+                # Whatever the order of the other axes, the channels of a block are stored innermost.
+                last_block = weights.reshape(channels // block, -1, block)[-1]
+                used = len(np.trim_zeros(last_block.any(axis=0), "b"))
+                if 0 < used < block:
+                    tensors[name].dims[0] = channels - block + used
+                    break
 
 
 def result_types(node: Node) -> dict[str, Value]:

@@ -31,12 +31,13 @@ _WORD = re.compile(
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 # In a table with tabs between its columns, the words of a command have spaces between them.
 _NEXT_COLUMN = re.compile(rf"(?<= )[^\s-]\S*+ *+(\t)(?!\s*{FLAG})")
-_CLOSING_MARKS = "*_.,:!?)]}"
+_CLOSING_MARKS = "*_~.,:!?)]}"
 
 
 @dataclass(frozen=True)
 class CommandWords:
     words: tuple[str, ...]
+    length: int  # In characters of the line.
     is_open: bool  # Nothing ends the command before the end of its line, so the next line may continue it.
     prose: str = ""  # Words after the command that were taken for the rest of a sentence.
 
@@ -50,13 +51,15 @@ def without_markup(line: str) -> str:
     return line.replace("**", "")
 
 
-def command_at(line: str, start: int) -> CommandWords:
-    """The command whose first word is at `line[start]`."""
-    rest = text = line[start : start + MAX_COMMAND_LENGTH + 1]
+def command_at(line: str, start: int, end: int | None = None) -> CommandWords:
+    """The command whose first word is at `line[start]`. It goes no further than `line[end]`."""
+    rest = text = line[start : min(end or len(line), start + MAX_COMMAND_LENGTH + 1)]
     for quote in "\"'":
         is_inside = line.count(quote, 0, start) % 2 == 1
-        if is_inside and (closing := re.search(rf"(?:\\[rn]){{0,2}}\\?{quote}", text)):
-            text = text[: closing.start()]
+        found = re.search(rf"(?:\\[rn]){{0,2}}\\?{quote}(\w?)", text) if is_inside else None
+        # A quote in front of a word opens a value. What came before the command was then an apostrophe.
+        if found and not found[1]:
+            text = text[: found.start()]
     if column := _NEXT_COLUMN.search(text):
         text = text[: column.start(1)]
     return _split(text, reaches_line_end=text == rest)
@@ -77,10 +80,10 @@ def _split(text: str, reaches_line_end: bool) -> CommandWords:
         after = words[last_value + 1 :]
         value = words[last_value].rstrip(_CLOSING_MARKS) if last_value < len(words) else ""
         if value and value != words[last_value]:
-            return CommandWords((*words[:last_value], value), False, " ".join(after))
+            return CommandWords((*words[:last_value], value), position, False, " ".join(after))
         if _is_prose(after):
-            return CommandWords(tuple(words[: last_value + 1]), False, " ".join(after))
-    return CommandWords(tuple(words), reaches_line_end and not text[position:].strip())
+            return CommandWords(tuple(words[: last_value + 1]), position, False, " ".join(after))
+    return CommandWords(tuple(words), position, reaches_line_end and not text[position:].strip())
 
 
 def _is_prose(words: list[str]) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from miopen_ir.workloads.autotvm import is_record, read_record
-from miopen_ir.workloads.benchdnn import BenchdnnReader, is_benchdnn_line
+from miopen_ir.workloads.benchdnn import BenchdnnReader, continues_benchdnn, is_benchdnn_line
 from miopen_ir.workloads.driver_lines import continues, read_driver_line
 from miopen_ir.workloads.findings import Finding
 from miopen_ir.workloads.lines import logical_lines
@@ -36,11 +36,11 @@ def _unwrapped(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     """The lines without markup, and with each wrapped command joined under the number of its first line."""
     first, joined = 0, ""
     for number, line in lines:
-        if not line.startswith("{") or not is_record(line):
+        if not is_record(line):
             line = _QUOTATION_MARKS.sub("", without_markup(line), count=1).strip()
         if not line:
             continue
-        if joined and continues(joined, line):
+        if joined and (continues(joined, line) or continues_benchdnn(joined, line)):
             joined += " " + line
             continue
         if joined:

@@ -25,7 +25,9 @@ MAX_WORKLOAD_BYTES = 2**30
 _ONNX_START = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A Markdown fence, a prompt or a record of oneDNN's shows that a text was pasted or logged.
-_PASTED = re.compile(r"^(?:```|\$ |\S{1,60}@\S{1,200}[$#] |\w{4,6}_verbose,)", re.MULTILINE)
+_PASTED = re.compile(
+    r"^(?:```|\$ |(?:\(\S{1,60}\) )?[\w.-]{1,60}@\S{1,200}[$#] |\w{4,6}_verbose,)", re.MULTILINE
+)
 _SHELL_SYNTAX = re.compile(
     r"""^[ \t]*+ (?:
         for [ \t]+ (?: \w+[ \t]+in[ \t] | \(\( )                      # a loop

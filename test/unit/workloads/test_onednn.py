@@ -79,6 +79,7 @@ def test_only_runs_count_and_a_cut_record_is_reported(read):
     [
         ("$ numactl -l ./benchdnn --conv -v5 --dir=BWD_D ic4oc6ih9kh3 > log\nic4oc6ih9kh3", ["-F 2", "-F 1"]),
         ("benchdnn --deconv ic4oc6ih9kh3\nbenchdnn ic4oc6ih9kh3", ["-F 1 -m trans", "-F 1"]),
+        ("./benchdnn --conv\n--dir=BWD_D\nic4oc6ih9kh3", ["-F 2"]),
         ("ic4oc6ih9kh3 --deconv", ["-F 1 -m trans"]),
         ("0:PASSED __REPRO: --conv --dir=BWD_W ic4oc6ih9kh3", ["-F 4"]),
         ('perf,cpu,jit,,--mode=P --conv --dir=BWD_W ic4oc6ih9kh3n"a",0.1,2', ["-F 4"]),

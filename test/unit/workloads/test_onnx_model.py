@@ -16,7 +16,7 @@ node = onnx.helper.make_node
 def save(tmp_path):
     def save(nodes, input_shape, **weights):
         value = onnx.helper.make_tensor_value_info
-        tensors = [onnx.numpy_helper.from_array(np.zeros(s, np.float32), n) for n, s in weights.items()]
+        tensors = [onnx.numpy_helper.from_array(np.ones(s, np.float32), n) for n, s in weights.items()]
         ends = [value("x", 1, input_shape)], [value(nodes[-1].output[0], 1, None)]
         onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", *ends, tensors)), tmp_path / "m")
         return tmp_path / "m"
@@ -88,8 +88,9 @@ def test_onnx_runtime_s_optimizer_changes_no_problem(save, tmp_path, level):
     nodes = [
         node("Conv", ["x", "w1", "b1"], ["c1"], pads=[1, 1, 1, 1]),
         node("Relu", ["c1"], ["r1"]),
-        node("MaxPool", ["r1"], ["p1"], kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
-        node("Conv", ["p1", "w2"], ["c2"], group=32, pads=[1, 1, 1, 1]),
+        node("Conv", ["r1", "w0"], ["c0"]),
+        node("MaxPool", ["c0"], ["p1"], kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
+        node("Conv", ["p1", "w2"], ["c2"], group=20, pads=[1, 1, 1, 1]),
         node("Add", ["c2", "p1"], ["sum"]),
         node("Sigmoid", ["sum"], ["gate"]),
         node("Mul", ["sum", "gate"], ["silu"]),
@@ -101,8 +102,8 @@ def test_onnx_runtime_s_optimizer_changes_no_problem(save, tmp_path, level):
         node("Relu", ["g"], ["r2"]),
         node("MatMul", ["r2", "d2"], ["y"]),
     ]
-    filters = {"w1": (32, 3, 3, 3), "b1": (32,), "w2": (32, 1, 3, 3), "w3": (10, 32, 1, 1)}
-    path = save(nodes, ["N", 3, 12, 12], **filters, d1=(7, 10), e1=(7,), d2=(7, 5))
+    filters = {"w1": (12, 3, 3, 3), "b1": (12,), "w0": (20, 12, 1, 1), "w2": (20, 1, 3, 3)}
+    path = save(nodes, ["N", 3, 12, 12], **filters, w3=(10, 20, 1, 1), d1=(7, 10), e1=(7,), d2=(7, 5))
     model = onnx.load(path)
     model.ir_version, model.opset_import[0].version = 8, 17
     options = runtime.SessionOptions()
@@ -112,7 +113,7 @@ def test_onnx_runtime_s_optimizer_changes_no_problem(save, tmp_path, level):
     assert any(optimized.domain for optimized in onnx.load(tmp_path / "optimized").graph.node)
     found = read_workload(tmp_path / "optimized")
     assert (found.problems, found.broken) == (read_workload(path).problems, [])
-    assert len(found.problems) == 5
+    assert len(found.problems) == 6
 
 
 def with_runtime_ops(path):

@@ -54,6 +54,9 @@ def test_samples(expected):
         # Pasted text.
         f"- *MIOpenDriver {LAYER}*",
         f"__{LAYER}__",
+        f"Slow: `{LAYER} `\nconv layers follow",
+        f"I can't run MIOpenDriver {LAYER} -I 'NCHW'",
+        f"(base) me@gpu:~$ MIOPEN_FIND_MODE=1 MIOpenDriver {LAYER} | tee $LOG",
         f"**MIOpenDriver** {LAYER}",
         f"It's slow (MIOpenDriver {LAYER}), and so are others.",
         f"Running MIOpenDriver {LAYER} takes a second",
@@ -116,6 +119,7 @@ def test_what_a_line_means(read, text, commands):
     ("text", "message"),
     [
         (f"#!/bin/sh\nMIOpenDriver {LAYER}\n-u 2 -v 2", "start is missing"),
+        (f"10:15:02Z {LAYER}\n10:15:02Z -u 2 -v 2", "start is missing"),
         ("Some text\n-p 2 -q 2", "start is missing"),
         (f"{LAYER}\n-p 2 -q 2", "start is missing"),
         (f"`{LAYER}`\n-u 2 -v 2", "start is missing"),
