@@ -1,0 +1,1 @@
+"""The front ends. Each turns programs of another kind into tensor IR, and does nothing more."""

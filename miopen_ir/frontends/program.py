@@ -1,0 +1,53 @@
+"""What every front end gives: a user's program that has been read, and can be built as IR for given sizes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from xdsl.dialects.builtin import ModuleOp
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or an output of a program. A string in `shape` names a size that is known only at run time."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
+class Specialization:
+    """What one compilation takes as given."""
+
+    shapes: Mapping[str, tuple[int, ...]]
+    """The shape of each input that becomes an argument, in the order of the arguments."""
+    values: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The value of each input that is compiled in."""
+
+
+class SourceProgram(ABC):
+    """Making one refuses a program that has ops which we cannot compile, and names them all."""
+
+    name: str
+    inputs: Sequence[TensorSpec]
+    """The inputs that a run must supply."""
+    outputs: Sequence[TensorSpec]
+    optional_inputs: Sequence[TensorSpec] = ()
+    """Inputs that have a default. One that a run leaves out is a constant."""
+    compiled_in: frozenset[str] = frozenset()
+    """The inputs whose values decide shapes, such as the target of a reshape. They cannot be arguments."""
+
+    @abstractmethod
+    def build(self, given: Specialization) -> ModuleOp:
+        """A new module with one function, in which every size is static.
+
+        The function takes the inputs in `given.shapes`, and returns the outputs in order. Booleans have
+        the type i8 there, and a constant output of a type that kernels lack has the nearest one they have.
+        """

@@ -1,0 +1,96 @@
+"""A whole compiled program: the kernels of each step, and the buffers that the steps hand to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from miopen_ir.model.plan import Buffer, Function, Launch, Program
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+ALIGNMENT = 128  # In bytes. No OpenCL device that we know asks for more of a sub-buffer.
+
+
+@dataclass(frozen=True)
+class Step:
+    """One op of a program with all that was fused into it. Steps that are alike share their `program`."""
+
+    program: Program
+    buffers: Mapping[str, str]
+    """The network's name for each buffer of the program's one function, its scratch included."""
+    origins: tuple[str, ...] = ()
+    """The ops of the user's program that this step computes."""
+
+    @property
+    def function(self) -> Function:
+        return self.program.plan.functions[0]
+
+    @property
+    def launches(self) -> list[Launch]:
+        """The function's launches, with the network's names for their arguments."""
+        own = self.function.launches
+        return [replace(launch, args=tuple(self.buffers[name] for name in launch.args)) for launch in own]
+
+
+@dataclass(frozen=True)
+class Network:
+    """Steps that run in order. A host supplies each buffer that is neither scratch nor among `constants`."""
+
+    name: str
+    buffers: Mapping[str, Buffer]
+    constants: Mapping[str, NDArray[Any]]
+    steps: Sequence[Step]
+
+    @property
+    def arguments(self) -> list[Buffer]:
+        supplied = (buffer for buffer in self.buffers.values() if buffer.role != "scratch")
+        return [buffer for buffer in supplied if buffer.name not in self.constants]
+
+    def launches(self, prepare: bool) -> Iterator[tuple[Step, Launch]]:
+        """Those that run once, before the first run, or else those of every run."""
+        for step in self.steps:
+            yield from ((step, launch) for launch in step.launches if launch.prepare == prepare)
+
+    @property
+    def prepared_buffers(self) -> list[Buffer]:
+        """The scratch buffers that the `prepare` launches fill, and that must then be kept."""
+        names = {name for _, launch in self.launches(prepare=True) for name in launch.args}
+        return [
+            buffer for buffer in self.buffers.values() if buffer.name in names and buffer.role == "scratch"
+        ]
+
+
+@dataclass(frozen=True)
+class Arena:
+    """One block of memory for all temporary buffers. Those that are never in use together share bytes."""
+
+    size: int
+    offsets: Mapping[str, int]
+
+    @staticmethod
+    def of(network: Network, alignment: int = ALIGNMENT) -> Arena:
+        """Places the largest buffers first, each in the lowest gap that is free throughout its life."""
+        kept = {buffer.name for buffer in network.prepared_buffers}
+        lives: dict[str, range] = {}
+        for at, (_, launch) in enumerate(network.launches(prepare=False)):
+            for name in launch.args:
+                if network.buffers[name].role == "scratch" and name not in kept:
+                    lives[name] = range(lives[name].start if name in lives else at, at + 1)
+        sizes = {name: -(-network.buffers[name].nbytes // alignment) * alignment for name in lives}
+        offsets: dict[str, int] = {}
+        for name in sorted(lives, key=lambda name: -sizes[name]):
+            life, offset = lives[name], 0
+            rivals = [
+                other
+                for other in offsets
+                if lives[other].start < life.stop and life.start < lives[other].stop
+            ]
+            for rival in sorted(rivals, key=offsets.__getitem__):
+                if offset + sizes[name] <= offsets[rival]:
+                    break
+                offset = max(offset, offsets[rival] + sizes[rival])
+            offsets[name] = offset
+        return Arena(max((offsets[name] + sizes[name] for name in offsets), default=0), offsets)
