@@ -102,7 +102,7 @@ def test_onnx_runtime_s_optimizer_changes_no_problem(save, tmp_path, level):
         node("Relu", ["g"], ["r2"]),
         node("MatMul", ["r2", "d2"], ["y"]),
     ]
-    filters = {"w1": (12, 3, 3, 3), "b1": (12,), "w0": (20, 12, 1, 1), "w2": (20, 1, 3, 3)}
+    filters = {"w1": (28, 3, 3, 3), "b1": (28,), "w0": (20, 28, 1, 1), "w2": (20, 1, 3, 3)}
     path = save(nodes, ["N", 3, 12, 12], **filters, w3=(10, 20, 1, 1), d1=(7, 10), e1=(7,), d2=(7, 5))
     model = onnx.load(path)
     model.ir_version, model.opset_import[0].version = 8, 17
