@@ -6,7 +6,6 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from miopen_ir import runtime
@@ -82,10 +81,10 @@ def _run(argv: list[str]) -> int:
     workload = select_workload(parser, arguments, words)
     jobs = []
     for entry in workload.entries:
-        constant = arguments.constant_filter or entry.command.options.constant_filter
-        jobs.append(
-            Job(entry.problem, replace(entry.command.options, perf_config=None, constant_filter=constant))
-        )
+        options = replace(entry.command.options, perf_config=None)
+        if arguments.constant_filter:
+            options = replace(options, constant_filter=True)
+        jobs.append(Job(entry.problem, options))
     if arguments.emit_tuning_space:
         _emit_spaces(workload, jobs, arguments.device)
         return FAILURE if workload.broken else 0
@@ -115,9 +114,12 @@ def _emit_spaces(workload: Workload, jobs: list[Job], device: str | None) -> Non
     from miopen_ir.compiler import tuning_space
 
     target = None
-    # A named arch can do without a device.
-    with suppress(*[DeviceError] * (device is None and all(job.options.arch for job in jobs))):
+    try:
         target = runtime.open_device(device, prove=False).target
+    except DeviceError:
+        # If every job names its arch, and the user asked for no device, the candidates need none.
+        if device is not None or not all(job.options.arch for job in jobs):
+            raise
     for entry, job in zip(workload.entries, jobs):
         if len(jobs) > 1:
             print(f"# {entry.text}")
@@ -125,6 +127,7 @@ def _emit_spaces(workload: Workload, jobs: list[Job], device: str | None) -> Non
 
 
 def _manage(arguments: argparse.Namespace) -> None:
+    """Does `--merge`, `--list` or `--export`."""
     database = Database(default_database() if arguments.tuning_db is None else arguments.tuning_db)
     if arguments.merge:
         offered = [record for path in arguments.merge for record in read_records_to_merge(path)]
@@ -135,7 +138,8 @@ def _manage(arguments: argparse.Namespace) -> None:
         raise ArgumentError(f"there is no tuning database {database.path}")
     records = database.records() if exists else []
     if arguments.list:
-        print(f"{database.path}: {len(records)} record{'s' * (len(records) != 1)}", file=sys.stderr)
+        noun = "record" if len(records) == 1 else "records"
+        print(f"{database.path}: {len(records)} {noun}", file=sys.stderr)
         sys.stdout.writelines(f"{line}\n" for line in record_lines(records))
     elif os.path.realpath(arguments.export) == os.path.realpath(database.path):
         raise ArgumentError(f"--export {arguments.export} would overwrite the database")

@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from miopen_ir.errors import Error
 from miopen_ir.tuning.records import Record, Trial, TuningResult
@@ -36,18 +37,19 @@ class Progress(Listener):
         if job not in self._began:
             self._began[job] = self._last_end
             print(place, self._entries[job].text, file=sys.stderr)
+        line = f"{place}   {_describe(event)}"
         if isinstance(event, Trial):
             self._searching.add(job)
-        elif not isinstance(event, str):
+        elif isinstance(event, TuningResult | Error):
             self.ends[job], self._last_end = event, now
-            self._durations += [now - self._began[job]] * (job in self._searching)
-        left = f" (about {_duration(self.seconds_left())} left)" * (len(self.ends) < len(self._entries))
-        print(
-            f"{place}   {_describe(event)}{left * (not isinstance(event, str))}", file=sys.stderr, flush=True
-        )
+            if job in self._searching:  # A job that was tuned already says nothing about the others' time.
+                self._durations.append(now - self._began[job])
+        if not isinstance(event, str) and len(self.ends) < len(self._entries):
+            line += f" (about {_duration(self.seconds_left())} left)"
+        print(line, file=sys.stderr, flush=True)
 
     def seconds_left(self) -> float:
-        """Each problem is expected to take as long as those before it, and the first its budget."""
+        """A problem is expected to take the mean time of those before it, or at first the whole budget."""
         each = sum(self._durations) / len(self._durations) if self._durations else self._budget
         now = time.monotonic()
         waiting = [job for job in range(len(self._entries)) if job not in self.ends]
@@ -57,10 +59,14 @@ class Progress(Listener):
 
 def _describe(event: Event) -> str:
     if isinstance(event, Trial):
-        parts = [event.outcome, f"{event.seconds * 1e3:.3f} ms" * bool(event.seconds), event.note]
+        parts: list[str] = [event.outcome]
+        if event.seconds:
+            parts.append(f"{event.seconds * 1e3:.3f} ms")
+        if event.note:
+            parts.append(event.note)
         if event.outcome == "won":
             parts.append(f"{event.default_seconds / event.seconds:.2f}x the default")
-        return f"{event.perf_config}: {', '.join(filter(None, parts))}"
+        return f"{event.perf_config}: {', '.join(parts)}"
     if isinstance(event, TuningResult):
         verdict = f"tuned, {event.speedup:.2f}x" if event.tuned else "the default stands"
         return f"{verdict}; {event.tried} of {event.candidates} candidates tried"
@@ -68,12 +74,15 @@ def _describe(event: Event) -> str:
 
 
 def _duration(seconds: float) -> str:
-    if seconds < 120:
+    minutes = seconds / 60
+    if minutes < 2:
         return f"{math.ceil(seconds)} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+    hours = minutes / 60
+    return f"{minutes:.0f} min" if hours < 2 else f"{hours:.1f} h"
 
 
 def table(entries: Sequence[Entry], ends: dict[int, TuningResult | Error]) -> Iterator[str]:
+    """The lines of the table of default against tuned. Its total weighs each problem by its count."""
     yield " count default ms   tuned ms speedup   tried  problem, and the winner's perf_config"
     default = tuned = 0.0
     for index, end in sorted(ends.items()):
@@ -86,19 +95,27 @@ def table(entries: Sequence[Entry], ends: dict[int, TuningResult | Error]) -> It
             f"{end.speedup:>6.2f}x {f'{end.tried}/{end.candidates}':>7}  {entry.text}"
         )
         yield f"{'':>46}  {end.perf_config if end.tuned else 'the default stands'}"
-        default, tuned = default + entry.count * end.default_seconds, tuned + entry.count * end.seconds
+        default += entry.count * end.default_seconds
+        tuned += entry.count * end.seconds
     if tuned:
         yield f"{'total':>6} {default * 1e3:>10.3f} {tuned * 1e3:>10.3f} {default / tuned:>6.2f}x"
 
 
 def record_lines(records: Sequence[Record]) -> Iterator[str]:
-    device = None
-    for record in sorted(records, key=lambda record: (record.key[2:], record.key)):
-        key = record.key
-        if device != (device := f"{key.device} ({key.driver}), {key.target}"):
-            yield device
-        yield f"  {key.problem}" + f" [{key.options}]" * bool(key.options)
-        yield (
-            f"    {record.perf_config}  {record.seconds * 1e3:.3f} ms, {record.speedup:.2f}x the default, "
-            f"{record.date[:10]}" + f", retired: {record.retired}" * bool(record.retired)
-        )
+    """The lines of `--list`: a heading for each device, and two lines for each of its records."""
+
+    def device_of(record: Record) -> str:
+        return f"{record.key.device} ({record.key.driver}), {record.key.target}"
+
+    in_order = sorted(records, key=lambda record: (device_of(record), record.key))
+    for device, its_records in groupby(in_order, device_of):
+        yield device
+        for record in its_records:
+            options = f" [{record.key.options}]" if record.key.options else ""
+            day = record.date.partition("T")[0]
+            retired = f", retired: {record.retired}" if record.retired else ""
+            yield f"  {record.key.problem}{options}"
+            yield (
+                f"    {record.perf_config}  {record.seconds * 1e3:.3f} ms, "
+                f"{record.speedup:.2f}x the default, {day}{retired}"
+            )

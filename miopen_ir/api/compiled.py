@@ -45,7 +45,8 @@ def compile(
 ) -> Compiled:
     """Compiles for `arch`: `cpu`, `cpu:avx512`, `gpu`, or a chip such as `gfx906`, which is the default.
 
-    With `constant_filter`, work on the filter alone counts as free: the host runs `prepare` launches once.
+    `constant_filter` promises that the host runs the plan's `prepare` launches only once. The compiler then
+    counts work on the filter alone as free.
     """
     if not isinstance(problem, Problem):
         raise ArgumentError(f"problem must be a ConvProblem or a GemmProblem, not {type(problem).__name__}")

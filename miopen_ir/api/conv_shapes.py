@@ -13,7 +13,10 @@ from miopen_ir.model.problem import ConvProblem, Direction
 
 
 class Settings(NamedTuple):
-    """As the caller gave them. `result_shape` is a backward call's `input_shape` or `filter_shape`."""
+    """A convolution's `Operation.settings`, as the caller gave them, and not yet checked.
+
+    `result_shape` is a backward call's `input_shape` or `filter_shape`.
+    """
 
     direction: Direction
     stride: Any = 1
@@ -28,6 +31,7 @@ class Settings(NamedTuple):
 def read_conv_shapes(
     forms: Mapping[str, Form], given: tuple[Any, ...], keywords: Mapping[str, Any]
 ) -> Shapes:
+    """Checks that the shapes fit each other. `given` has the first fields of a `Settings`."""
     settings = Settings(*given)
     refuse_unknown(keywords, ConvKeywords.__annotations__)
     for name, cast in keywords.items():
@@ -37,8 +41,10 @@ def read_conv_shapes(
     if settings.direction is Direction.BACKWARD_BIAS:
         dy = forms["output"].shape
         _check_rank("dy", dy)
-        problem = _problem(dy, (dy[1], dy[1], *[1] * len(dy[2:])), settings, keywords, "dy", "dy")
-        return Shapes(problem, (dy[1],), (0,))
+        # Any convolution with an output of this shape will do. The simplest has a filter of one tap.
+        _, channels, *pixels = dy
+        pointwise_filter = (channels, channels, *(1 for _ in pixels))
+        return Shapes(_problem(dy, pointwise_filter, settings, keywords, "dy", "dy"), (channels,), (0,))
     x_label, x = _shape_of("input", "x", forms, settings)
     w_label, w = _shape_of("filter", "w", forms, settings)
     problem = _problem(x, w, settings, keywords, x_label, w_label)
@@ -55,6 +61,7 @@ def read_conv_shapes(
 def _shape_of(
     name: str, label: str, forms: Mapping[str, Form], settings: Settings
 ) -> tuple[str, tuple[int, ...]]:
+    """What the caller calls this tensor, and its shape. If it is the result, the caller gave only that."""
     if name in forms:
         return label, forms[name].shape
     label = f"{name}_shape"
@@ -79,27 +86,27 @@ def _problem(
     _check_rank(x_label, x)
     if len(w) != len(x):
         raise ArgumentError(f"{x_label} {x} and {w_label} {w} must have the same number of dimensions")
-    rank, groups, transposed = len(x) - 2, integer("groups", settings.groups), bool(settings.transposed)
+    rank = len(x) - 2
+    groups = integer("groups", settings.groups)
+    transposed = bool(settings.transposed)
     if groups < 1:
         raise ArgumentError(f"groups must be at least 1, but is {groups}")
     takes = w[0] if transposed else w[1] * groups
     if x[1] != takes:
         in_groups = f" in {groups} groups" if groups > 1 else ""
         raise ArgumentError(f"{x_label} {x} has {x[1]} channels, but {w_label} {w}{in_groups} takes {takes}")
-    stride, dilation = (
-        per_axis("stride", settings.stride, rank),
-        per_axis("dilation", settings.dilation, rank),
-    )
-    extra = per_axis("output_padding", settings.output_padding, rank)
+    stride = per_axis("stride", settings.stride, rank)
+    dilation = per_axis("dilation", settings.dilation, rank)
+    output_padding = per_axis("output_padding", settings.output_padding, rank)
     if not isinstance(settings.padding, str):
         padding = padding_pairs(settings.padding, rank)
     elif settings.padding not in ("same", "valid"):
         raise ArgumentError(f"padding '{settings.padding}' is neither 'same' nor 'valid'")
-    elif settings.padding == "valid" or min(stride) < 1:
+    elif settings.padding == "valid" or min(stride) < 1:  # `ConvProblem` refuses such a stride.
         padding = ()
     else:
         reach = [step * (size - 1) + 1 for size, step in zip(w[2:], dilation)]
-        padding, extra = _same_padding(x[2:], reach, stride, extra, transposed)
+        padding, output_padding = _same_padding(x[2:], reach, stride, output_padding, transposed)
     return ConvProblem(
         batch=x[0] or 1,
         in_channels=x[1],
@@ -112,7 +119,7 @@ def _problem(
         groups=groups,
         direction=settings.direction,
         transposed=transposed,
-        output_padding=extra,
+        output_padding=output_padding,
         **keywords,
     )
 
@@ -121,15 +128,23 @@ def _same_padding(
     sizes: Sequence[int],
     reach: Sequence[int],
     stride: Sequence[int],
-    extra: tuple[int, ...],
+    output_padding: tuple[int, ...],
     transposed: bool,
 ) -> tuple[tuple[tuple[int, int], ...], tuple[int, ...]]:
-    """Padding and output padding for `ceil(size / stride)` pixels, or transposed `size * stride`."""
-    if transposed:
-        totals = [taps + more - step for taps, more, step in zip(reach, extra, stride)]
-        extra = tuple(more - min(total, 0) for more, total in zip(extra, totals))
-    else:
-        totals = [
-            (-(-size // step) - 1) * step + taps - size for size, taps, step in zip(sizes, reach, stride)
-        ]
-    return tuple((max(total, 0) // 2, (max(total, 0) + 1) // 2) for total in totals), extra
+    """The padding and output padding that give `ceil(size / stride)` pixels, or transposed `size * stride`.
+
+    `reach` is the number of pixels that the dilated filter covers along each axis.
+    """
+    pairs, extras = [], []
+    for size, covered, step, extra in zip(sizes, reach, stride, output_padding):
+        if transposed:
+            total = covered + extra - step
+            if total < 0:  # The padding of a transposed convolution crops, but here the output is too short.
+                extra -= total
+        else:
+            outputs = (size + step - 1) // step
+            total = (outputs - 1) * step + covered - size
+        total = max(total, 0)
+        pairs.append((total // 2, total - total // 2))
+        extras.append(extra)
+    return tuple(pairs), tuple(extras)

@@ -42,7 +42,7 @@ class Keywords(TypedDict, total=False):
 
 
 class ConvKeywords(Keywords, total=False):
-    """A cast rounds that operand to a narrower type, such as "fp8", before it is multiplied."""
+    """The convolutions' own keywords. A cast rounds an operand to a narrower type, such as "fp8"."""
 
     flip: bool  # true convolution, where the default is cross-correlation
     input_cast: str | None
@@ -63,6 +63,7 @@ def make_options(
     constant_filter: bool = False,
     num_cu: int | None = None,
 ) -> Options:
+    """The compiler's options for these keywords, which are checked."""
     for name, text in (("arch", arch), ("perf_config", perf_config)):
         if text is not None and not isinstance(text, str):
             raise ArgumentError(f"{name} must be a string, but is {text!r}")
@@ -88,10 +89,12 @@ def integer(name: str, value: Any) -> int:
 
 
 def per_axis(name: str, value: object, rank: int) -> tuple[int, ...]:
+    """An integer for each of `rank` spatial axes, from one for all or one for each."""
     return tuple(integer(name, item) for item in _one_per_axis(name, value, rank))
 
 
 def padding_pairs(value: object, rank: int) -> tuple[tuple[int, int], ...]:
+    """The padding before and after each spatial axis."""
     pairs = []
     for item in _one_per_axis("padding", value, rank):
         pair = item if isinstance(item, tuple) else (item, item)

@@ -59,6 +59,7 @@ class Conv(Generic[ArrayT]):
         )
         operation = with_epilogue(operation, constants, bias, batch_norm, activation)
         dispatch.check_kinds(operation, constants)
+        # A pickle holds `_constants` and `_operation`, so their names and meanings must stay.
         self._constants: dict[str, Any] = {
             name: _snapshot(label, array, keywords.get("device"))
             for label, (name, array) in zip(operation.labels, constants.items())

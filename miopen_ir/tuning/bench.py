@@ -25,25 +25,45 @@ if TYPE_CHECKING:
     from miopen_ir.runtime.executable import Prepared
     from miopen_ir.verification import Verdict
 
-SLOW = 1.5  # times the leader's time, at which one timing is enough
-MARGIN = 0.97  # of a rival's time, below which a difference is taken to be real
-SHARE_OF_ROUNDS = 0.7  # that a winner must take
-_SCREENING, _RACE = (2, 5, 0.3), (5, 21, 1.0)  # fewest rounds, most rounds, and the seconds to aim for
-_SHORTEST_TIMING, _LONG_RUN = 0.003, 0.1
+SLOW = 1.5
+"""A candidate whose first timing is this many times the leader's is not timed again."""
+MARGIN = 0.97
+"""A time must be below this share of a rival's for the difference to count as real."""
+SHARE_OF_ROUNDS = 0.7
+"""A winner must be the faster one in this share of a race's rounds."""
+
+_SHORTEST_TIMING = 0.003  # seconds for which a short kernel is run again and again, to make one timing
+_LONG_RUN = 0.1  # seconds; from here on, cold caches do not matter and one run makes a timing
+_FINGERPRINT_DIGITS = 16
+# These variables decide which physical GPU a device's index stands for.
 _DEVICE_MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
+class _RaceLength(NamedTuple):
+    fewest_rounds: int
+    most_rounds: int
+    seconds: float
+
+
+_SCREENING = _RaceLength(fewest_rounds=2, most_rounds=5, seconds=0.3)
+_FINAL = _RaceLength(fewest_rounds=5, most_rounds=21, seconds=1.0)
+
+
 class Machine(NamedTuple):
-    """`slot` tells the device from others on its host, even from one of the same name."""
+    """What a worker process reports about the device that it has opened."""
 
     device: str
     driver: str
     target: Target
     slot: str
+    """Names the hardware on its host, so that two devices of the same model differ."""
     compiler: str
+    """The fingerprint of the compiler in that process."""
 
 
 class Measurement(NamedTuple):
+    """The part of a `Trial` that the bench finds out."""
+
     outcome: Outcome
     seconds: float = 0.0
     default_seconds: float = 0.0
@@ -53,12 +73,18 @@ class Measurement(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
+    """A candidate that has been built. `prepared` is its packed filter, if the filter is constant."""
+
     executable: Executable
     prepared: Prepared | None
 
 
 def alternate(timers: Sequence[Callable[[], float]], fewest: int, most: int, aim: float) -> list[list[float]]:
-    """Each timer's seconds, round by round. The order rotates, so drift favours no one."""
+    """Calls every timer once in each round, and returns the list of seconds from each.
+
+    There are from `fewest` to `most` rounds, stopping after about `aim` seconds. The order changes from round
+    to round, so that a machine which speeds up or slows down favours no timer.
+    """
     times: list[list[float]] = [[] for _ in timers]
     start = time.perf_counter()
     for turn in range(most):
@@ -71,25 +97,33 @@ def alternate(timers: Sequence[Callable[[], float]], fewest: int, most: int, aim
 
 
 def beats(times: Sequence[float], rival: Sequence[float]) -> bool:
-    """At its best, in the typical round, and in most rounds: luck gives one of these, and not all."""
+    """Whether `times` is faster than `rival` in most rounds, in the median round, and at its best.
+
+    Noise can fake any one of these, but seldom all three.
+    """
     ratios = [own / other for own, other in zip(times, rival)]
-    often = sum(ratio < 1 for ratio in ratios) >= SHARE_OF_ROUNDS * len(ratios)
-    return often and median(ratios) < MARGIN and min(times) < MARGIN * min(rival)
+    wins_most_rounds = sum(ratio < 1 for ratio in ratios) >= SHARE_OF_ROUNDS * len(ratios)
+    return wins_most_rounds and median(ratios) < MARGIN and min(times) < MARGIN * min(rival)
 
 
 class Bench:
-    """Candidates bypass the kernel cache: all but one of them are never needed again."""
+    """A `Worker` calls `open` once, then `start` for each problem, and `judge` for each of its candidates.
+
+    Candidates stay out of the kernel cache, since all but one of them are never needed again.
+    """
 
     def open(self, device: str | None) -> Machine:
         opened = self.device = runtime.open_device(device, prove=False)
         if opened.shares_host_memory:
-            slot = f"cores {sorted(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else 'all'}"
+            cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else "all"
+            slot = f"cores {cores}"
         else:
             slot = f"{opened.address()} {[os.environ.get(name) for name in _DEVICE_MASKS]}"
-        return Machine(opened.name, opened.driver, opened.target, slot, compiler_fingerprint()[:16])
+        compiler = compiler_fingerprint()[:_FINGERPRINT_DIGITS]
+        return Machine(opened.name, opened.driver, opened.target, slot, compiler)
 
     def start(self, problem: Problem, options: Options) -> tuple[list[str], float]:
-        """The candidates, with the default first, and the default's seconds."""
+        """Builds and times the default. Returns all candidates, with the default first, and its seconds."""
         from miopen_ir.verification import make_arrays
 
         self.problem, self.options = problem, replace(options, device=self.device.target)
@@ -100,14 +134,15 @@ class Bench:
         self.default = self.leader = self._build_default()
         default = self.default.executable.function.perf_config or ""
         others = [candidate for candidate in dict.fromkeys(self.candidates()[1:]) if candidate != default]
-        return [default, *others], min(alternate([lambda: self.time(self.default)], *_SCREENING)[0])
+        (default_times,) = self._race([self.default], _SCREENING)
+        return [default, *others], min(default_times)
 
     def lead_with(self, perf_config: str) -> None:
-        """Brings back a winner from before this process began."""
+        """Makes a winner from an earlier process the leader."""
         self.leader = self._build(perf_config)
 
     def judge(self, perf_config: str) -> Measurement:
-        """A candidate that wins is the new leader."""
+        """Builds, times, verifies and races a candidate, for as long as it can still win and so lead."""
         try:
             kernel = self._build(perf_config)
         except Error as error:
@@ -120,9 +155,9 @@ class Bench:
             return Measurement("lost", min(own))
         if not (verdict := self._verify(kernel)):
             return Measurement("wrong", min(own), note=verdict.message)
-        # Fresh rounds: those that picked the candidate out are biased in its favour.
-        rivals = [self.default] + [self.leader] * (self.leader is not self.default)
-        own, *others = self._race([kernel, *rivals], _RACE)
+        # The final needs new rounds. Those that picked the candidate out are biased in its favour.
+        rivals = [self.default] if self.leader is self.default else [self.default, self.leader]
+        own, *others = self._race([kernel, *rivals], _FINAL)
         if not all(beats(own, other) for other in others):
             return Measurement("lost", min(own))
         self.leader = kernel
@@ -144,7 +179,7 @@ class Bench:
         end = time.perf_counter() + _SHORTEST_TIMING
         while times[0] < _LONG_RUN and (len(times) < 2 or time.perf_counter() < end):
             times.append(self._run(kernel))
-        return max(min(times), 1e-9)
+        return max(min(times), 1e-9)  # Timings are divided by, so none may be 0.
 
     def _build_default(self) -> Kernel:
         """As the loader does, this chooses again if the driver refuses the size of the work-groups."""
@@ -157,7 +192,7 @@ class Bench:
     def _build(self, perf_config: str | None) -> Kernel:
         executable = self.device.load(self.compile(perf_config))
         kernel = Kernel(executable, executable.prepare(self.inputs) if self.options.constant_filter else None)
-        self._run(kernel)  # some drivers finish compiling at the first launch
+        self._run(kernel)  # Some drivers finish compiling at the first launch.
         return kernel
 
     def _run(self, kernel: Kernel) -> float:
@@ -165,10 +200,11 @@ class Bench:
 
         start = time.perf_counter()
         in_kernels = kernel.executable.run(self.arrays, TEST_SCALARS, kernel.prepared)
-        # The clock also charges for each launch, but on other devices it would mostly measure the copies.
+        # On a CPU, the host's clock is the better measure, as it includes the cost of each launch. On any
+        # other device it would mostly measure the copies.
         return time.perf_counter() - start if self.device.shares_host_memory else in_kernels
 
-    def _race(self, kernels: list[Kernel], length: tuple[int, int, float]) -> list[list[float]]:
+    def _race(self, kernels: list[Kernel], length: _RaceLength) -> list[list[float]]:
         return alternate([partial(self.time, kernel) for kernel in kernels], *length)
 
     def _verify(self, kernel: Kernel) -> Verdict:

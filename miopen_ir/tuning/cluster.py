@@ -8,21 +8,22 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from miopen_ir.errors import Error
-from miopen_ir.tuning.records import History, Key, Trial, TuningResult
+from miopen_ir.tuning.records import History, Key, Trial, TuningResult, row_values
 from miopen_ir.tuning.search import Event, Job, Searcher, Settings
 
 CONNECT_SECONDS = 10
-_POLL_SECONDS, _CENSUS_SECONDS = 0.1, 5.0
+_POLL_SECONDS = 0.1
+_SECONDS_BETWEEN_WORKER_COUNTS = 5.0
 
 
 @dataclass(frozen=True)
 class _Task:
-    """Which device gets the job is not known yet, so it carries the history of each."""
+    """One job, as a worker gets it. Its device is not known yet, so it carries the history of every one."""
 
     topic: str
     index: int
@@ -31,7 +32,7 @@ class _Task:
     histories: Mapping[Key, History]
 
     def __call__(self) -> tuple[list[Trial], TuningResult | Error]:
-        """The trials come back here as well, because the last messages may arrive after the result."""
+        """Reports each trial as a message, and also returns them all, since messages can arrive late."""
         from distributed import get_worker
 
         trials = []
@@ -39,7 +40,7 @@ class _Task:
         def report(event: Trial | str) -> None:
             if isinstance(event, Trial):
                 trials.append(event)
-            message = event if isinstance(event, str) else [*event.key, *astuple(event)[1:]]
+            message = event if isinstance(event, str) else row_values(event)
             get_worker().log_event(self.topic, [self.index, message])
 
         with closing(Searcher(self.settings)) as searcher:
@@ -57,12 +58,16 @@ def search_on_cluster(
     on_event: Callable[[int, Event], None],
     on_capacity: Callable[[int], None],
 ) -> None:
-    """When a worker dies, Dask gives its job to another. The trials that it had reported are kept."""
+    """Runs the jobs through the scheduler at `address`. `on_capacity` hears how many workers there are.
+
+    When a worker dies, Dask gives its job to another. The trials that it had reported are kept.
+    """
     topic = f"miopen-tune-{uuid.uuid4().hex}"
     messages: SimpleQueue[Any] = SimpleQueue()
     heard: dict[int, set[Trial]] = defaultdict(set)
 
     def pass_on(index: int, event: Trial | str) -> None:
+        """Hands on each trial once, though it comes both as a message and with the result."""
         if index in running and event not in heard[index]:
             if isinstance(event, Trial):
                 heard[index].add(event)
@@ -74,10 +79,10 @@ def search_on_cluster(
             index: client.submit(_Task(topic, index, job, settings, histories(job)), key=f"{topic}-{index}")
             for index, job in enumerate(jobs)
         }
-        next_census = 0.0
+        next_count = 0.0
         while running:
-            if time.monotonic() >= next_census and client.status == "running":
-                next_census = time.monotonic() + _CENSUS_SECONDS
+            if time.monotonic() >= next_count and client.status == "running":
+                next_count = time.monotonic() + _SECONDS_BETWEEN_WORKER_COUNTS
                 with suppress(OSError):
                     on_capacity(len(client.nthreads()))
             with suppress(Empty):
@@ -87,7 +92,7 @@ def search_on_cluster(
             for index in [index for index, future in running.items() if future.done()]:
                 try:
                     trials, end = running[index].result()
-                except Exception as error:  # whatever a worker raised, or Dask's own word for losing it
+                except Exception as error:  # The worker raised it, or Dask did on losing the worker.
                     if running[index].cancelled():
                         raise Error(f"lost the scheduler at {address}; run again to resume") from None
                     trials, end = [], Error(f"the cluster could not run it: {type(error).__name__}: {error}")
@@ -108,8 +113,8 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise Error("tuning on a cluster needs Dask: pip install 'miopen-ir[cluster]'") from None
     if not address.strip():
-        raise Error("the scheduler's address is empty")  # for which Dask would start a cluster of its own
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs what it then raises
+        raise Error("the scheduler's address is empty")  # Dask would start a cluster of its own.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # It logs what it then raises.
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

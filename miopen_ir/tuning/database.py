@@ -7,14 +7,14 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, fields, replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
 from miopen_ir.errors import Error
 from miopen_ir.support.files import FilePath
-from miopen_ir.tuning.records import History, Key, Record, Trial, TuningResult
+from miopen_ir.tuning.records import History, Key, Record, Trial, TuningResult, row_values
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"MIOt")
@@ -27,8 +27,10 @@ _TABLES: dict[type[Record | Trial | TuningResult], str] = {
     Trial: "trials",
     TuningResult: "searches",
 }
+# For a field's annotation, the type of its column in SQL and in Python. Any other field is text.
 _COLUMN_TYPES = {"int": ("INTEGER", int), "float": ("REAL", float)}
 _TEXT = ("TEXT", str)
+# A record is retired if a later trial of it ends in one of these ways.
 _DISQUALIFYING = ("wrong", "crashed")
 
 
@@ -45,15 +47,15 @@ class Database:
     def __init__(self, path: FilePath, patience: float | None = None) -> None:
         self.path = Path(path)
         self._patience = WRITER_PATIENCE if patience is None else patience
-        self._sound = False
+        self._checked_for_damage = False
 
     def records(self, **wanted: str) -> list[Record]:
-        """Those whose key has the `wanted` fields."""
+        """The records whose keys have the `wanted` values in those fields."""
         with self._transaction(write=False) as connection:
             return _select(connection, Record, wanted)
 
     def histories(self, problem: str, options: str) -> dict[Key, History]:
-        """For every device that has seen this problem."""
+        """What earlier runs found for this problem, on every device that has seen it."""
         found: dict[Key, History] = defaultdict(History)
         wanted = {"problem": problem, "options": options}
         with self._transaction(write=False) as connection:
@@ -77,7 +79,7 @@ class Database:
                     _update_record(connection, finding)
 
     def merge(self, records: Iterable[Record]) -> int:
-        """Returns how many were new, or better than the one already here."""
+        """Stores each record that is new, or supersedes the one here. Returns how many it stored."""
         taken = 0
         with self._transaction(write=True) as connection:
             for record in records:
@@ -104,6 +106,7 @@ class Database:
             raise DatabaseError(f"the tuning database {self.path} {self._cause(error)}") from None
 
     def _check_format(self, connection: sqlite3.Connection, write: bool) -> None:
+        """Refuses a file that is not a tuning database of our format. An empty file gets the tables."""
         application, version, tables = (
             connection.execute(query).fetchone()[0]
             for query in (
@@ -124,11 +127,11 @@ class Database:
                 f"the tuning database {self.path} has format {version}, "
                 f"and this release reads {FORMAT_VERSION}"
             )
-        elif write and not self._sound:
+        elif write and not self._checked_for_damage:
             # Writing into a file with a damaged page can destroy what might still be rescued.
             if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict.splitlines()[-1])
-            self._sound = True
+            self._checked_for_damage = True
 
     def _cause(self, error: Exception) -> str:
         code = getattr(error, "sqlite_errorname", "")
@@ -155,10 +158,12 @@ def _now() -> str:
 
 
 def _update_record(connection: sqlite3.Connection, trial: Trial) -> None:
+    """Stores a winning trial as its key's record, or retires the record if the trial discredits it."""
     present = next(iter(_select(connection, Record, trial.key._asdict())), None)
     if trial.outcome == "won":
         record = record_of(trial)
-        # Unless the trial met the present record, another tuner has stored it meanwhile.
+        # If the trial did not race the present record, another tuner has stored that one meanwhile. Then
+        # the better of the two stays.
         if (
             present is None
             or present.perf_config in (trial.rival, trial.perf_config)
@@ -174,23 +179,25 @@ def _update_record(connection: sqlite3.Connection, trial: Trial) -> None:
 
 
 def _columns(kind: type[Record | Trial | TuningResult]) -> dict[str, tuple[str, type]]:
+    """The columns of a table in order, each with its type in SQL and in Python."""
     own = {item.name: _COLUMN_TYPES.get(str(item.type), _TEXT) for item in fields(kind)[1:]}
     return dict.fromkeys(Key._fields, _TEXT) | own
 
 
 def _create(connection: sqlite3.Connection, temporary: bool) -> None:
-    """A reader of an empty file gets empty tables of its own, and leaves the file alone."""
+    """Creates the tables. A reader gets `temporary` ones, so that it leaves an empty file as it is."""
+    create = "CREATE TEMP TABLE" if temporary else "CREATE TABLE"
     for kind, table in _TABLES.items():
         columns = ", ".join(f"{name} {sql_type} NOT NULL" for name, (sql_type, _) in _columns(kind).items())
-        key = ", ".join(Key._fields + ("perf_config",) * (kind is Trial))
-        connection.execute(f"CREATE {'TEMP ' * temporary}TABLE {table} ({columns}, PRIMARY KEY ({key}))")
+        key = (*Key._fields, "perf_config") if kind is Trial else Key._fields
+        connection.execute(f"{create} {table} ({columns}, PRIMARY KEY ({', '.join(key)}))")
     if not temporary:
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 def _insert(connection: sqlite3.Connection, row: Record | Trial | TuningResult) -> None:
-    values = (*row.key, *astuple(row)[1:])
+    values = row_values(row)
     marks = ", ".join("?" * len(values))
     connection.execute(f"INSERT OR REPLACE INTO {_TABLES[type(row)]} VALUES ({marks})", values)
 

@@ -1,4 +1,4 @@
-"""A tuning run's use of the database. One that fails costs a warning, and neither the run nor its winners."""
+"""A tuning run's use of the database. If that fails, the run warns, goes on, and keeps its winners."""
 
 from __future__ import annotations
 
@@ -20,16 +20,17 @@ _PATIENCE_AFTER_FAILURE = 0.1  # seconds; waiting in full for each trial would e
 
 
 class Journal:
-    """What cannot be committed waits for the next chance. Winners are meanwhile kept in a text file."""
+    """A finding that cannot be written is tried again with the next. Meanwhile winners go to a text file."""
 
     def __init__(self, path: FilePath) -> None:
         self._database = Database(path)
         self._waiting: list[Trial | TuningResult] = []
         self._warned: set[str] = set()
         self._spare_file: Path | None = None
-        self._commit()  # a warning now can save the user hours
+        self._commit()  # If the database cannot be written, a warning now can save the user hours.
 
     def holds(self, key: Key) -> bool:
+        """Whether all findings under this key have reached the database."""
         return all(finding.key != key for finding in self._waiting)
 
     def histories(self, job: Job) -> dict[Key, History]:
@@ -61,7 +62,7 @@ class Journal:
     def _save_winners(self) -> None:
         winners = [item for item in self._waiting if isinstance(item, Trial) and item.outcome == "won"]
         text = records_to_text({trial.key: record_of(trial) for trial in winners}.values())
-        for folder in (self._database.path.parent, None):
+        for folder in (self._database.path.parent, None):  # None is the system's temporary folder.
             with suppress(OSError):
                 if self._spare_file is None:
                     descriptor, name = tempfile.mkstemp(".jsonl", "tuning-unstored-", folder)

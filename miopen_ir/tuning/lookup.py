@@ -15,10 +15,10 @@ from miopen_ir.runtime.cache import cache_dir
 from miopen_ir.tuning.records import Key, Record, make_key, options_text, target_text
 
 READER_PATIENCE = 1.0  # seconds; a tuner holds the lock for milliseconds
-_RETRY_AFTER = 30.0  # so that a locked database delays one of a model's layers, and not each
+_RETRY_AFTER = 30.0  # seconds; a locked database then delays one layer of a model, and not every layer
 
-_failed_at: dict[Path, float] = {}
-_unstored: dict[tuple[Path, Key], str] = {}
+_failed_at: dict[Path, float] = {}  # when each database last could not be read
+_unstored: dict[tuple[Path, Key], str] = {}  # the winners given to `use_in_this_process`
 
 
 def default_database() -> Path:
@@ -26,7 +26,7 @@ def default_database() -> Path:
 
 
 def use_in_this_process(key: Key, perf_config: str | None) -> None:
-    """For a winner that is not in the default database. None hands the key back to that database."""
+    """Makes this process use a winner that is not in the default database. None ends that."""
     _failed_at.clear()
     if perf_config is None:
         _unstored.pop((default_database(), key), None)
@@ -35,11 +35,12 @@ def use_in_this_process(key: Key, perf_config: str | None) -> None:
 
 
 def stored_params(problem: str, options: Options, device: str, driver: str) -> str | None:
-    """The `perf_config` that the default database has for this very device, which `options` describes."""
+    """The `perf_config` that the default database has for this device, whose target is `options.device`."""
     path, key = default_database(), make_key(problem, options, device, driver)
     if (path, key) in _unstored:
         return _unstored[path, key]
-    if not os.path.exists(path) or time.monotonic() < _failed_at.get(path, -_RETRY_AFTER) + _RETRY_AFTER:
+    failed_lately = path in _failed_at and time.monotonic() < _failed_at[path] + _RETRY_AFTER
+    if failed_lately or not os.path.exists(path):
         return None
     from miopen_ir.tuning.database import Database
 
@@ -48,7 +49,8 @@ def stored_params(problem: str, options: Options, device: str, driver: str) -> s
         usable = _usable(
             database.records(problem=problem, device=device, driver=driver, target=key.target), options
         )
-        # A search under these very limits has the last word, also where it found the default best.
+        # A record that was tuned without these limits serves only until there has been a search with them,
+        # even one that found the default best.
         if usable and (usable[0].key == key or not database.was_searched(key)):
             return usable[0].perf_config
     except Error as error:
@@ -58,7 +60,11 @@ def stored_params(problem: str, options: Options, device: str, driver: str) -> s
 
 
 def lookup_in_file(path: str, options: Options) -> ParamsLookup:
-    """For compiling with no device: of the records for the target's schedule, the closest and newest."""
+    """A lookup in a database or an export, for compiling with no device.
+
+    Of a problem's records for the target's kind of machine, it takes the one whose target has most in common
+    with that target, and of those the newest.
+    """
     from miopen_ir.tuning.database import DatabaseError
     from miopen_ir.tuning.exchange import read_records
 
@@ -75,9 +81,11 @@ def lookup_in_file(path: str, options: Options) -> ParamsLookup:
     def lookup(problem: str, target: Target) -> str | None:
         words = set(target_text(target).split())
         found = [record for record in records if record.key.problem == problem]
-        found.sort(
-            key=lambda record: (len(words & set(record.key.target.split())), record.date), reverse=True
-        )
+
+        def closeness(record: Record) -> tuple[int, str]:
+            return len(words.intersection(record.key.target.split())), record.date
+
+        found.sort(key=closeness, reverse=True)
         usable = _usable(found, options)
         for record in usable:
             if record.key.target.startswith(target.schedule):
@@ -91,7 +99,10 @@ def lookup_in_file(path: str, options: Options) -> ParamsLookup:
 
 
 def _usable(records: list[Record], options: Options) -> list[Record]:
-    """Those tuned under the same limits, and then those tuned under none that happen to keep them."""
+    """The records that keep the limits in `options`, on Winograd and on scratch memory.
+
+    Those that were tuned under the same limits come first, and then those that were tuned under none.
+    """
     exact = options_text(options)
     unlimited = options_text(replace(options, winograd=True, workspace_limit=None))
     usable = [

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Literal, NamedTuple
 
 from miopen_ir.model.options import Options
 from miopen_ir.model.target import Target, choose_target
 
 Outcome = Literal["won", "lost", "slow", "wrong", "crashed", "hung", "refused"]
+"""How a candidate fared, as the database stores it. docs/tuning.md explains each."""
 
 
 class Key(NamedTuple):
-    """All that decides which parameters are best."""
+    """Everything that decides which parameters are best, as text. Findings are filed under it."""
 
     problem: str
     options: str
@@ -28,22 +29,27 @@ def make_key(problem: str, options: Options, device: str, driver: str) -> Key:
 
 
 def options_text(options: Options) -> str:
-    words = ["constant_filter"] * options.constant_filter + ["no_winograd"] * (not options.winograd)
+    words = []
+    if options.constant_filter:
+        words.append("constant_filter")
+    if not options.winograd:
+        words.append("no_winograd")
     if options.workspace_limit is not None:
         words.append(f"workspace_limit={options.workspace_limit}")
     return " ".join(words)
 
 
 def target_text(target: Target) -> str:
-    vectors = f" lanes={target.lanes} registers={target.vector_registers}" * (target.schedule == "cpu")
+    vectors = f" lanes={target.lanes} registers={target.vector_registers}" if target.schedule == "cpu" else ""
     return f"{target.schedule}{vectors} units={target.compute_units}"
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How one candidate fared. `rival` led at the time, and is empty if that was the default.
+    """How one candidate fared. `compiler` is the fingerprint of the compiler that built it.
 
-    `default_seconds` comes from the same race as `seconds`, and only a winner has it.
+    `rival` is the `perf_config` that led at the time, or empty if the default did. Only a winner has
+    `default_seconds`, which comes from the same race as `seconds`.
     """
 
     key: Key
@@ -75,7 +81,11 @@ class Record:
         return self.default_seconds / self.seconds
 
     def supersedes(self, other: Record) -> bool:
-        """Times from two compilers do not compare, as each has its own default."""
+        """Whether this record should replace `other`, which has the same key.
+
+        The larger speedup wins. Two compilers have different defaults, so their speedups do not compare, and
+        then the newer record wins. The same goes if either is retired.
+        """
         if self.compiler != other.compiler or self.retired or other.retired:
             return self.date > other.date
         return self.speedup > other.speedup
@@ -111,3 +121,9 @@ class History:
     record: Record | None = None
     result: TuningResult | None = None
     trials: list[Trial] = field(default_factory=list)
+
+
+def row_values(finding: Record | Trial | TuningResult) -> list[object]:
+    """The fields of the finding's key, followed by its other fields."""
+    key, *others = astuple(finding)
+    return [*key, *others]

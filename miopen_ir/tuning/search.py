@@ -19,13 +19,13 @@ from miopen_ir.tuning.worker import Worker, WorkerCrashed, WorkerHung
 
 DEFAULT_BUDGET = 30.0
 DEFAULT_CANDIDATE_LIMIT = 60.0
-_START_LIMIT = 120.0  # for a process to open its device
+_START_LIMIT = 120.0  # seconds for a worker process to open its device
 
 Event = Trial | TuningResult | Error | str
 """What a job reports: trials and remarks as it goes, and at last its result or why it has none."""
 
 Report = Callable[[Trial | str], None]
-"""Hears of each trial as it ends, and of remarks."""
+"""Is called with each trial as it ends, and with remarks for the user."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Times are in seconds. `retune` sets aside what earlier runs have tried."""
+    """How to search. Times are in seconds. With `retune`, what earlier runs have tried is tried again."""
 
     budget: float = DEFAULT_BUDGET
     candidate_limit: float = DEFAULT_CANDIDATE_LIMIT
@@ -70,7 +70,10 @@ class Searcher:
     def search(
         self, job: Job, histories: Callable[[], Mapping[Key, History]], report: Report
     ) -> TuningResult:
-        """The budget runs from the moment that the device is free."""
+        """Waits until no other tuner uses the device, and then searches for as long as the budget allows.
+
+        `histories` is called only after that wait, since the other tuner may have worked on the same job.
+        """
         machine = self.machine()
         options = replace(job.options, perf_config=None, lookup=None, device=machine.target)
         key = make_key(problem_to_text(job.problem), options, machine.device, machine.driver)
@@ -86,16 +89,18 @@ class Searcher:
 
 
 class _Search:
+    """The state of one job's search."""
+
     def __init__(self, job: Job, key: Key, compiler: str, settings: Settings, worker: Worker) -> None:
         self._job, self._key, self._compiler = job, key, compiler
         self._settings, self._worker = settings, worker
         self._budget_end = time.monotonic() + settings.budget
         self._tried: set[str] = set()
         self._leader: Record | Trial | None = None
-        self._to_confirm: list[str] = []
+        self._to_confirm: list[str] = []  # a stored winner that has to win again, and so goes first
 
     def resume(self, history: History) -> TuningResult | None:
-        """Takes up what is known. Returns the result if that already answers for this budget."""
+        """Takes up what earlier runs found. Returns their result if there is no more to do in this budget."""
         record, result = history.record, history.result
         if not self._settings.retune:
             self._tried = {trial.perf_config for trial in history.trials if trial.compiler == self._compiler}
@@ -119,28 +124,37 @@ class _Search:
             raise Error(f"the default kernel crashed: {error}") from None
         waiting = [name for name in dict.fromkeys(self._to_confirm + others) if name not in self._tried]
         for number, candidate in enumerate(waiting):
-            # However small the budget, a search gets somewhere.
-            if number and time.monotonic() >= self._budget_end:
+            # The first candidate is always tried, so that even the smallest budget gets somewhere.
+            if number > 0 and time.monotonic() >= self._budget_end:
                 break
-            measured = (
-                Measurement("lost", note="it is the default")
-                if candidate == default
-                else self._judge(candidate)
-            )
+            measured: Measurement | None
+            if candidate == default:  # A stored winner has since become the default.
+                measured = Measurement("lost", note="it is the default")
+            else:
+                measured = self._judge(candidate)
             if measured is None:
                 break
             rival = self._leader.perf_config if self._leader else ""
             trial = Trial(self._key, self._compiler, candidate, rival=rival, **measured._asdict())
             self._tried.add(candidate)
-            self._leader = trial if trial.outcome == "won" else self._leader
+            if trial.outcome == "won":
+                self._leader = trial
             report(trial)
-        counts = len(others), len(self._tried.intersection(others))
-        budget = float(self._settings.budget)
-        plain = (default, default_seconds)
-        return self._with_leader(TuningResult(self._key, self._compiler, budget, *counts, *plain, *plain))
+        result = TuningResult(
+            self._key,
+            self._compiler,
+            budget=float(self._settings.budget),
+            candidates=len(others),
+            tried=len(self._tried.intersection(others)),
+            default_config=default,
+            default_seconds=default_seconds,
+            perf_config=default,
+            seconds=default_seconds,
+        )
+        return self._with_leader(result)
 
     def _judge(self, candidate: str) -> Measurement | None:
-        """None if time ran out before the candidate had had its fair share."""
+        """Has the worker judge a candidate. None means that time ran out before it had its full limit."""
         try:
             if not self._worker.running:
                 self._set_up()
@@ -154,10 +168,11 @@ class _Search:
         except Error as error:
             measured = Measurement("crashed", note=str(error))
         if measured.outcome in ("wrong", "crashed"):
-            self._worker.close()  # the kernel may have written anywhere
+            self._worker.close()  # The kernel may have written anywhere in that process.
         return measured
 
     def _set_up(self) -> tuple[list[str], float]:
+        """Readies the worker, also after a crash. Returns the candidates and the default's seconds."""
         if not self._worker.running:
             self._worker.call(self._limit(), "open", self._settings.device)
         space: tuple[list[str], float] = self._worker.call(
@@ -166,15 +181,16 @@ class _Search:
         if self._leader is not None:
             try:
                 self._worker.call(self._limit(), "lead_with", self._leader.perf_config)
-            except ArgumentError:  # a merged record need not fit
+            except ArgumentError:  # A record that was merged from elsewhere need not fit here.
                 self._leader = None
         return space
 
     def _limit(self) -> float:
-        """One candidate's limit, and never past the budget plus that."""
+        """The seconds allowed for the next step. No step may end after the budget plus one such limit."""
         return self._settings.candidate_limit - max(0.0, time.monotonic() - self._budget_end)
 
     def _with_leader(self, result: TuningResult) -> TuningResult:
+        """The result, with the present leader as its winner."""
         if (leader := self._leader) is None:
             return replace(result, perf_config=result.default_config, seconds=result.default_seconds)
         return replace(

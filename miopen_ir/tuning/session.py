@@ -16,13 +16,13 @@ from miopen_ir.tuning.search import Event, Job, Searcher, Settings
 
 
 class Listener:
-    """Hears how a run goes. Jobs go by their index."""
+    """Is told how a run goes. This base class ignores it all."""
 
     def capacity(self, devices: int) -> None:
-        """How many jobs can run at once."""
+        """Is told how many jobs can run at once."""
 
     def hear(self, job: int, event: Event) -> None:
-        """By now the event is in the database."""
+        """Is told of an event of the job with this index, after the event has gone to the database."""
 
 
 def tune_jobs(
@@ -32,7 +32,10 @@ def tune_jobs(
     scheduler: str | None = None,
     listener: Listener | None = None,
 ) -> list[TuningResult | Error]:
-    """A job that fails does not stop the rest. From now on, this process loads the winners."""
+    """Tunes each job, and returns its result or its error. One that fails does not stop the rest.
+
+    This process uses the winners from then on, even if they went to another database than the default one.
+    """
     path = default_database() if database is None else database
     is_default = os.path.realpath(path) == os.path.realpath(default_database())
     journal, audience = Journal(path), listener or Listener()
@@ -42,8 +45,9 @@ def tune_jobs(
         if isinstance(event, Trial | TuningResult):
             journal.add(event)
         if isinstance(event, TuningResult):
-            found_there = is_default and journal.holds(event.key)
-            use_in_this_process(event.key, event.perf_config if event.tuned and not found_there else None)
+            in_default_database = is_default and journal.holds(event.key)
+            unstored_winner = event.perf_config if event.tuned and not in_default_database else None
+            use_in_this_process(event.key, unstored_winner)
         if isinstance(event, TuningResult | Error):
             ends[index] = event
         audience.hear(index, event)
@@ -54,7 +58,7 @@ def tune_jobs(
         search_on_cluster(scheduler, jobs, settings, journal.histories, on_event, audience.capacity)
     else:
         with closing(Searcher(settings)) as searcher:
-            searcher.machine()  # with no device, one error says all
+            searcher.machine()  # If there is no device, this gives one error and not one for each job.
             for index, job in enumerate(jobs):
                 end: TuningResult | Error
                 try:

@@ -22,20 +22,21 @@ from typing import IO, Any
 from miopen_ir.errors import Error
 from miopen_ir.tuning.bench import Bench
 
-_ENDED: tuple[str, object] = ("ended", None)
+# A request is (bench class, method, arguments). A reply is ("returned", value) or ("raised", error).
+_ENDED: tuple[str, object] = ("ended", None)  # stands in for a message when the pipe has closed
 _LONGEST_WAIT = 1e6  # seconds; the system's timers overflow on much more
 
 
 class WorkerCrashed(Error):
-    pass
+    """The process ended before it replied."""
 
 
 class WorkerHung(Error):
-    pass
+    """The process did not reply in time, and has been killed."""
 
 
 class Worker:
-    """The process starts with the first call, and again with the first one after a failure."""
+    """The tuner's handle on the process. A call starts the process if it is not running."""
 
     def __init__(self, bench: type[Bench]) -> None:
         self._bench = bench
@@ -49,7 +50,7 @@ class Worker:
         """Runs a method of the bench for at most `limit` seconds."""
         process = self._process or self._start()
         assert process.stdin is not None
-        with suppress(OSError):  # a process that has ended is noticed below
+        with suppress(OSError):  # If the process has ended, that is noticed below.
             pickle.dump((self._bench, method, arguments), process.stdin)
             process.stdin.flush()
         try:
@@ -71,7 +72,7 @@ class Worker:
             return
         _kill_with_children(process.pid)
         process.kill()
-        with suppress(subprocess.TimeoutExpired):  # a driver may hold on to a killed process
+        with suppress(subprocess.TimeoutExpired):  # A driver may hold on to a killed process.
             process.wait(1)
         with suppress(OSError):
             assert process.stdin is not None
@@ -81,10 +82,11 @@ class Worker:
     def _start(self) -> subprocess.Popen[bytes]:
         try:
             self._folder = tempfile.mkdtemp(prefix="miopen-ir-tune-")
-            # The drivers' own caches would keep every candidate for good.
+            # The drivers' own caches would keep every candidate forever.
             environment = os.environ | dict.fromkeys(("POCL_CACHE_DIR", "CUDA_CACHE_PATH"), self._folder)
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-            environment["OPENBLAS_NUM_THREADS"] = "1"  # after a verification, idle threads spin into the race
+            # After a verification, NumPy's idle threads would still be spinning during the race.
+            environment["OPENBLAS_NUM_THREADS"] = "1"
             with open(Path(self._folder, "log"), "wb") as log:
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, self._folder],
@@ -113,6 +115,7 @@ class Worker:
 
 
 def _receive(stream: IO[bytes], messages: SimpleQueue[Any]) -> None:
+    """Puts each message from the stream on the queue, and at last `_ENDED`."""
     with stream, suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             messages.put(pickle.load(stream))
@@ -120,22 +123,23 @@ def _receive(stream: IO[bytes], messages: SimpleQueue[Any]) -> None:
 
 
 def _kill_with_children(worker: int) -> None:
-    """The worker leads a process group, which has only the linkers that its driver starts."""
+    """Kills the worker's process group. Its only other members are the linkers that the driver starts."""
     with suppress(OSError, AttributeError):
         os.killpg(worker, signal.SIGKILL)
 
 
 def _serve(folder: str) -> None:
+    """The worker process's main function. It answers requests from standard input until that closes."""
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what a kernel or a driver prints must not land among the replies
+    os.dup2(2, 1)  # What a kernel or a driver prints must not land among the replies.
     with suppress(ImportError):
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A candidate that crashes leaves no core file.
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
-        """When the tuner is killed, this process follows, even from within a kernel that never ends."""
+        """Reads requests, and ends this process when the tuner goes, even if a kernel never returns."""
         try:
             _receive(sys.stdin.buffer, requests)
         finally:
@@ -145,8 +149,8 @@ def _serve(folder: str) -> None:
     threading.Thread(target=listen, daemon=True).start()
     bench, reply = None, _ENDED
     while (request := requests.get()) is not _ENDED:
-        kind, method, arguments = request
-        bench = bench or kind()
+        bench_class, method, arguments = request
+        bench = bench or bench_class()
         try:
             reply = ("returned", getattr(bench, method)(*arguments))
         except Error as error:
@@ -154,7 +158,7 @@ def _serve(folder: str) -> None:
         with suppress(BrokenPipeError):
             pickle.dump(reply, replies)
             replies.flush()
-    threading.Event().wait()  # for `listen` to clean up
+    threading.Event().wait()  # `listen` cleans up and ends the process.
 
 
 if __name__ == "__main__":
