@@ -141,7 +141,7 @@ def _for(writer: KernelWriter, op: scf.ForOp) -> None:
     """Each value that the loop carries becomes a variable, which holds the loop's result afterwards."""
     counter, *carried = op.body.block.args
     for argument, start, result in zip(carried, op.iter_args, op.results):
-        variable = writer.names.fresh(argument.name_hint or "carried")
+        variable = writer.new_variable(result, argument.name_hint or "carried")
         writer.line(f"{writer.type(argument)} {variable} = {writer.use(start)};")
         writer.texts[argument] = Text(variable, reads=frozenset([variable]))
         writer.texts[result] = Text(variable)

@@ -13,8 +13,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import GEMM_PADDING, PERF_CONFIG, ROLES, TUNED
 from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.flat import unflattened
-from miopen_ir.dialect.function import argument_names, functions_of
-from miopen_ir.dialect.gemm import ScratchOp
+from miopen_ir.dialect.function import functions_of, names_in_plan
 from miopen_ir.dialect.kernel import KernelCallOp, LaunchOp
 from miopen_ir.errors import IRError
 from miopen_ir.model.layout import Role, packed_strides
@@ -37,14 +36,6 @@ def read_plan(module: ModuleOp) -> Plan:
         except VerifyException as error:
             raise IRError(function, str(error)) from None
     return Plan(tuple(functions))
-
-
-def names_in_plan(function: FuncOp) -> dict[SSAValue, str]:
-    """The name of each argument, and then of each scratch buffer."""
-    block = function.body.block
-    names: dict[SSAValue, str] = dict(zip(block.args, argument_names(function)))
-    names.update((op.result, op.label.data) for op in block.ops if isinstance(op, ScratchOp))
-    return names
 
 
 def _read_function(function: FuncOp, extents: dict[str | None, tuple[int, int]]) -> Function:

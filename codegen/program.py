@@ -10,14 +10,14 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.codegen.language import Language
-from miopen_ir.codegen.launch_plan import names_in_plan, read_plan
+from miopen_ir.codegen.launch_plan import read_plan
 from miopen_ir.codegen.opencl.table import OPENCL
 from miopen_ir.codegen.text import Helpers, comment
 from miopen_ir.codegen.writer import KernelWriter, Parameter
 from miopen_ir.dialect.annotations import PERF_CONFIG, PROBLEM
 from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.flat import unflattened
-from miopen_ir.dialect.function import functions_of
+from miopen_ir.dialect.function import functions_of, names_in_plan
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.errors import IRError
 from miopen_ir.model.plan import Program

@@ -6,18 +6,20 @@ used once, in the block that defines it, gets no variable. Its expression is wri
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import MemRefType, i1
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, OpResult, SSAValue
 
 from miopen_ir.codegen.language import Language
 from miopen_ir.codegen.names import Names
-from miopen_ir.codegen.text import Helpers, Precedence, indented
+from miopen_ir.codegen.text import Helpers, Precedence, comment, indented
 from miopen_ir.dialect import types
-from miopen_ir.dialect.declarations import plain
+from miopen_ir.dialect.annotations import COMMENT, VARIABLE_NAMES
+from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.types import INDEX, dtype_of, lanes_of
 from miopen_ir.errors import IRError
@@ -51,6 +53,7 @@ class KernelWriter:
         self.spaces: dict[SSAValue, str] = {}  # of each buffer: "global", "local" or "private"
         self.read_only: set[SSAValue] = set()
         self._lines: list[str] = []
+        self._better_names: dict[str, str] = {}  # for variables, by the names that they have in `_lines`
         self._depth = 1
         self._reads: set[str] = set()  # the loop-carried variables that the current op has used
         self._vector_index_bits = 32 if plain(launch.index_bits) == 32 else 64
@@ -65,7 +68,14 @@ class KernelWriter:
         self.write_block(self.launch.body.block)
         _, items = self.launch.extents
         head = self.language.kernel_head.format(name=name, items=items, parameters=declarations)
-        return "\n".join([head + " {", *self._lines, "}\n"])
+        return "\n".join([head + " {", *self._lines_with_better_names(), "}\n"])
+
+    def _lines_with_better_names(self) -> Iterator[str]:
+        """The names in `miopen.names` go in last, so that their length never decides what is inlined."""
+        final = {variable: self.names.fresh(name) for variable, name in self._better_names.items()}
+        for line in self._lines:
+            is_comment = line.lstrip().startswith("//")
+            yield line if is_comment else re.sub(r"\w+", lambda word: final.get(word[0], word[0]), line)
 
     def _declare_parameter(self, parameter: Parameter) -> str:
         value, name = parameter.value, self.names.fresh(parameter.name)
@@ -85,8 +95,15 @@ class KernelWriter:
                 raise IRError(
                     op, f"{op.name} is not an op of the flat level, so it has no {self.language.name} form"
                 )
+            if remark := plain(COMMENT.of(op)):
+                self._start_paragraph(remark)
             self._reads = set()
             spell(self, op)
+
+    def _start_paragraph(self, remark: str) -> None:
+        if self._lines and not self._lines[-1].endswith("{"):
+            self._lines.append("")
+        self.line(comment(remark))
 
     # Types
 
@@ -123,10 +140,19 @@ class KernelWriter:
         """`parts`, side by side in a vector of the same type as `like`."""
         return self.language.vector_literal.format(type=self.type(like), values=", ".join(parts))
 
+    def new_variable(self, value: SSAValue, name: str) -> str:
+        """An identifier for `value`, made from `name`. A better name in the IR replaces it later."""
+        variable = self.names.fresh(name)
+        if isinstance(value, OpResult):
+            better = plain_list(VARIABLE_NAMES.of(value.op))
+            if value.index < len(better) and better[value.index]:
+                self._better_names[variable] = better[value.index]
+        return variable
+
     def declare(self, value: SSAValue, code: str, name: str | None = None) -> None:
         """Computes `value` here, into a variable. It is called `name`, or else as the IR calls it."""
         unnamed = "index" if types.element_type(value.type) == INDEX else "value"
-        variable = self.names.fresh(name or value.name_hint or unnamed)
+        variable = self.new_variable(value, name or value.name_hint or unnamed)
         self.line(f"const {self.type(value)} {variable} = {code};")
         self.texts[value] = Text(variable)
 

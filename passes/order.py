@@ -40,6 +40,9 @@ PASS_FILES = (
     "kernel/mark_alignment.py",
     "kernel/add_cpu_hints.py",
     "kernel/plan_launches.py",
+    # These make the source readable. They call buffers by the names that the plan has just given them.
+    "kernel/name_values.py",
+    "kernel/comment_phases.py",
 )
 
 # Upstream's names of 2021, each with the passes that it stands for.

@@ -92,3 +92,9 @@ UNROLL = _declare([ForOp], "unroll", INTEGER, "Asks the device's compiler to unr
 BY_DIFFERENCES = _declare(
     [ForOp], "by_differences", FLAG, "Addresses are carried from trip to trip, instead of computed afresh."
 )
+
+# These two may stand on any op inside a launch. They change only how the generated source reads.
+COMMENT = Annotation("miopen.comment", STRING, "A comment that goes before the op.")
+VARIABLE_NAMES = Annotation(
+    "miopen.names", STRINGS, "For each result, a better name for its variable, or none."
+)

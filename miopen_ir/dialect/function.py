@@ -11,6 +11,7 @@ from miopen_ir.dialect.annotations import BUFFERS
 from miopen_ir.dialect.declarations import (
     plain_list,
 )
+from miopen_ir.dialect.gemm import ScratchOp
 
 
 def functions_of(module: ModuleOp) -> list[FuncOp]:
@@ -31,6 +32,14 @@ def argument_names(function: FuncOp) -> list[str]:
         raise VerifyException(
             f"'buffers' must name each of the {count} arguments differently, but is {names}"
         )
+    return names
+
+
+def names_in_plan(function: FuncOp) -> dict[SSAValue, str]:
+    """The name of each argument, and then of each scratch buffer."""
+    block = function.body.blocks[0]
+    names: dict[SSAValue, str] = dict(zip(block.args, argument_names(function)))
+    names.update((op.result, op.label.data) for op in block.ops if isinstance(op, ScratchOp))
     return names
 
 

@@ -24,6 +24,12 @@ def space_of(buffer: SSAValue) -> str:
     return owner.space.data if isinstance(owner, AllocOp) else "global"
 
 
+def buffer_name(buffer: SSAValue, names: Mapping[SSAValue, str]) -> str:
+    """What to call a flat buffer. `names` has those that the launch plan names."""
+    whole = unflattened(buffer)
+    return names.get(whole) or whole.name_hint or "buffer"
+
+
 def values_from_outside(launch: LaunchOp) -> list[SSAValue]:
     """The values of the function that the body of `launch` uses, in the order of their first uses."""
     used = dict.fromkeys(value for op in launch.body.walk() for value in op.operands)

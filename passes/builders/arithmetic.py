@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 
 from xdsl.dialects import arith, vector
+from xdsl.dialects.builtin import NameLoc, StringAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from miopen_ir.algebra import Check, Div, Expr, Var
@@ -135,6 +136,15 @@ class Arithmetic:
         shift = last.value.constant if last.value.terms else 0
         low, high = -shift if last.may_underflow else None, last.extent - shift if last.may_overflow else None
         self.largest = max(self.largest, abs(shift) + last.extent)
-        return self._once(
+        test = self._once(
             key, depth, lambda: InRangeOp(self.value(last.value - shift, lanes), low, high), name
         )
+        _record_dimension(test, last.name)
+        return test
+
+
+def _record_dimension(test: SSAValue, dimension: str) -> None:
+    """Keeps the name of the dimension that is checked for -miopen-name-values, where it is not printed."""
+    assert isinstance(test.owner, Operation)
+    if dimension and not isinstance(test.owner.location, NameLoc):
+        test.owner.location = NameLoc(StringAttr(dimension), test.owner.location)

@@ -8,6 +8,6 @@
 // CHECK:         #pragma unroll 4
 // CHECK-NEXT:    for (long k = 0; hot_loop(k < 22); k++)
 // These rows lie at uneven distances. Each has its own pointer, or LLVM would add their offsets as a vector.
-// CHECK-COUNT-4: = (input + index_{{[0-9]+}})[k];
+// CHECK-COUNT-4: = (input + input_base{{[_0-9]*}})[k];
 // CHECK-NOT:     #pragma unroll
 // CHECK:         for (long k_1 = 0; hot_loop(k_1 < 22); k_1++)
