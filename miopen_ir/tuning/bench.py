@@ -22,7 +22,7 @@ from miopen_ir.tuning.records import Outcome
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Executable
-    from miopen_ir.runtime.executable import Prepared
+    from miopen_ir.runtime.executable import Arrays, Prepared
     from miopen_ir.verification import Verdict
 
 SLOW = 1.5
@@ -130,7 +130,7 @@ class Bench:
         self.device.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
         self.device.expect_build("tuning")
         self.inputs = make_arrays(problem)
-        self.arrays = self.inputs | {problem.result.name: self.inputs[problem.result.name].copy()}
+        self.arrays = self._copy_of_inputs()  # for timing, since a faulty candidate may write to any of them
         self.default = self.leader = self._build_default()
         default = self.default.executable.function.perf_config or ""
         others = [candidate for candidate in dict.fromkeys(self.candidates()[1:]) if candidate != default]
@@ -208,10 +208,11 @@ class Bench:
         return alternate([partial(self.time, kernel) for kernel in kernels], *length)
 
     def _verify(self, kernel: Kernel) -> Verdict:
-        from miopen_ir.verification import verify
-        from miopen_ir.verification.running import TEST_SCALARS
+        from miopen_ir.verification.running import TEST_SCALARS, verify_buffers
 
-        name = self.problem.result.name
-        after = self.inputs[name].copy()
-        kernel.executable.run(self.inputs | {name: after}, TEST_SCALARS, kernel.prepared)
-        return verify(self.problem, self.inputs, after, TEST_SCALARS, kernel.executable.function.perf_config)
+        after = self._copy_of_inputs()
+        kernel.executable.run(after, TEST_SCALARS, kernel.prepared)
+        return verify_buffers(self.problem, self.inputs, after, kernel.executable.function.perf_config)
+
+    def _copy_of_inputs(self) -> Arrays:
+        return {name: array.copy() for name, array in self.inputs.items()}
