@@ -20,7 +20,7 @@ from miopen_ir.compiler import compile_problem
 from miopen_ir.errors import Error
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem, Problem
-from miopen_ir.model.target import Target
+from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.tools.cli import ArgumentParser, run_tool
 from miopen_ir.workloads import read_workload
 
@@ -139,8 +139,8 @@ def on_sm_90(source: str, kernels: dict[str, int]) -> list[Usage]:
 
 # Each with the limits that its driver reports: an MI100 and an H100 SXM.
 CHIPS: dict[str, tuple[Callable[[str, dict[str, int]], list[Usage]], Target]] = {
-    "gfx908": (on_gfx908, Target("gpu", 120, 64 * 1024, 256)),
-    "sm_90": (on_sm_90, Target("gpu", 132, 48 * 1024, 1024)),
+    "gfx908": (on_gfx908, Target(MachineKind.GPU, 120, 64 * 1024, 256)),
+    "sm_90": (on_sm_90, Target(MachineKind.GPU, 132, 48 * 1024, 1024)),
 }
 
 

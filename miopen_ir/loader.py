@@ -58,7 +58,7 @@ def _looked_up(problem: Problem, options: Options) -> str | None:
     if options.lookup is None or options.perf_config is not None:
         return None
     target = choose_target(options.arch, options.num_cu, options.device)
-    return options.lookup(problem_to_text(problem), target)
+    return options.lookup(problem_to_text(problem), target, options.constant_filter)
 
 
 @lru_cache(maxsize=1024)
@@ -95,7 +95,7 @@ def _program(problem: Problem, options: Options, tuned: str | None, device: Devi
     from miopen_ir.compiler import compile_problem
 
     if tuned:
-        options = replace(options, lookup=lambda _problem, _target: tuned)
+        options = replace(options, lookup=lambda *_: tuned)
     program = compile_problem(problem, options)
     # If the compiler passed over the record, the program is not stored, so that the warning comes each time.
     if tuned is None or program.plan.functions[0].tuned:

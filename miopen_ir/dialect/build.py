@@ -188,7 +188,18 @@ def recover_problem(function: FuncOp) -> tuple[ConvProblem, list[str]] | None:
         or set(op.operands) != set(arguments)
     ):
         return None
-    if not all(map(types.is_static, arguments)):
+    problem = problem_of(op)
+    if problem is None:
+        return None
+    by_position = sorted(
+        (value.index, name) for name, value in op.tensors.items() if isinstance(value, BlockArgument)
+    )
+    return problem, [name for _, name in by_position]
+
+
+def problem_of(op: ConvOp) -> ConvProblem | None:
+    """The problem that `op` computes on its operands as they are, if a problem can state that."""
+    if not all(map(types.is_static, op.tensors.values())):
         return None
     problem = op.geometry()
     if problem.output_size != tuple(op.sizes("output")[axis + "o"] for axis in "dhw"[-op.RANK :]):
@@ -197,10 +208,7 @@ def recover_problem(function: FuncOp) -> tuple[ConvProblem, list[str]] | None:
         return None
     layouts = {f"{name}_layout": _layout_of(op, name, problem) for name in TENSORS}
     phase = None if _is_one_gemm(problem.direction, problem) else plain(op.gemm_id)
-    by_position = sorted(
-        (value.index, name) for name, value in op.tensors.items() if isinstance(value, BlockArgument)
-    )
-    return replace(problem, gemm_id=phase, **layouts), [name for _, name in by_position]  # type: ignore[arg-type]
+    return replace(problem, gemm_id=phase, **layouts)  # type: ignore[arg-type]
 
 
 def _layout_of(op: ConvOp, tensor: str, problem: ConvProblem) -> Layout:

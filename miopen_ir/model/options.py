@@ -1,4 +1,4 @@
-"""How to compile, as opposed to what."""
+"""The options that say how to compile a problem."""
 
 from __future__ import annotations
 
@@ -7,19 +7,25 @@ from dataclasses import dataclass
 
 from miopen_ir.model.target import Target
 
-ParamsLookup = Callable[[str, Target], str | None]
-"""From a problem's text and the target to a stored `perf_config`, so that no pass opens a database."""
+ParamsLookup = Callable[[str, Target, bool], str | None]
+"""Finds a stored `perf_config`, given a problem's text, the target, and whether the filter is constant.
+
+The caller supplies it, so that no pass opens a database.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each of these beats the IR's attribute of the same name, unless the IR already has its parameters."""
+    """`arch`, `num_cu` and `perf_config` take precedence over the IR's attributes of the same names."""
 
     arch: str | None = None
     num_cu: int | None = None
     perf_config: str | None = None
-    workspace_limit: int | None = None  # bytes of scratch; 0 always works
+    workspace_limit: int | None = None
+    """The most bytes of scratch that a function may use. Every problem compiles with a limit of 0."""
     winograd: bool = True
-    constant_filter: bool = False  # the host runs the `prepare` launches once, so they cost nothing
+    constant_filter: bool = False
+    """Marks each filter argument as `miopen.constant`, so that packing it ahead counts as free."""
     device: Target | None = None
+    """The device that will run the kernels, if it is known. Its limits are checked."""
     lookup: ParamsLookup | None = None

@@ -1,61 +1,158 @@
-"""The machine that a kernel is shaped for."""
+"""The machine that a kernel is shaped for, and the table of the chips that `arch` can name."""
 
 from __future__ import annotations
 
 import re
+import warnings
 from dataclasses import dataclass, replace
-from typing import Literal
+from enum import StrEnum
 
 from miopen_ir.errors import ArgumentError
 
-DEFAULT_ARCH = "gfx906"
-DEFAULT_NUM_CU = 64
+KIB = 2**10
+MIB = 2**20
 
-# Lanes of f32 in a vector register, and the number of such registers.
-_INSTRUCTION_SETS = {"sse": (4, 16), "neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
-_INSTRUCTION_SETS |= {"4": (4, 16), "8": (8, 16), "16": (16, 32)}
+DEFAULT_ARCH = "gfx906"
+
+CACHE_LINE_BYTES = 64
+"""Assumed for every machine, because the builders of kernels see their parameters but not the target."""
+
+
+class MachineKind(StrEnum):
+    CPU = "cpu"
+    """A few cores with vector registers and caches. A work-group is a single item."""
+    GPU = "gpu"
+    """Many compute units that run the items of a work-group in step, and give them local memory to share."""
 
 
 @dataclass(frozen=True)
 class Target:
-    """A schedule and the limits that it must keep. The runtime describes each device as one."""
+    """What a machine has. The runtime describes each device as one, and `CHIPS` has those with a name."""
 
-    schedule: Literal["cpu", "gpu"]
+    kind: MachineKind
     compute_units: int
-    local_memory: int  # bytes for one work-group
+    """The cores of a CPU, or the units of a GPU: NVIDIA calls them multiprocessors."""
+    local_memory: int
+    """The bytes that one work-group may allocate."""
     max_work_group: int
+    """The most items in one work-group."""
     lanes: int = 8
+    """The f32 values in one vector register of a CPU."""
     vector_registers: int = 16
-    upstream_tiles: bool = False  # an AMD chip named with no device in play
+    upstream_tiles: bool = False
+    """Whether default tiles come from upstream's table, as they do for an AMD chip that is only named."""
+    first_level_cache: int = 32 * KIB
+    """The bytes of one CPU core's data cache. OpenCL reports neither cache, so devices get these defaults."""
+    second_level_cache: int = MIB
+    wave_size: int = 64
+    """The items that a GPU runs in step: a wavefront, or a warp."""
+    item_registers: int = 256
+    """The f32 registers that one item of a GPU can use without spilling."""
+    instructions: tuple[str, ...] = ()
+    """The families of vector and matrix instructions that the machine has."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", MachineKind(self.kind))
+
+    @property
+    def schedule(self) -> MachineKind:
+        """The name that `kind` was released under."""
+        return self.kind
+
+
+def _cpu(lanes: int, registers: int, *instructions: str) -> Target:
+    """An instruction set says nothing of cores or caches, so those are a common desktop's."""
+    return Target(MachineKind.CPU, 8, 256 * KIB, 1, lanes, registers, instructions=instructions)
+
+
+def _amd(units: int, wave_size: int, *instructions: str) -> Target:
+    chip = Target(MachineKind.GPU, units, 64 * KIB, 256, wave_size=wave_size, instructions=instructions)
+    return replace(chip, upstream_tiles=True)
+
+
+def _nvidia(units: int, *instructions: str) -> Target:
+    return Target(MachineKind.GPU, units, 48 * KIB, 256, wave_size=64, instructions=instructions)
+
+
+# Several products share one name. The units are those of the product in the comment; `num_cu` sets others.
+CHIPS: dict[str, Target] = {
+    "cpu:sse": _cpu(4, 16, "sse2"),
+    "cpu:neon": _cpu(4, 32, "neon"),
+    "cpu:avx2": _cpu(8, 16, "sse2", "avx2"),
+    "cpu:avx512": _cpu(16, 32, "sse2", "avx2", "avx512f"),
+    "gpu": Target(MachineKind.GPU, 64, 32 * KIB, 256),  # what OpenCL promises of any GPU's local memory
+    "gfx803": _amd(64, 64),  # MI8
+    "gfx900": _amd(64, 64),  # MI25
+    "gfx906": _amd(64, 64),  # MI60
+    "gfx908": _amd(64, 64, "mfma"),  # MI100
+    "gfx90a": _amd(64, 64, "mfma"),  # MI210, or one of the two dies of an MI250
+    "gfx942": _amd(64, 64, "mfma"),  # MI300X
+    "gfx950": _amd(64, 64, "mfma"),  # MI350X
+    "gfx1030": _amd(64, 32),  # Radeon RX 6900 XT
+    "gfx1100": _amd(64, 32, "wmma"),  # Radeon RX 7900 XTX
+    "gfx1101": _amd(64, 32, "wmma"),  # Radeon RX 7800 XT
+    "gfx1102": _amd(64, 32, "wmma"),  # Radeon RX 7600
+    "sm_70": _nvidia(64, "mma.sync"),  # V100
+    "sm_75": _nvidia(64, "mma.sync"),  # T4
+    "sm_80": _nvidia(64, "mma.sync"),  # A100
+    "sm_86": _nvidia(64, "mma.sync"),  # A40
+    "sm_89": _nvidia(64, "mma.sync"),  # L40S
+    "sm_90": _nvidia(64, "mma.sync"),  # H100 SXM
+}
+_OTHER_NAMES = {
+    "cpu": "cpu:avx2",
+    "cpu:": "cpu:avx2",
+    "cpu:4": "cpu:sse",
+    "cpu:8": "cpu:avx2",
+    "cpu:16": "cpu:avx512",
+}
+
+# How each vendor's chips are spelled, and what is assumed of one that is not in the table.
+_FAMILIES = {
+    r"(?:amdgcn-amd-amdhsa:)?(?P<chip>gfx[0-9a-f]+)(?::[a-z]+[+-])*": _amd(64, 64),
+    r"(?P<chip>sm_[0-9]+)[a-z]?": _nvidia(64),
+}
 
 
 def choose_target(arch: str | None, num_cu: int | None, device: Target | None) -> Target:
-    """`arch` picks the schedule, or else the device does. A device's limits hold under either."""
+    """The target for the options `arch` and `num_cu`, when compiling for `device` or for none.
+
+    Any kernel runs on any device, so with a device `arch` only chooses the kind of kernel, and for a CPU its
+    vectors. The device's own units and limits still hold.
+    """
     if num_cu is not None and num_cu < 1:
         raise ArgumentError(f"num_cu must be at least 1, but is {num_cu}")
     if device is None:
-        target = _parse_arch(arch or DEFAULT_ARCH)
+        target = _chip_named(arch or DEFAULT_ARCH)
     elif arch is None:
         target = device
     else:
-        named = _parse_arch(arch)
-        target = replace(device, schedule=named.schedule)
+        named = _chip_named(arch)
+        target = replace(device, kind=named.kind)
         if arch.startswith("cpu:"):
-            target = replace(target, lanes=named.lanes, vector_registers=named.vector_registers)
+            target = replace(
+                target,
+                lanes=named.lanes,
+                vector_registers=named.vector_registers,
+                instructions=named.instructions,
+            )
     return target if num_cu is None else replace(target, compute_units=num_cu)
 
 
-def _parse_arch(arch: str) -> Target:
-    kind, _, instruction_set = arch.partition(":")
-    if kind == "cpu" and (instruction_set or "avx2") in _INSTRUCTION_SETS:
-        lanes, registers = _INSTRUCTION_SETS[instruction_set or "avx2"]
-        return Target("cpu", 8, 256 * 1024, 1, lanes, registers)
-    if re.fullmatch(r"(amdgcn-amd-amdhsa:)?gfx[0-9a-f]+(:[a-z]+[+-])*", arch):
-        return Target("gpu", DEFAULT_NUM_CU, 64 * 1024, 256, upstream_tiles=True)
-    if re.fullmatch(r"sm_[0-9]+[a-z]?", arch):
-        return Target("gpu", DEFAULT_NUM_CU, 48 * 1024, 256)
-    if arch == "gpu":
-        return Target("gpu", DEFAULT_NUM_CU, 32 * 1024, 256)
+def _chip_named(arch: str) -> Target:
+    if chip := CHIPS.get(_OTHER_NAMES.get(arch, arch)):
+        return chip
+    for spelling, assumed in _FAMILIES.items():
+        if found := re.fullmatch(spelling, arch):
+            if found["chip"] in CHIPS:
+                return CHIPS[found["chip"]]
+            known = ", ".join(name for name in CHIPS if re.fullmatch(spelling, name))
+            warnings.warn(
+                f"unknown chip '{found['chip']}', so the tiles are chosen for a general GPU of its vendor; "
+                f"the known ones are {known}",
+                stacklevel=1,
+            )
+            return assumed
     raise ArgumentError(
         f"unknown arch '{arch}'; choose cpu, cpu:avx512, cpu:avx2, cpu:neon, cpu:sse, "
         "cpu:LANES (4, 8 or 16), gpu, or a chip such as gfx906 or sm_90"

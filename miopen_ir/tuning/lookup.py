@@ -78,7 +78,7 @@ def lookup_in_file(path: str, options: Options) -> ParamsLookup:
             raise
         warnings.warn(f"using default parameters: {error}".replace(": error:", ":"), stacklevel=1)
 
-    def lookup(problem: str, target: Target) -> str | None:
+    def lookup(problem: str, target: Target, constant_filter: bool) -> str | None:
         words = set(target_text(target).split())
         found = [record for record in records if record.key.problem == problem]
 
@@ -86,9 +86,9 @@ def lookup_in_file(path: str, options: Options) -> ParamsLookup:
             return len(words.intersection(record.key.target.split())), record.date
 
         found.sort(key=closeness, reverse=True)
-        usable = _usable(found, options)
+        usable = _usable(found, replace(options, constant_filter=constant_filter))
         for record in usable:
-            if record.key.target.startswith(target.schedule):
+            if record.key.target.startswith(target.kind):
                 return record.perf_config
         if usable:
             schedule = usable[0].key.target.partition(" ")[0]

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, field
 from typing import Literal, NamedTuple
 
 from miopen_ir.model.options import Options
-from miopen_ir.model.target import Target, choose_target
+from miopen_ir.model.target import MachineKind, Target, choose_target
 
 Outcome = Literal["won", "lost", "slow", "wrong", "crashed", "hung", "refused"]
 """How a candidate fared, as the database stores it. docs/tuning.md explains each."""
@@ -40,8 +40,10 @@ def options_text(options: Options) -> str:
 
 
 def target_text(target: Target) -> str:
-    vectors = f" lanes={target.lanes} registers={target.vector_registers}" if target.schedule == "cpu" else ""
-    return f"{target.schedule}{vectors} units={target.compute_units}"
+    """Stored records are found by this text, so it stays as it is when `Target` gains a field."""
+    is_cpu = target.kind is MachineKind.CPU
+    vectors = f" lanes={target.lanes} registers={target.vector_registers}" if is_cpu else ""
+    return f"{target.kind}{vectors} units={target.compute_units}"
 
 
 @dataclass(frozen=True)

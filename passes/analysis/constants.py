@@ -10,12 +10,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
-from miopen_ir.dialect.function import constant_arguments, filter_argument
+from miopen_ir.dialect.function import CONSTANT, constant_arguments, filter_argument
 from miopen_ir.dialect.kernel import KernelCallOp
 from miopen_ir.passes.analysis.launches import Effects
+
+
+def mark_as_constant(function: FuncOp, argument: BlockArgument) -> None:
+    """Gives an argument the attribute. If it already has it, with its values, those stay."""
+    no_attributes = [DictionaryAttr({})] * len(function.function_type.inputs)
+    attributes = list(function.arg_attrs or no_attributes)
+    attributes[argument.index] = DictionaryAttr({CONSTANT: UnitAttr(), **attributes[argument.index].data})
+    function.arg_attrs = ArrayAttr(attributes)
 
 
 def prepare_launches(function: FuncOp, launches: Mapping[KernelCallOp, Effects]) -> set[KernelCallOp]:

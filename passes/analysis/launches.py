@@ -10,12 +10,13 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, unflattened
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
+from miopen_ir.model.target import MachineKind
 
 
 def is_for_cpu(launch: LaunchOp) -> bool:
     """Whether a CPU schedule made `launch`. One that was written by hand has no schedule."""
     params = get_params(launch)
-    return params is not None and params.block_size == 1
+    return params is not None and params.machine is MachineKind.CPU
 
 
 def space_of(buffer: SSAValue) -> str:

@@ -1,7 +1,8 @@
-"""What a schedule needs to know about a view, read off its address. No layout is known by name."""
+"""What a schedule needs to know about a GEMM's operands. It is all read off their addresses."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from math import prod
 
@@ -12,20 +13,37 @@ from miopen_ir.algebra.access import digit_boundaries
 from miopen_ir.algebra.lanes import MAX_RUNS
 from miopen_ir.dialect.gemm import ProductOp
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.target import CACHE_LINE_BYTES
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
 
 AXES = {"a": "gkm", "b": "gkn", "c": "gmn"}
-CACHE_LINE = 64
+"""The axes of each operand, in the order of its dimensions. The keys are called the operands' roles."""
+
+ACCUMULATOR_BYTES = 4
+"""Sums and packed operands are f32 or i32, whatever type the operands have."""
+
+# What a CPU core takes to load or store one vector, in cycles.
+CYCLES_BY_STRIDE = {0: 1.0, 1: 1.0, -1: 2.0, 2: 3.0}  # These strides need at most a few shuffles.
+STRIDED_CYCLES_PER_LANE = 1.2
+MASKED_STRIDED_CYCLES_PER_LANE = 2.0
+SCATTERED_CYCLES_PER_LANE = 3.0  # Each lane has an address and checks of its own.
+MASK_CYCLES = 1.5
+
+
+def free_axis(role: str) -> str:
+    """The axis that the operand "a" or "b" shares only with the result: "m" or "n"."""
+    return AXES[role][2]
 
 
 @dataclass(frozen=True)
 class Walk:
-    """Going along one dimension, the address moves by `stride` for `run` steps and then jumps."""
+    """How an address moves along one dimension of a view: by `stride` for `run` steps, and then by a jump."""
 
     stride: int
     run: int
     extent: int
-    checked: bool  # some bounds check depends on this dimension
+    checked: bool
+    """Whether some bounds check depends on this dimension."""
     itemsize: int
 
     @staticmethod
@@ -33,12 +51,14 @@ class Walk:
         variable, extent = view.dims[dim], view.shape[dim]
         run = min([extent, *digit_boundaries([view.offset], variable)])
         checked = any(variable in check.value.variables for check in view.access.checks)
-        at_origin = view.offset.substitute({other: Expr() for other in view.offset.variables - {variable}})
-        stride = at_origin.substitute({variable: Expr.of(Var("place", 0, run - 1))}).terms
-        return Walk(sum(stride.values()), run, extent, checked, view.dtype.itemsize)
+        others_at_zero = {other: Expr() for other in view.offset.variables - {variable}}
+        place_in_run = Expr.of(Var("place", 0, run - 1))
+        first_run = view.offset.substitute(others_at_zero).substitute({variable: place_in_run})
+        return Walk(sum(first_run.terms.values()), run, extent, checked, view.dtype.itemsize)
 
     @property
     def is_straight(self) -> bool:
+        """Whether the address never jumps."""
         return self.run == self.extent
 
     def runs(self, lanes: int) -> float:
@@ -46,30 +66,38 @@ class Walk:
         return 1 if self.is_straight or self.run % lanes == 0 else 1 + (lanes - 1) / self.run
 
     def vector_cycles(self, lanes: int) -> float:
-        """Roughly what it costs to load or store one vector along this dimension."""
-        if self.runs(lanes) > MAX_RUNS - 1:
-            return 3.0 * lanes
-        masked = self.checked or self.runs(lanes) > 1
-        one_run = {0: 1.0, 1: 1.0, -1: 2.0, 2: 3.0}.get(self.stride, lanes * (2.0 if masked else 1.2))
-        if abs(self.stride) * self.itemsize >= CACHE_LINE:
-            one_run += lanes
-        return self.runs(lanes) * (one_run + 1.5 * masked)
+        """Roughly what it costs a CPU to load or store one vector along this dimension."""
+        runs = self.runs(lanes)
+        if runs > MAX_RUNS - 1:
+            return SCATTERED_CYCLES_PER_LANE * lanes
+        masked = self.checked or runs > 1
+        per_lane = MASKED_STRIDED_CYCLES_PER_LANE if masked else STRIDED_CYCLES_PER_LANE
+        one_run = CYCLES_BY_STRIDE.get(self.stride, lanes * per_lane)
+        if abs(self.stride) * self.itemsize >= CACHE_LINE_BYTES:
+            one_run += lanes  # Each lane lies in another cache line.
+        if masked:
+            one_run += MASK_CYCLES
+        return runs * one_run
 
 
 @dataclass(frozen=True)
 class Operand:
     view: Resolved
-    walks: dict[str, Walk]  # by axis
-    is_filter: bool
+    walks: dict[str, Walk]
+    """By axis."""
+    is_constant: bool
+    """Whether it keeps its values from one run to the next, so that packing it ahead is free."""
+    is_weights: bool
+    """Whether it is constant or a convolution's filter. Only such an operand is worth packing ahead."""
 
     @property
     def stored_bytes(self) -> int:
-        """From its lowest address to its highest."""
+        """The bytes from its lowest address to its highest."""
         return (self.view.offset.high - self.view.offset.low + 1) * self.view.dtype.itemsize
 
     @property
     def spread(self) -> float:
-        """Elements in memory for each one of the view: below 1 where taps overlap, and above with gaps."""
+        """The elements in memory for each one of the view: below 1 where taps overlap, above with gaps."""
         return self.stored_bytes / self.view.dtype.itemsize / prod(self.view.shape)
 
     @property
@@ -78,22 +106,45 @@ class Operand:
         view = self.view
         return not view.access.checks and not view.casts and view.dtype is view.dtype.accumulator
 
+    @property
+    def signature(self) -> Hashable:
+        view, has_epilogue = self.view, self.view.epilogue is not None
+        return (
+            view.shape,
+            view.dtype,
+            view.access,
+            view.casts,
+            has_epilogue,
+            self.is_constant,
+            self.is_weights,
+        )
+
 
 @dataclass(frozen=True)
 class Gemm:
     """A GEMM as the choice of parameters sees it."""
 
     sizes: dict[str, int]
-    operands: dict[str, Operand]  # a, b and c
+    """By axis."""
+    operands: dict[str, Operand]
+    """By role."""
 
     @staticmethod
-    def of(op: ProductOp, filter: SSAValue | None = None) -> Gemm:
+    def of(op: ProductOp, filter: SSAValue | None = None, constants: Collection[SSAValue] = ()) -> Gemm:
+        """`filter` is the buffer of the convolution's filter, and `constants` are the constant buffers."""
         resolver, operands = Resolver(), {}
-        for (name, axes), value in zip(AXES.items(), op.operands):
+        for (role, axes), value in zip(AXES.items(), op.operands):
             view = resolver.resolve(value)
             walks = {axis: Walk.along(view, dim) for dim, axis in enumerate(axes)}
-            operands[name] = Operand(view, walks, name != "c" and view.buffer is filter)
+            is_constant = role != "c" and view.buffer in constants
+            is_filter = role != "c" and view.buffer is filter
+            operands[role] = Operand(view, walks, is_constant, is_constant or is_filter)
         return Gemm(op.sizes, operands)
+
+    @property
+    def signature(self) -> Hashable:
+        """All that a cost model can see. Two GEMMs with equal signatures get the same parameters."""
+        return tuple(self.sizes.items()), tuple(operand.signature for operand in self.operands.values())
 
     @property
     def accumulator(self) -> DType:
@@ -101,11 +152,16 @@ class Gemm:
 
     @property
     def multiplications(self) -> int:
-        return self.sizes["g"] * self.sizes["m"] * self.sizes["n"] * self.sizes["k"]
+        return prod(self.sizes.values())
+
+
+def sums_bytes(sizes: dict[str, int]) -> int:
+    """The size of a GEMM's sums, which is also the scratch that each part of a split K takes."""
+    return ACCUMULATOR_BYTES * sizes["g"] * sizes["m"] * sizes["n"]
 
 
 def stored_extent(c: Resolved, dim: int) -> int:
-    """Every store from here to the end of the dimension is dropped."""
+    """The extent of a result along `dim` without its padding. Stores past it are dropped."""
     tails = [check.extent for check in c.access.checks if check.value == Expr.of(c.dims[dim])]
     return min([c.shape[dim], *tails])
 

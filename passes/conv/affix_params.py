@@ -1,41 +1,44 @@
-"""-miopen-affix-params: chooses the schedule and its tiles."""
+"""-miopen-affix-params: chooses the schedule and its tiles. No other pass does."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from miopen_ir.dialect.annotations import PERF_CONFIG, PROBLEM
-from miopen_ir.dialect.attributes import get_params
+from miopen_ir.dialect.attributes import ScheduledOp
 from miopen_ir.dialect.conv import ConvOp
-from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp
+from miopen_ir.dialect.function import constant_arguments, enclosing_function, filter_argument
+from miopen_ir.dialect.gemm import FillOp, GemmOp, GridwiseGemmOp, ProductOp, TransferOp, WholeProductOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.views import buffer_of
 from miopen_ir.model.options import Options
+from miopen_ir.model.target import MachineKind
+from miopen_ir.passes.analysis.constants import mark_as_constant
 from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.base import FunctionPass, blaming, ops_of, require_static
 from miopen_ir.passes.conv import winograd
 from miopen_ir.passes.conv.conv_to_gemm import lower_convolution, record_problem
-from miopen_ir.passes.schedules import Forms
-from miopen_ir.passes.schedules.choice import (
-    affix,
-    affix_to_gemm,
-    record_launch_sizes,
-    target_of,
-    warn_if_too_late,
-)
+from miopen_ir.passes.conv.problem_texts import problem_texts
+from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, schedule_of
+from miopen_ir.passes.schedules.choice import Chooser, record_launch_sizes, warn_if_too_late
 
 
 @dataclass(frozen=True)
 class AffixParams(FunctionPass):
     """Gives each convolution or GEMM its `params`: the schedule for the target, and that schedule's tiles.
 
-    A `perf_config` comes first, then a tuning record, then the schedule's own choice. The options `arch`,
-    `num_cu` and `perf_config` beat the attributes of those names, and replace earlier `params`. The pass
-    may run before or after the lowering to GEMMs, or be left to `-miopen-gemm-to-gridwise`.
+    A `perf_config` comes first, then the op's tuning record, then the schedule's own choice. The options
+    `arch`, `num_cu` and `perf_config` take precedence over the attributes of those names, and replace earlier
+    `params`. An operand that is a view of a `miopen.constant` argument costs nothing to pack ahead.
+
+    The pass may run before or after the lowering to GEMMs. If it is left out, the first pass that needs
+    parameters runs it on the ops that lack them.
     """
 
     name = "miopen-affix-params"
@@ -48,35 +51,75 @@ class AffixParams(FunctionPass):
     options: Options = field(default=Options(), repr=False)
 
     def run(self, function: FuncOp) -> None:
-        given = {name: getattr(self, name) for name in ("arch", "num_cu", "perf_config")}
-        options = replace(self.options, **{name: value for name, value in given.items() if value is not None})
-        warn_if_too_late(function, options)
+        warn_if_too_late(function, self._all_options())
         record_problem(function)
-        for op in ops_of(function, ConvOp):
-            with blaming(op):
-                affix(op, forms_of(op, options), options)
-        for product in ops_of(function, GemmOp, GridwiseGemmOp):
-            with blaming(product):
-                affix_to_gemm(product, options)
+        self.run_on(function, [*ops_of(function, ConvOp), *ops_of(function, GemmOp, GridwiseGemmOp)])
         record_launch_sizes(function)
-        # Whoever verifies the function has to know if any of its ops rounds as Winograd does.
-        chosen = filter(None, map(get_params, ops_of(function, ConvOp, GemmOp, GridwiseGemmOp)))
-        if (texts := [params.perf_config for params in chosen]) and (
-            PROBLEM.of(function) is None or PERF_CONFIG.of(function) is None
-        ):
-            PERF_CONFIG.put(function, StringAttr(" + ".join(dict.fromkeys(texts))))
+
+    def run_on(self, function: FuncOp, ops: Sequence[ScheduledOp]) -> None:
+        """Chooses for just these ops. A fill, copy or reduction follows the first gridwise GEMM."""
+        options = self._all_options()
+        if options.constant_filter:
+            mark_filters_as_constant(function)
+        chooser = Chooser(function, options)
+        for op in ops:
+            if isinstance(op, ConvOp | WholeProductOp):
+                with blaming(op):
+                    require_static(op)
+                    chooser.affix(op, cache(partial(forms_of, op)), problem_texts(op))
+        first_gemm = next(iter(ops_of(function, GridwiseGemmOp)), None)
+        for op in ops:
+            if op.params is None and first_gemm is not None:
+                op.params = first_gemm.params
+            if op.params is None:
+                with blaming(op):
+                    chooser.affix(op, lambda _: {})
+        _record_every_choice(function)
+
+    def _all_options(self) -> Options:
+        given = {name: getattr(self, name) for name in ("arch", "num_cu", "perf_config")}
+        return replace(self.options, **{name: value for name, value in given.items() if value is not None})
 
 
-def forms_of(op: ConvOp, options: Options) -> Forms:
-    """The phases of backward data share their parameters, so the one with the most work stands for all."""
-    require_static(op)
-    forms = {}
-    for tile in (0, *(() if winograd.obstacle(op) else winograd.TILES)):
-        trial = Block()
-        lower_convolution(op, trial, tile, join=target_of(op, options).schedule == "cpu")
-        gemms = [Gemm.of(gemm, buffer_of(op.filter)) for gemm in ops_of(trial, GemmOp)]
-        for inner in reversed(list(trial.ops)):
-            trial.erase_op(inner)
-        if gemms:
-            forms[tile] = max(gemms, key=lambda gemm: gemm.multiplications)
-    return forms
+def _record_every_choice(function: FuncOp) -> None:
+    """Whoever verifies a function of several ops has to know if any of them rounds as Winograd does."""
+    if PROBLEM.of(function) is None or PERF_CONFIG.of(function) is None:
+        chosen = filter(None, map(schedule_of, ops_of(function, ConvOp, GemmOp, GridwiseGemmOp)))
+        if texts := dict.fromkeys(schedule.perf_config for schedule in chosen):
+            PERF_CONFIG.put(function, StringAttr(" + ".join(texts)))
+
+
+def mark_filters_as_constant(function: FuncOp) -> None:
+    """Applies the option `constant_filter`, except to a filter that the function writes: a gradient."""
+    convolutions = ops_of(function, ConvOp)
+    filters = {filter_argument(function), *(buffer_of(op.filter) for op in convolutions)}
+    written = {buffer_of(op.tensors[op.written]) for op in convolutions}
+    written |= {buffer_of(op.c) for op in ops_of(function, ProductOp)}
+    written |= {buffer_of(op.target) for op in ops_of(function, TransferOp)}
+    written |= {buffer_of(op.target) for op in ops_of(function, FillOp)}
+    for argument in function.body.blocks[0].args:
+        if argument in filters and argument not in written:
+            mark_as_constant(function, argument)
+
+
+def forms_of(op: ConvOp | WholeProductOp, machine: MachineKind) -> Forms:
+    """The GEMM that `op` is or becomes under each algorithm that can compute it, on this kind of machine."""
+    function = enclosing_function(op)
+    constants = constant_arguments(function)
+    if isinstance(op, ConvOp):
+        tiles = [IMPLICIT_GEMM] if winograd.obstacle(op) else [IMPLICIT_GEMM, *winograd.TILES]
+        return {tile: gemm for tile in tiles if (gemm := _largest_gemm(op, tile, machine, constants))}
+    tile = len(op.matrices["c"]) if "c" in op.matrices else IMPLICIT_GEMM
+    return {tile: Gemm.of(op, filter_argument(function), constants)}
+
+
+def _largest_gemm(
+    op: ConvOp, tile: int, machine: MachineKind, constants: Collection[SSAValue]
+) -> Gemm | None:
+    """Lowers `op` on trial. Phases of backward data share parameters, so the largest stands for all."""
+    trial = Block()
+    lower_convolution(op, trial, tile, machine)
+    gemms = [Gemm.of(gemm, buffer_of(op.filter), constants) for gemm in ops_of(trial, GemmOp)]
+    for inner in reversed(list(trial.ops)):
+        trial.erase_op(inner)
+    return max(gemms, key=lambda gemm: gemm.multiplications, default=None)

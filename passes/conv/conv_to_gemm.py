@@ -12,7 +12,7 @@ from xdsl.ir import Block
 from miopen_ir.algebra import View
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import BUFFERS, PROBLEM
-from miopen_ir.dialect.attributes import TARGET_ATTRIBUTES, get_params
+from miopen_ir.dialect.attributes import TARGET_ATTRIBUTES
 from miopen_ir.dialect.build import add_view, recover_problem
 from miopen_ir.dialect.conv import SUFFIXES, TENSORS, ConvOp
 from miopen_ir.dialect.declarations import (
@@ -22,15 +22,16 @@ from miopen_ir.dialect.declarations import (
 from miopen_ir.dialect.gemm import FillOp, GemmOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.params import winograd_tile
 from miopen_ir.model.problem import Direction
 from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.coverage import vouch_for
 from miopen_ir.passes.analysis.hazards import check_hazards
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_static
 from miopen_ir.passes.conv import winograd
 from miopen_ir.passes.conv.backward_data import Axis, phases_to_run, unwritten_boxes
+from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, schedule_of
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,10 @@ class ConvToGemm(FunctionPass):
             with replacing(op) as block:
                 require_static(op)
                 check_hazards(op, TENSORS.index(op.written))
-                params = get_params(op)
-                lower_convolution(
-                    op, block, winograd_tile(params), join=params is not None and params.block_size == 1
-                )
+                if schedule := schedule_of(op):
+                    lower_convolution(op, block, schedule.winograd_tile, schedule.machine)
+                else:
+                    lower_convolution(op, block, IMPLICIT_GEMM, None)
 
 
 def record_problem(function: FuncOp) -> None:
@@ -67,11 +68,12 @@ def record_problem(function: FuncOp) -> None:
         BUFFERS.put(function, BUFFERS.of(function) or types.string_array(found[1]))
 
 
-def lower_convolution(op: ConvOp, block: Block, tile: int, join: bool) -> None:
+def lower_convolution(op: ConvOp, block: Block, tile: int, machine: MachineKind | None) -> None:
     """Appends what replaces `op` to `block`. `tile` is Winograd's, or 0 for an implicit GEMM.
 
-    With `join`, phases of backward data that have equally many taps share a GEMM. On a CPU that packs the
-    output once for all of them, and writes each cache line of the input in one go.
+    `machine` is what the kernels will be shaped for, if that is known. For a CPU, phases of backward data
+    that have equally many taps share a GEMM. That packs the output once for all of them, and writes each
+    cache line of the input in one go.
     """
     chains = _Chains(op)
     attributes = {name: op.attributes.get(name) for name in TARGET_ATTRIBUTES}
@@ -91,7 +93,7 @@ def lower_convolution(op: ConvOp, block: Block, tile: int, join: bool) -> None:
         axes = Axis.all_of(chains.problem)
         for box in unwritten_boxes(axes) if gemm_id is None else []:
             block.add_op(FillOp(add_view(block, op.input, chains.pixels_in(box)), attributes))
-        for phases in phases_to_run(axes, gemm_id, join):
+        for phases in phases_to_run(axes, gemm_id, join=machine is MachineKind.CPU):
             add_gemm(chains.backward_data(axes, phases), "acb")
     elif op.DIRECTION is Direction.FORWARD:
         add_gemm(chains.forward(), "abc")

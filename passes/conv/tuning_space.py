@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
@@ -16,62 +15,57 @@ from miopen_ir.dialect.function import functions_of
 from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
-from miopen_ir.model.params import CpuParams, Params, winograd_tile
 from miopen_ir.model.problem import Problem
-from miopen_ir.passes.analysis.traits import Gemm
-from miopen_ir.passes.conv.affix_params import forms_of
-from miopen_ir.passes.schedules import candidate_params, check_params
+from miopen_ir.passes.conv.affix_params import forms_of, mark_filters_as_constant
+from miopen_ir.passes.schedules.base import Schedule
 from miopen_ir.passes.schedules.choice import target_of
+from miopen_ir.passes.schedules.ranking import candidate_params, check_params
 
-_RANKED = 600
-_CANDIDATES = 64
+RANKED = 600  # how many of the cost model's best choices are considered
+CANDIDATES = 64  # and how many of those are kept
+SAMENESS_WEIGHT = 9  # how strongly a candidate is pushed back for resembling earlier ones
+
+_Trait = tuple[str, str, object]  # a schedule's name, one of its fields, and that field's value
 
 
 def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
     """Each `perf_config` worth trying. The default comes first, and then what differs most from it."""
     function = functions_of(build_module(problem))[0]
+    if options.constant_filter:
+        mark_filters_as_constant(function)
     (op,) = (op for op in function.walk() if isinstance(op, ConvOp | GemmOp))
-    forms = forms_of(op, options) if isinstance(op, ConvOp) else {0: Gemm.of(op)}
+    target = target_of(op, options)
+    forms = forms_of(op, target.kind)
     if not forms:
         return []
-    target = target_of(op, options)
-    default, *others = _varied(list(dict.fromkeys(islice(candidate_params(forms, target, options), _RANKED))))
-    restaged = []
-    for params in _restaged(default, forms[winograd_tile(default)]):
+    ranked = list(dict.fromkeys(islice(candidate_params(forms, target, options), RANKED)))
+    default, *others = _most_varied(ranked)
+    variations = []
+    for variation in default.variations(forms[default.winograd_tile]):
         with suppress(ArgumentError):
-            check_params(params, forms, target, replace(options, device=target))
-            restaged += [params] * (params != default)
-    mixed = chain.from_iterable(zip_longest(others[::2], others[1::2], restaged))
-    return [params.perf_config for params in dict.fromkeys([default, *filter(None, mixed)])]
+            check_params(variation, forms, target, replace(options, device=target))
+            if variation != default:
+                variations.append(variation)
+    # A search may run out of time, so every third candidate is a variation of the default.
+    mixed = chain.from_iterable(zip_longest(others[::2], others[1::2], variations))
+    return [schedule.perf_config for schedule in dict.fromkeys([default, *filter(None, mixed)])]
 
 
-def _restaged(params: Params, gemm: Gemm) -> Iterator[Params]:
-    """The same tiles with other ways to fetch the operands, which the model only guesses at."""
-    if not isinstance(params, CpuParams):
-        return
-    yield replace(params, prefetch="none" if params.prefetch != "none" else "abc")
-    for role in "ab":
-        operand = gemm.operands[role]
-        for mode in params.choices[role]:
-            if {"pack": True, "direct": operand.is_plain, "prepack": operand.is_filter}[str(mode)]:
-                yield replace(params, **{role: mode})  # type: ignore[arg-type]
-    yield from (replace(params, prefetch=role) for role in "abc")
-
-
-def _varied(ranked: list[Params]) -> list[Params]:
-    """A model ranks near-twins side by side. Push each one back for what it shares with earlier ones."""
-
-    def traits(params: Params) -> list[tuple[str, object]]:
-        return [
-            (params.kind, params.kind),
-            *((f"{params.kind} {name}", v) for name, v in vars(params).items()),
+def _most_varied(ranked: list[Schedule]) -> list[Schedule]:
+    """A model ranks near-twins side by side. Each is pushed back for what it shares with earlier ones."""
+    traits: dict[int, list[_Trait]] = {
+        rank: [
+            (schedule.kind, name, value) for name, value in {"kind": schedule.kind, **vars(schedule)}.items()
         ]
+        for rank, schedule in enumerate(ranked)
+    }
+    seen, chosen = Counter[_Trait](), list[Schedule]()
 
-    left = [(log2(rank + 2), traits(params), params) for rank, params in enumerate(ranked)]
-    seen, chosen = Counter[tuple[str, object]](), list[Params]()
-    while left and len(chosen) < _CANDIDATES:
-        best = min(left, key=lambda item: item[0] + 9 * fmean(log2(1 + seen[trait]) for trait in item[1]))
-        left.remove(best)
-        seen.update(best[1])
-        chosen.append(best[2])
+    def penalty(rank: int) -> float:
+        return log2(rank + 2) + SAMENESS_WEIGHT * fmean(log2(1 + seen[trait]) for trait in traits[rank])
+
+    while traits and len(chosen) < CANDIDATES:
+        best = min(traits, key=penalty)
+        seen.update(traits.pop(best))
+        chosen.append(ranked[best])
     return chosen

@@ -12,31 +12,27 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from miopen_ir.algebra import View
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import GEMM_PADDING
-from miopen_ir.dialect.attributes import ParamsAttr, get_params
+from miopen_ir.dialect.attributes import ParamsAttr
 from miopen_ir.dialect.build import add_view
 from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.views import TransformOp
 from miopen_ir.model.options import Options
-from miopen_ir.model.params import CpuParams, DirectParams, GpuParams, Params, WinogradParams
 from miopen_ir.passes.analysis.hazards import check_hazards
-from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.analysis.traits import AXES, round_up
-from miopen_ir.passes.base import FunctionPass, blaming, ops_of, replacing, require_static
-from miopen_ir.passes.schedules import schedule_for, scratch_bytes, without_scratch
-from miopen_ir.passes.schedules.choice import affix_to_gemm, check_algorithm, record_launch_sizes
-from miopen_ir.passes.schedules.cpu.packing import prepack
-from miopen_ir.passes.schedules.direct import schedule as direct
-from miopen_ir.passes.schedules.gpu.sharing import contiguous_dim
+from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_static
+from miopen_ir.passes.conv.affix_params import AffixParams
+from miopen_ir.passes.schedules.base import Schedule, schedule_of
+from miopen_ir.passes.schedules.choice import record_launch_sizes
 
 
 @dataclass(frozen=True)
 class GemmToGridwise(FunctionPass):
     """Turns each `miopen.gemm` into a `miopen.gridwise_gemm` whose M, N and K are whole blocks.
 
-    An operand that has to grow gets a Pad transform: nothing is copied. A split K becomes part of G, its
-    partial sums go to scratch, and a `miopen.reduce` adds them up in a fixed order. A GEMM that has no
-    `params` yet gets them here.
+    An operand that has to grow gets a Pad transform, so nothing is copied. A split K becomes part of G, its
+    partial sums go to scratch, and a `miopen.reduce` adds them up in a fixed order. An operand that is packed
+    ahead gets a `miopen.copy` to scratch. If a GEMM has no `params`, `-miopen-affix-params` runs on it first.
     """
 
     name = "miopen-gemm-to-gridwise"
@@ -45,90 +41,104 @@ class GemmToGridwise(FunctionPass):
     options: Options = field(default=Options(), repr=False)
 
     def run(self, function: FuncOp) -> None:
-        useful = padded = scratch = 0
-        for op in ops_of(function, GemmOp):
+        gemms = ops_of(function, GemmOp)
+        if lacking := [op for op in gemms if op.params is None]:
+            AffixParams(options=self.options).run_on(function, lacking)
+        useful = padded = scratch = 0  # multiplications without and with the padding, and bytes
+        for op in gemms:
             require_static(op)
-            if get_params(op) is None:
-                with blaming(op):
-                    affix_to_gemm(op, self.options)
             useful += prod(op.sizes.values())
             with replacing(op) as block:
                 check_hazards(op)
-                params = _fitted(op)
-                # Each GEMM or phase has its own scratch, and together they may be too much.
-                limit = self.options.workspace_limit
-                if limit is not None and scratch + scratch_bytes(params, op.sizes) > limit:
-                    if isinstance(params, WinogradParams):  # it reads nothing in place, so choose again
-                        del op.attributes["params"]
-                        affix_to_gemm(op, replace(self.options, workspace_limit=limit - scratch))
-                        params = _fitted(op)
-                    else:
-                        params = without_scratch(params)
-                scratch += scratch_bytes(params, op.sizes)
-                padded += prod(_lower(op, params, block).sizes.values())
+                schedule = self._within_workspace(op, function, scratch)
+                scratch += schedule.scratch_bytes(op.sizes)
+                padded += prod(_lower(op, schedule, block).sizes.values())
         if padded:
             GEMM_PADDING.put(function, FloatAttr(round(1 - useful / padded, 4), f32))
         record_launch_sizes(function)
 
+    def _within_workspace(self, op: GemmOp, function: FuncOp, taken: int) -> Schedule:
+        """The op's schedule, cut back if its scratch does not fit beside the bytes of earlier GEMMs."""
+        schedule, limit = _fitted_schedule(op), self.options.workspace_limit
+        if limit is None or taken + schedule.scratch_bytes(op.sizes) <= limit:
+            return schedule
+        if frugal := schedule.without_scratch():
+            return frugal
+        op.params = None
+        AffixParams(options=replace(self.options, workspace_limit=limit - taken)).run_on(function, [op])
+        return _fitted_schedule(op)
 
-def _fitted(op: GemmOp) -> Params:
-    params = get_params(op)
-    assert params is not None
-    check_algorithm(params, op)
-    return schedule_for(params).fit(params, op.sizes)
+
+def _fitted_schedule(op: GemmOp) -> Schedule:
+    schedule = schedule_of(op)
+    assert schedule is not None
+    schedule.check_algorithm(op)
+    return schedule.fitted_to(op.sizes)
 
 
-def _lower(op: GemmOp, params: Params, block: Block) -> GridwiseGemmOp:
-    splits, blocks = params.split_k, schedule_for(params).blocks(params)
-    blocks["k"] *= splits
-    if splits > 1:
-        blocks["g"] = 1  # the splits join G, whose tail the kernel then checks
-    extra = {axis: round_up(size, blocks[axis]) - size for axis, size in op.sizes.items()}
-    attributes: dict[str, Attribute] = op.attributes | {"params": ParamsAttr(replace(params, split_k=1))}
-    shared = {"params": attributes["params"]}
+def _lower(op: GemmOp, schedule: Schedule, block: Block) -> GridwiseGemmOp:
+    """Appends the ops that replace `op` to `block`, and returns the GEMM among them."""
+    is_split, multiples = schedule.split_k > 1, schedule.block
+    if is_split:
+        # The parts join G. That is left unpadded, and the kernel checks for its end.
+        multiples = multiples | {"g": 1, "k": multiples["k"] * schedule.split_k}
+    padding = {axis: round_up(size, multiples[axis]) - size for axis, size in op.sizes.items()}
+    params = ParamsAttr(schedule.with_fields(split_k=1))  # The kernel sees the split only as a larger G.
+    attributes: dict[str, Attribute] = op.attributes | {"params": params}
 
-    a, b = _pad(op.a, "a", extra, op), _pad(op.b, "b", extra, op)
-    if splits == 1:
-        c = _pad(op.c, "c", extra, op)
-    else:
-        a, b = _split_k(block, a, "a", params), _split_k(block, b, "b", params)
-        sizes = {"split": splits} | {f"gemm{axis.upper()}": op.sizes[axis] for axis in "gmn"}
-        # The partial sums lie as the kernel's vectors do, so that storing them needs no transpose.
-        along_m = getattr(params, "vector", "n") == "m"
-        if isinstance(params, GpuParams):
-            along_m = contiguous_dim(Resolver().resolve(op.c)) == 1
-        order = ["split", "gemmG", *(("gemmN", "gemmM") if along_m else ("gemmM", "gemmN"))]
-        scratch = ScratchOp("partial", [sizes[name] for name in order], types.dtype_of(op.c).accumulator)
-        block.add_op(scratch)
-        stored = View.of(**{name: sizes[name] for name in order})
-        merged = stored.merge(gemmG=_with_split("gemmG", params), gemmM=["gemmM"], gemmN=["gemmN"])
-        c = _pad(add_view(block, scratch.result, merged), "c", extra, op)
-    operands = {"a": a, "b": b}
-    for role, operand in operands.items():
-        if isinstance(params, CpuParams) and getattr(params, role) == "prepack":
-            operands[role] = prepack(block, operand, role, params, op.matrices.get(role))
-            attributes.pop(f"{role}_matrix", None)
-    if isinstance(params, DirectParams) and params.a == "prepack":
-        operands["a"] = direct.prepack(block, a, params)
-    gemm = GridwiseGemmOp(operands["a"], operands["b"], c, attributes)
+    operands = {"a": _pad(op.a, "a", padding, op), "b": _pad(op.b, "b", padding, op)}
+    result = op.c
+    if is_split:
+        operands = {role: _split_k(block, operand, role, schedule) for role, operand in operands.items()}
+        partial_sums = _PartialSums(op, schedule, block)
+        result = partial_sums.as_result()
+    result = _pad(result, "c", padding, op)
+    for role in "ab":
+        if (packed := schedule.prepack(block, operands[role], role, op.matrices.get(role))) is not None:
+            operands[role] = packed
+            attributes.pop(f"{role}_matrix", None)  # The copy has applied it.
+    gemm = GridwiseGemmOp(operands["a"], operands["b"], result, attributes)
     block.add_op(gemm)
-    if splits > 1:
-        partial = add_view(block, scratch.result, stored.merge(**{name: [name] for name in sizes}))
-        block.add_op(ReduceOp(partial, op.c, shared))
+    if is_split:
+        block.add_op(ReduceOp(partial_sums.by_part(), op.c, {"params": params}))
     return gemm
 
 
-def _names(value: SSAValue, role: str) -> list[str]:
-    owner = value.owner
-    if isinstance(owner, TransformOp):
-        return list(owner.layers[-1].upper_names)
+class _PartialSums:
+    """The scratch of a split K. It lies as the kernel's vectors do, so that storing needs no transpose."""
+
+    def __init__(self, op: GemmOp, schedule: Schedule, block: Block) -> None:
+        self.schedule, self.block = schedule, block
+        self.sizes = {"split": schedule.split_k} | {f"gemm{axis.upper()}": op.sizes[axis] for axis in "gmn"}
+        matrix = ["gemmN", "gemmM"] if schedule.stores_along_m(op.c) else ["gemmM", "gemmN"]
+        self.stored = View.of(**{name: self.sizes[name] for name in ["split", "gemmG", *matrix]})
+        self.scratch = ScratchOp("partial", self.stored.shape, types.dtype_of(op.c).accumulator)
+        block.add_op(self.scratch)
+
+    def as_result(self) -> SSAValue:
+        """The view that the GEMM writes, with the parts in G."""
+        view = self.stored.merge(gemmG=_with_split("gemmG", self.schedule), gemmM=["gemmM"], gemmN=["gemmN"])
+        return add_view(self.block, self.scratch.result, view)
+
+    def by_part(self) -> SSAValue:
+        """The view that the reduction reads: parts x G x M x N."""
+        view = self.stored.merge(**{name: [name] for name in self.sizes})
+        return add_view(self.block, self.scratch.result, view)
+
+
+def _usual_names(role: str) -> list[str]:
     return [f"gemm{axis.upper()}" for axis in AXES[role]]
 
 
-def _pad(value: SSAValue, role: str, extra: dict[str, int], user: Operation) -> SSAValue:
-    """The Pad goes right after the operand's own chain, as upstream's does."""
-    names = _names(value, role)
-    amounts = {name: (0, extra[axis]) for name, axis in zip(names, AXES[role]) if extra[axis]}
+def _dimension_names(value: SSAValue, role: str) -> list[str]:
+    owner = value.owner
+    return list(owner.layers[-1].upper_names) if isinstance(owner, TransformOp) else _usual_names(role)
+
+
+def _pad(value: SSAValue, role: str, padding: dict[str, int], user: Operation) -> SSAValue:
+    """Pads the end of each axis. The Pad goes right after the operand's own chain, as upstream's does."""
+    names = _dimension_names(value, role)
+    amounts = {name: (0, padding[axis]) for name, axis in zip(names, AXES[role]) if padding[axis]}
     if not amounts:
         return value
     suffix = "Pad"
@@ -146,19 +156,18 @@ def _pad(value: SSAValue, role: str, extra: dict[str, int], user: Operation) -> 
     return pad.result
 
 
-def _with_split(name: str, params: Params) -> list[str]:
-    return [name, "split"] if direct.interleaves_k(params) else ["split", name]
+def _with_split(name: str, schedule: Schedule) -> list[str]:
+    """The dimension `name` and the number of the part, slowest first."""
+    return [name, "split"] if schedule.interleaves_k else ["split", name]
 
 
-def _split_k(block: Block, value: SSAValue, role: str, params: Params) -> SSAValue:
+def _split_k(block: Block, value: SSAValue, role: str, schedule: Schedule) -> SSAValue:
+    """A view of the operand A or B in which K is cut into parts, and the parts have moved to G."""
     # Names that a user gave, such as those of a transposed matrix, could collide with the new ones.
-    usual = [f"gemm{axis.upper()}" for axis in AXES[role]]
-    g, k, free = names = [
-        name if name.startswith(stem) else stem for name, stem in zip(_names(value, role), usual)
-    ]
-    view = View.of(**dict(zip(names, types.shape_of(value))))
-    sizes = {"split": params.split_k, "gemmKPart": view.size(k) // params.split_k}
-    view = view.unmerge(**{k: {name: sizes[name] for name in _with_split("gemmKPart", params)}})
-    return add_view(
-        block, value, view.merge(gemmG=_with_split(g, params), gemmK=["gemmKPart"], **{free: [free]})
-    )
+    pairs = zip(_dimension_names(value, role), _usual_names(role))
+    g, k, free = (name if name.startswith(usual) else usual for name, usual in pairs)
+    view = View.of(**dict(zip((g, k, free), types.shape_of(value))))
+    sizes = {"split": schedule.split_k, "gemmKPart": view.size(k) // schedule.split_k}
+    view = view.unmerge(**{k: {name: sizes[name] for name in _with_split("gemmKPart", schedule)}})
+    view = view.merge(gemmG=_with_split(g, schedule), gemmK=["gemmKPart"], **{free: [free]})
+    return add_view(block, value, view)

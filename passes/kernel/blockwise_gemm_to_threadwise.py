@@ -1,4 +1,4 @@
-"""-miopen-blockwise-gemm-to-threadwise: shares out a work-group's ops."""
+"""-miopen-blockwise-gemm-to-threadwise: shares out a work-group's ops among its items."""
 
 from __future__ import annotations
 
@@ -6,22 +6,21 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.params import CpuParams
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing
 from miopen_ir.passes.builders.builder import Builder
-from miopen_ir.passes.schedules import schedule_for
+from miopen_ir.passes.schedules.base import schedule_of
 
 
 @dataclass(frozen=True)
 class BlockwiseGemmToThreadwise(FunctionPass):
     """Splits each blockwise copy and GEMM into what one item does at a time: vectors and register tiles.
 
-    Each copy runs its vectors along whichever dimension the view's address makes cheapest.
+    The schedule in the launch's `params` does the splitting. Each copy runs its vectors along whichever
+    dimension the view's address makes cheapest.
     """
 
     name = "miopen-blockwise-gemm-to-threadwise"
@@ -30,19 +29,17 @@ class BlockwiseGemmToThreadwise(FunctionPass):
     def run(self, function: FuncOp) -> None:
         resolver = Resolver()
         for launch in ops_of(function, LaunchOp):
+            schedule, (_, items), (_, item_id) = schedule_of(launch), launch.extents, launch.ids
             for op in ops_of(launch, BlockwiseCopyOp, BlockwiseGemmOp):
                 with replacing(op) as block:
-                    params = get_params(launch)
-                    if params is None or params.block_size != launch.extents[1]:
+                    if schedule is None or schedule.work_group_size != items:
                         raise ArgumentError(f"{op.name} needs a launch with 'params' that fit its block_size")
-                    if isinstance(op, BlockwiseCopyOp) and op.matrix and not isinstance(params, CpuParams):
-                        raise ArgumentError("only the CPU schedule can copy through a matrix")
                     builder, item = (
                         Builder(block, launch.body.block, resolver),
-                        resolver.indices.expr(launch.ids[1]),
+                        resolver.indices.expr(item_id),
                     )
                     if isinstance(op, BlockwiseCopyOp):
-                        schedule_for(params).copy_to_threadwise(op, params, builder, item)
+                        schedule.lower_blockwise_copy(op, builder, item)
                     else:
                         assert isinstance(op, BlockwiseGemmOp)
-                        schedule_for(params).gemm_to_threadwise(op, params, builder, item)
+                        schedule.lower_blockwise_gemm(op, builder, item)

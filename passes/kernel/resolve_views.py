@@ -15,7 +15,6 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from miopen_ir.algebra import Check, Expr, Var
 from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
-from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp, InRangeOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
@@ -23,7 +22,6 @@ from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.params import DirectParams, GpuParams
 from miopen_ir.passes.analysis.indices import Indices
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing
@@ -31,6 +29,7 @@ from miopen_ir.passes.builders.arithmetic import lane_variable
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.differences import CarryingArithmetic
 from miopen_ir.passes.builders.memory import Memory
+from miopen_ir.passes.schedules.base import schedule_of
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,8 @@ class ResolveViews(FunctionPass):
         for launch in ops_of(function, LaunchOp):
             kernel = launch.body.block
             arithmetic = CarryingArithmetic(Builder(kernel, kernel, resolver))
-            params = get_params(launch)
-            # LLVM would sink an unrolled tile's arithmetic below its last branch, and spill every load.
-            style = isinstance(params, GpuParams), isinstance(params, DirectParams) and params.unroll == 1
+            schedule = schedule_of(launch)
+            style = (schedule.checks_whole_vectors, schedule.avoids_branches) if schedule else (False, False)
             for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
                 arithmetic.serve(op)
                 if isinstance(op, IndexOp):

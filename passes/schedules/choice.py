@@ -1,8 +1,9 @@
-"""Where an op's parameters come from: a perf_config, a tuning record, or the schedule's own choice."""
+"""Where an op's parameters come from: a `perf_config`, else a tuning record, else a schedule's cost model."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from math import prod
 
@@ -11,102 +12,111 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from miopen_ir.dialect import types
-from miopen_ir.dialect.annotations import ARCH, BLOCK_SIZE, GRID_SIZE, NUM_CU, PERF_CONFIG, PROBLEM, TUNED
-from miopen_ir.dialect.attributes import ParamsAttr, get_params
+from miopen_ir.dialect.annotations import ARCH, BLOCK_SIZE, GRID_SIZE, NUM_CU, PERF_CONFIG, TUNED
+from miopen_ir.dialect.attributes import ParamsAttr, ScheduledOp
 from miopen_ir.dialect.declarations import plain
-from miopen_ir.dialect.function import enclosing_function, filter_argument
-from miopen_ir.dialect.gemm import GridwiseGemmOp, ProductOp
+from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
-from miopen_ir.model.params import DirectParams, Params, WinogradParams, parse_perf_config, winograd_tile
-from miopen_ir.model.target import Target, choose_target
-from miopen_ir.passes.analysis.traits import Gemm, ceil_div
-from miopen_ir.passes.base import ops_of, require_static
-from miopen_ir.passes.schedules import Forms, best_params, check_params, schedule_for
+from miopen_ir.model.target import MachineKind, Target, choose_target
+from miopen_ir.passes.analysis.traits import ceil_div
+from miopen_ir.passes.base import ops_of
+from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, Schedule, schedule_of
+from miopen_ir.passes.schedules.direct.schedule import DirectSchedule
+from miopen_ir.passes.schedules.ranking import best_params, check_params, parse_schedule
+
+FormsOn = Callable[[MachineKind], Forms]
+"""Gives an op's forms in a kernel for that kind of machine. There are none if the op holds no GEMM."""
 
 
 def target_of(op: Operation, options: Options) -> Target:
-    """With a device, the IR's `arch` and `num_cu` are passed over: they describe another machine."""
-    if options.device is not None:
+    """With a device, the IR's `arch` and `num_cu` are not read, as they describe another machine."""
+    if options.device is not None or options.arch:
         return choose_target(options.arch, options.num_cu, options.device)
-    num_cu = options.num_cu if options.num_cu is not None or options.arch else plain(NUM_CU.around(op))
-    return choose_target(options.arch or plain(ARCH.around(op)), num_cu, None)
+    num_cu = plain(NUM_CU.around(op)) if options.num_cu is None else options.num_cu
+    return choose_target(plain(ARCH.around(op)), num_cu, None)
 
 
-def affix_to_gemm(op: ProductOp, options: Options) -> None:
-    require_static(op)
-    affix(op, {_tile_of(op): Gemm.of(op, filter_argument(enclosing_function(op)))}, options)
+class Chooser:
+    """Chooses parameters for the ops of one function. Equal ops share one run of the cost model."""
 
+    def __init__(self, function: FuncOp, options: Options) -> None:
+        self.function, self.options = function, options
+        self._modelled: dict[Hashable, Schedule] = {}
 
-def _tile_of(op: ProductOp) -> int:
-    return len(op.matrices["c"]) if "c" in op.matrices else 0
+    def affix(self, op: ScheduledOp, forms_on: FormsOn, problems: Iterable[str] = ()) -> None:
+        """Chooses parameters for `op`, and stores them in its `params` attribute.
 
+        `problems` are the texts under which a tuning record may be filed, the most exact one first.
+        Parameters that the op already has are kept, unless the options name an `arch` or a `perf_config`.
+        """
+        options, present = self.options, schedule_of(op)
+        if present is not None and options.arch is None and options.perf_config is None:
+            if options.device is not None and (forms := forms_on(present.machine)):
+                check_params(present, forms, options.device, options)
+            return
+        chosen = self._choose(op, forms_on, problems)
+        op.params = ParamsAttr(chosen)
+        PERF_CONFIG.put(self.function, StringAttr(chosen.perf_config))
+        if options.arch:
+            op.arch = StringAttr(options.arch)
 
-def check_algorithm(params: Params, op: ProductOp) -> None:
-    fits = params.planes == op.sizes["g"] if isinstance(params, WinogradParams) else not op.matrices
-    if not fits or winograd_tile(params) != _tile_of(op):
-        raise ArgumentError(f"'{params.perf_config}' is for another algorithm than this {op.name} has")
-
-
-def affix(op: Operation, forms: Forms, options: Options) -> None:
-    """Sets `params` on `op`. Without `forms`, its work is nothing but fills."""
-    present = get_params(op)
-    if present is not None and options.arch is None and options.perf_config is None:
-        if forms and options.device is not None:
-            check_params(present, forms, options.device, options)
-        return
-    target, function = target_of(op, options), enclosing_function(op)
-    perf_config = options.perf_config or plain(PERF_CONFIG.of(op))
-    params: Params
-    if not forms:
-        params = DirectParams(
-            lanes=1, vector="n", block_size=min(64, target.max_work_group) if target.schedule == "gpu" else 1
+    def _choose(self, op: ScheduledOp, forms_on: FormsOn, problems: Iterable[str]) -> Schedule:
+        options, target = self.options, target_of(op, self.options)
+        forms = forms_on(target.kind)
+        if not forms:
+            return DirectSchedule.without_a_gemm(target)
+        if perf_config := options.perf_config or plain(op.perf_config):
+            given = parse_schedule(perf_config)
+            check_params(given, forms_on(given.machine), target, options)
+            return given
+        for problem in problems if options.lookup else ():
+            if tuned := self._tuning_record(problem, forms_on, target):
+                TUNED.put(self.function, UnitAttr())
+                return tuned
+        if isinstance(op, GridwiseGemmOp):
+            options = replace(options, workspace_limit=0)  # It is too late to split K, or to pack ahead.
+        question = (
+            target,
+            options.workspace_limit,
+            *((tile, gemm.signature) for tile, gemm in forms.items()),
         )
-    elif perf_config:
-        params = parse_perf_config(perf_config)
-        check_params(params, forms, target, options)
-    elif stored := _tuning_record(function, forms, target, options):
-        params = stored
-        TUNED.put(function, UnitAttr())
-    elif isinstance(op, GridwiseGemmOp):  # it is too late to split K, or to pack ahead
-        params = best_params(forms, target, replace(options, workspace_limit=0))
-    else:
-        params = best_params(forms, target, options)
-    op.attributes["params"] = ParamsAttr(params)
-    PERF_CONFIG.put(function, StringAttr(params.perf_config))
-    if options.arch:
-        op.attributes["arch"] = StringAttr(options.arch)
+        if question not in self._modelled:
+            self._modelled[question] = best_params(forms, target, options)
+        return self._modelled[question]
 
-
-def _tuning_record(function: FuncOp, forms: Forms, target: Target, options: Options) -> Params | None:
-    problem = plain(PROBLEM.of(function))
-    text = options.lookup(problem, target) if options.lookup and problem else None
-    if text is None:
-        return None
-    try:
-        params = parse_perf_config(text)
-        if winograd_tile(params) and not options.winograd:
+    def _tuning_record(self, problem: str, forms_on: FormsOn, target: Target) -> Schedule | None:
+        """The stored parameters for `problem`. A record that does not fit gets a warning instead."""
+        options, gemms = self.options, forms_on(target.kind).values()
+        assert options.lookup is not None
+        has_constant = any(operand.is_constant for gemm in gemms for operand in gemm.operands.values())
+        text = options.lookup(problem, target, has_constant or options.constant_filter)
+        if text is None:
             return None
-        check_params(params, forms, target, options)
-    except ArgumentError as error:
-        warnings.warn(f"passing over the tuning record of '{problem}': {error}", stacklevel=1)
-        return None
-    return params
+        try:
+            tuned = parse_schedule(text)
+            if tuned.winograd_tile != IMPLICIT_GEMM and not options.winograd:
+                return None
+            check_params(tuned, forms_on(tuned.machine), target, options)
+        except ArgumentError as error:
+            warnings.warn(f"passing over the tuning record of '{problem}': {error}", stacklevel=1)
+            return None
+        return tuned
 
 
 def warn_if_too_late(function: FuncOp, options: Options) -> None:
-    """Launches are past choosing, so options that ask for something else must not pass unnoticed."""
-    chosen = plain(PERF_CONFIG.of(function))
+    """A launch has its tiles built in. Warns if the options ask for others, or for another machine."""
     launches = ops_of(function, LaunchOp) if options.arch or options.perf_config else []
     if not launches:
         return
+    chosen = plain(PERF_CONFIG.of(function))
     if options.perf_config:
         option = "perf_config"
-        agrees = parse_perf_config(options.perf_config).perf_config in (chosen or "").split(" + ")
+        agrees = parse_schedule(options.perf_config).perf_config in (chosen or "").split(" + ")
     else:
-        option, for_cpu = "arch", all(launch.extents[1] == 1 for launch in launches)
-        agrees = for_cpu == (target_of(function, options).schedule == "cpu")
+        option, wanted = "arch", target_of(function, options).kind
+        agrees = all(schedule.machine is wanted for schedule in filter(None, map(schedule_of, launches)))
     if not agrees:
         tiles = f" with '{chosen}'" if chosen else ""
         name = function.sym_name.data
@@ -114,10 +124,9 @@ def warn_if_too_late(function: FuncOp, options: Options) -> None:
 
 
 def record_launch_sizes(function: FuncOp) -> None:
-    """Upstream's `block_size` and `grid_size`, which are those of the function's first gridwise GEMM."""
-    for op in ops_of(function, GridwiseGemmOp)[:1]:
-        if (params := get_params(op)) is not None:
-            blocks = schedule_for(params).blocks(params)
-            grid = prod(ceil_div(op.sizes[axis], blocks[axis]) for axis in "gmn")
-            BLOCK_SIZE.put(function, types.i32(params.block_size))
-            GRID_SIZE.put(function, types.i32(grid))
+    """Sets upstream's `block_size` and `grid_size`, which are those of the function's first gridwise GEMM."""
+    first = next(iter(ops_of(function, GridwiseGemmOp)), None)
+    if first is not None and (schedule := schedule_of(first)) is not None:
+        grid = prod(ceil_div(first.sizes[axis], schedule.block[axis]) for axis in "gmn")
+        BLOCK_SIZE.put(function, types.i32(schedule.work_group_size))
+        GRID_SIZE.put(function, types.i32(grid))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -21,7 +20,7 @@ from miopen_ir.dialect.declarations import INTEGER, plain
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.views import TransformOp, chain_of
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.params import GpuParams, make_params
+from miopen_ir.model.params import UPSTREAM_FIELDS, make_params
 from miopen_ir.syntax.upstream.dictionaries import integers, rename, strings
 
 _KEYS_OF_EARLY_2021 = {
@@ -36,16 +35,15 @@ _KEYS_OF_EARLY_2021 = {
 _POSITION = "gridwise_gemm_argument_position"
 # These follow from the chains. The printer derives them, so the parser drops them.
 _DERIVED_KEYS = (_POSITION, "extraPad", "gemmMExtra", "gemmNExtra", "gemmKExtra")
-_TILE_KEYS = [field.name for field in fields(GpuParams) if field.name != "split_k"]
 _MATRIX_AXES = ("KM", "KN", "MN")  # of A, B and C
 
 
 def read_2021_tiles(op: GridwiseGemmOp) -> None:
     attributes = op.attributes
-    if op.params is None and all(key in attributes for key in _TILE_KEYS):
-        tiles = {key: plain(INTEGER.find(attributes, key)) for key in _TILE_KEYS}
+    if op.params is None and all(key in attributes for key in UPSTREAM_FIELDS):
+        tiles = {key: plain(INTEGER.find(attributes, key)) for key in UPSTREAM_FIELDS}
         op.params = ParamsAttr(make_params("gpu", tiles))
-        for key in _TILE_KEYS:
+        for key in UPSTREAM_FIELDS:
             del attributes[key]
 
 
@@ -120,9 +118,9 @@ def print_2021_form(printer: Printer, op: Operation, derived: Mapping[str, Attri
         attributes["layout"] = ArrayAttr(map(_entry, layer.transforms))
         attributes["upper_layer_layout"] = types.string_array(layer.upper_names)
         attributes["lower_layer_layout"] = types.string_array(layer.lower_names)
-    elif isinstance(params := get_params(op), GpuParams) and params.split_k == 1:
+    elif (params := get_params(op)) and (tiles := params.upstream_attributes):
         del attributes["params"]
-        attributes |= {key: types.i32(getattr(params, key)) for key in _TILE_KEYS}
+        attributes |= {key: types.i32(value) for key, value in tiles.items()}
     printer.print_string(op.name)
     printer.print_operands(op.operands)
     printer.print_op_attributes(attributes)

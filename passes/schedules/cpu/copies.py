@@ -1,10 +1,15 @@
-"""How one item of the CPU schedule copies a block: in the directions that the two addresses make cheapest."""
+"""How one item of the CPU schedule copies a block, in the directions that the two addresses make cheapest.
+
+A block has three dimensions. The first counts its planes. Vectors run `along` one of the other two, and a
+"row" is one step `across` them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -19,90 +24,116 @@ from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Walk, ceil_div, round_up
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.matrix_loops import interleaving
+from miopen_ir.passes.schedules.cpu import costs
+from miopen_ir.passes.schedules.cpu.costs import transpose_cycles
 
-STREAMS = 16  # rows that a copy reads side by side, few enough for the hardware prefetcher to follow
+VECTOR_WIDTHS = (16, 8, 4)
+MAX_STREAMS = 16  # rows that a copy reads side by side, few enough for the hardware prefetcher to follow
+MIN_PERIODS_IN_A_GROUP = 3
+MAX_PERIODS_IN_A_GROUP = 8 * MAX_STREAMS
 MATRIX_ROWS = 8  # rows whose half-transformed planes fit the first-level cache
 
 
-def transpose_cycles(lanes: int) -> float:
-    """For each vector."""
-    return lanes.bit_length() + 1.0
+def other_dim(dim: int) -> int:
+    return 1 if dim == 2 else 2
 
 
 def plane_cycles(view: Resolved, dim: int, lanes: int) -> float:
-    """For each vector along `dim`, in a copy that takes all of G at once, and sorts interleaved planes."""
-    walk, group = Walk.along(view, dim), interleaving(view, dim)
-    if group == 1:
+    """The cycles for each vector along `dim`, in a copy that takes all planes and sorts interleaved ones."""
+    walk, planes = Walk.along(view, dim), interleaving(view, dim)
+    if planes == 1:
         return walk.vector_cycles(lanes)
-    mixed = Walk(1, walk.run * group, walk.extent * group, walk.checked, walk.itemsize)
-    return 1.2 * mixed.vector_cycles(lanes) + (4 if group == 9 else group / 2)
+    mixed = Walk(1, walk.run * planes, walk.extent * planes, walk.checked, walk.itemsize)
+    sorting = costs.SORT_NINE_PLANES_CYCLES if planes == 9 else planes * costs.SORT_CYCLES_PER_PLANE
+    return costs.INTERLEAVED_LOAD_FACTOR * mixed.vector_cycles(lanes) + sorting
 
 
 @contextmanager
-def _in_groups(
-    b: Builder, views: Sequence[SSAValue], g: Expr | None, along: int, lanes: int, rows: int
+def _in_pieces(
+    b: Builder, views: Sequence[SSAValue], plane: Expr | None, along: int, lanes: int, rows: int
 ) -> Iterator[list[SSAValue]]:
-    """Loops over pieces of `rows` vectors, and gives the piece of each view: in plane `g`, or in all."""
-    shape, across = types.shape_of(views[0]), 3 - along
+    """Loops over pieces of `rows` vectors, and yields each view's piece: in `plane`, or else in all."""
+    shape, across = types.shape_of(views[0]), other_dim(along)
     with (
         b.loop("rows", ceil_div(shape[across], rows)) as group,
         b.loop("vector", ceil_div(shape[along], lanes)) as vector,
     ):
         at, size = {across: group * rows, along: vector * lanes}, {across: rows, along: lanes}
-        planes = [types.shape_of(view)[0] if g is None else 1 for view in views]
-        yield [b.tile(view, (g or 0, at[1], at[2]), (n, size[1], size[2])) for view, n in zip(views, planes)]
+        origin = (0 if plane is None else plane, at[1], at[2])
+        planes = [types.shape_of(view)[0] if plane is None else 1 for view in views]
+        yield [b.tile(view, origin, (count, size[1], size[2])) for view, count in zip(views, planes)]
 
 
-def copy_block(b: Builder, source: SSAValue, target: SSAValue, widest: int) -> None:
+def copy_block(b: Builder, source: SSAValue, target: SSAValue, max_lanes: int) -> None:
     shape = types.shape_of(source)
     if len(shape) != 3:
         b.threadwise_copy(source, target, 1, 0, 0)
         return
     views = [b.resolver.resolve(source), b.resolver.resolve(target)]
-    walks = [{dim: Walk.along(view, dim) for dim in (1, 2)} for view in views]
+    loads, stores = ({dim: Walk.along(view, dim) for dim in (1, 2)} for view in views)
 
     def cycles(choice: tuple[int, int, int]) -> float:
-        lanes, read, write = choice
-        each = walks[0][read].vector_cycles(lanes) + walks[1][write].vector_cycles(lanes)
-        x, y = (round_up(shape[dim], lanes if dim in (read, write) else 1) for dim in (1, 2))
-        return x * y / lanes * (each + transpose_cycles(lanes) * (read != write))
+        lanes, read_dim, write_dim = choice
+        each_vector = loads[read_dim].vector_cycles(lanes) + stores[write_dim].vector_cycles(lanes)
+        if read_dim != write_dim:
+            each_vector += transpose_cycles(lanes)
+        depth, extent = (round_up(shape[dim], lanes if dim in (read_dim, write_dim) else 1) for dim in (1, 2))
+        return depth * extent / lanes * each_vector
 
-    widths = [lanes for lanes in (16, 8, 4) if lanes <= widest] or [widest]
-    lanes, read, write = min(product(widths, (2, 1), (2, 1)), key=cycles)
-    # Stream along the side that is in memory.
-    along = write if isinstance(views[0].buffer.owner, AllocOp | SplatOp) else read
-    rows = lanes if read != write else _rows_in_a_group(views, 3 - along)
-    with b.loop("g", shape[0]) as g, _in_groups(b, [source, target], g, along, lanes, rows) as (part, into):
-        b.threadwise_copy(part, into, lanes, read, write)
+    widths = [lanes for lanes in VECTOR_WIDTHS if lanes <= max_lanes] or [max_lanes]
+    lanes, read_dim, write_dim = min(product(widths, (2, 1), (2, 1)), key=cycles)
+    # The inner loop follows the side that is in memory, so that the hardware prefetcher can too.
+    along = write_dim if isinstance(views[0].buffer.owner, AllocOp | SplatOp) else read_dim
+    rows = lanes if read_dim != write_dim else _rows_in_a_piece(views, other_dim(along))
+    with b.loop("g", shape[0]) as g, _in_pieces(b, [source, target], g, along, lanes, rows) as (part, into):
+        b.threadwise_copy(part, into, lanes, read_dim, write_dim)
 
 
-def _rows_in_a_group(views: list[Resolved], dim: int) -> int:
+def _rows_in_a_piece(views: list[Resolved], dim: int) -> int:
     """Whole periods of the dimension's fast digits, such as a filter's taps, so that masks are reused."""
-    extent = views[0].shape[dim]
-    periods = loop_nest([value for view in views for value in view.access.expressions], views[0].dims[dim])[0]
-    together = max(count for count in range(1, STREAMS + 1) if periods % count == 0)
-    return extent // periods * (together if together >= 3 or periods > 8 * STREAMS else periods)
+    expressions = [value for view in views for value in view.access.expressions]
+    periods = loop_nest(expressions, views[0].dims[dim])[0]
+    rows_in_a_period = views[0].shape[dim] // periods
+    together = max(count for count in range(1, MAX_STREAMS + 1) if periods % count == 0)
+    if together < MIN_PERIODS_IN_A_GROUP and periods <= MAX_PERIODS_IN_A_GROUP:
+        together = periods  # They do not divide into useful groups, so one piece takes them all.
+    return rows_in_a_period * together
 
 
-def side_cycles(view: Resolved, along: int, lanes: int) -> tuple[float, bool]:
-    """For each vector along `along` of one side of a copy with a matrix, and whether to transpose for it."""
-    transposed = Walk.along(view, 3 - along).vector_cycles(lanes) + transpose_cycles(lanes) + 2
-    return min((plane_cycles(view, along, lanes), False), (transposed, True))
+class Side(NamedTuple):
+    """How a copy through a matrix loads its source or stores its target."""
+
+    cycles: float
+    """For each vector."""
+    transposes: bool
+
+
+def cheapest_side(view: Resolved, along: int, lanes: int) -> Side:
+    """For arithmetic on vectors along `along`, the view is accessed that way, or across and transposed."""
+    across = Walk.along(view, other_dim(along)).vector_cycles(lanes)
+    transposed = across + transpose_cycles(lanes) + costs.TRANSPOSED_STORE_CYCLES
+    return min(Side(plane_cycles(view, along, lanes), False), Side(transposed, True))
 
 
 def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: Matrix, lanes: int) -> None:
-    """The planes form a square. The matrix is applied along its rows and along its columns, in turn."""
+    """The planes form a square. The matrix is applied along its rows and along its columns, in turn.
+
+    The square has `old` planes on a side in the source, and `new` in the target.
+    """
     views = [b.resolver.resolve(source), b.resolver.resolve(target)]
     shape, new, old = views[0].shape, len(matrix), len(matrix[0])
 
     def cycles(along: int) -> float:
-        each = sum(view.shape[0] * side_cycles(view, along, lanes)[0] for view in views) + 2 * new * old
-        return each * ceil_div(shape[along], lanes) * shape[3 - along]
+        moving = sum(view.shape[0] * cheapest_side(view, along, lanes).cycles for view in views)
+        each_vector = moving + costs.MATRIX_CYCLES_PER_WEIGHT * new * old
+        return each_vector * ceil_div(shape[along], lanes) * shape[other_dim(along)]
 
     along = min((2, 1), key=cycles)
-    across = 3 - along
-    transposes = [side_cycles(view, along, lanes)[1] for view in views]
-    rows = lanes if any(transposes) else ceil_div(shape[across], ceil_div(shape[across], MATRIX_ROWS))
+    across = other_dim(along)
+    transposes_source, transposes_target = (cheapest_side(view, along, lanes).transposes for view in views)
+    rows = lanes
+    if not transposes_source and not transposes_target:
+        rows = ceil_div(shape[across], ceil_div(shape[across], MATRIX_ROWS))
 
     def staging(name: str, planes: int) -> SSAValue:
         buffer = b.alloc(name, "private", (rows, planes, lanes), DType.F32)
@@ -110,28 +141,33 @@ def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: 
         return b.window(buffer, (planes, size[1], size[2]), lambda *at: (at[across], at[0], at[along]))
 
     def transform(part: SSAValue, into: SSAValue, lines: int, along_rows: bool) -> None:
+        """Applies the matrix to each of the square's `lines` rows, or to each of that many columns."""
+
         def by_line(view: SSAValue, length: int) -> SSAValue:
-            return b.window(
-                view,
-                (length, lines, *types.shape_of(view)[1:]),
-                lambda i, line, x, y: (line * length + i if along_rows else i * lines + line, x, y),
-            )
+            def place(index: Expr, line: Expr, *at: Expr) -> list[Expr]:
+                return [line * length + index if along_rows else index * lines + line, *at]
+
+            return b.window(view, (length, lines, *types.shape_of(view)[1:]), place)
 
         op = b.threadwise_copy(by_line(part, old), by_line(into, new), lanes, along + 1, along + 1)
         op.matrix = matrix_attribute(matrix)
 
-    with _in_groups(b, [source, target], None, along, lanes, rows) as (part, into):
-        if transposes[0]:
-            b.threadwise_copy(part, part := staging("turned", old * old), lanes, across, along)
+    with _in_pieces(b, [source, target], None, along, lanes, rows) as (part, into):
+        loaded = part
+        if transposes_source:
+            loaded = staging("turned", old * old)
+            b.threadwise_copy(part, loaded, lanes, across, along)
         elif interleaving(views[0], along) > old:
-            op = b.threadwise_copy(part, part := staging("sorted", old * old), lanes, along, along)
+            # More than one row of the square is interleaved. A copy through the identity sorts the planes.
+            loaded = staging("sorted", old * old)
+            op = b.threadwise_copy(part, loaded, lanes, along, along)
             identity = tuple(tuple(float(i == j) for j in range(old * old)) for i in range(old * old))
             op.matrix = matrix_attribute(identity)
-        result = staging("turned", new * new) if transposes[1] else into
+        result = staging("turned", new * new) if transposes_target else into
         # Only a row of the square can be interleaved in memory, so that side gets the pass along rows.
         rows_first = interleaving(views[1], along) == 1
-        half = staging("half_done", new * old)
-        transform(part, half, old, rows_first)
-        transform(half, result, new, not rows_first)
-        if result is not into:
+        half_done = staging("half_done", new * old)
+        transform(loaded, half_done, old, rows_first)
+        transform(half_done, result, new, not rows_first)
+        if transposes_target:
             b.threadwise_copy(result, into, lanes, along, across)

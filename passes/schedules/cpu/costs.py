@@ -1,63 +1,125 @@
-"""The parts of the CPU cost model that plain and Winograd GEMMs share. The unit is one core's cycle."""
+"""The constants of the CPU cost model, and the parts of it that plain and Winograd GEMMs share.
+
+Times are in cycles of one core. They were fitted to timings; docs/cpu.md says how to measure them again.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from typing import Any
 
 from miopen_ir.model.target import Target
 from miopen_ir.passes.analysis.traits import ceil_div, round_up
+from miopen_ir.passes.schedules.base import Read
+from miopen_ir.passes.schedules.cpu.modes import Store
 
+# Starting things.
 LAUNCH_CYCLES = 60_000
-TILE_CYCLES = 40  # to start and end the loop of one register tile
-ELEMENT_FETCH = 0.5  # for an f32 that is not in this core's caches, when its line is waited for
-CACHED_BYTES = 2**20  # an operand that stays in a core's own caches
-STREAMED_BYTES = 4 * 2**20  # and one that comes from far enough to be worth a prefetch
+WORK_GROUP_CYCLES = 300
+REGISTER_TILE_CYCLES = 40  # to start and end the loop over k
+STRAGGLER_GROUPS = 0.1  # Cores run unevenly, so the last one ends this part of a work-group after the others.
+
+# One step of k in a register tile.
+MULTIPLY_ADDS_PER_CYCLE = 2  # of whole vectors
+MULTIPLY_ADD_LATENCY_CYCLES = 4.0
+LOAD_CYCLES = 0.6  # for a vector or a broadcast from the first-level cache
+SECOND_LEVEL_ELEMENTS_PER_CYCLE = 6
+STEP_OVERHEAD_CYCLES = 0.3
+CYCLES_PER_ROW_SQUARED = 0.012  # Many rows crowd the registers and the cache.
+CYCLES_PER_VECTOR = 0.05
+
+# Bringing in one f32 that is not in this core's caches.
+FETCH_CYCLES = 0.5  # when a copy waits for its cache line
+IN_PLACE_FETCH_SHARE = 0.6  # what is left of that when register tiles compute meanwhile
+PREPACKED_FETCH_SHARE = 0.5  # and when they also read straight through
+MAX_FETCHED_SPREAD = 2.0  # Gaps between elements are charged up to this factor.
+
+# Packing and storing, for each vector.
+PACK_CYCLES = 2.5  # on top of the load
+TRANSPOSED_STORE_CYCLES = 2  # on top of the store and the shuffles
+TRANSPOSE_MARGIN_CYCLES = 3  # what a transposed store must save to be worth a buffer for the block
+BLOCK_TRANSPOSE_CYCLES = 4  # to read that buffer across its rows
+BLOCK_CYCLES_PER_SLAB = 3  # to load the sums from that buffer and to store them again
+BLOCK_STORE_CYCLES = 1
+TILE_BUFFER_CYCLES = 2
+PARTIAL_SUM_CYCLES = 2  # for each element of each part of a split K, which comes from another core's cache
+
+# Copies that sort interleaved planes, for each vector.
+INTERLEAVED_LOAD_FACTOR = 1.2
+SORT_CYCLES_PER_PLANE = 0.5
+SORT_NINE_PLANES_CYCLES = 4  # Nine planes are sorted as three times three.
+MATRIX_CYCLES_PER_WEIGHT = 2
+
+# How much slower register tiles run when the strip that they read in place does not stay in the cache.
+LONG_STRIP_SLOWDOWN = 1.06
+CROWDED_SET_ROWS, CROWDED_SET_SLOWDOWN = 6, 1.15
+OVERFULL_SET_ROWS, OVERFULL_SET_SLOWDOWN = 8, 1.5
+
+# Sizes, as multiples of the target's own.
+USABLE_LOCAL_MEMORY = 0.9
+BLOCK_IN_SECOND_LEVEL_CACHES = 0.625  # the most that a work-group's buffers may take
+STREAMED_IN_SECOND_LEVEL_CACHES = 4  # An operand this large comes from far enough to be worth a prefetch.
+
+Choice = tuple[float, dict[str, Any]]
+"""The modelled cycles of a kernel, and the fields of its parameters."""
 
 
 @dataclass(frozen=True)
 class Staging:
-    """One way to read or write an operand: its cycles for each element of a block, and those spent once."""
+    """One way to read or write an operand, and what it costs."""
 
-    mode: str
+    mode: Read | Store
     cycles: float
+    """For each element of each block."""
     once: float = 0.0
+    """The cycles of the extra launch that it needs."""
+
+
+def streamed_bytes(target: Target) -> int:
+    return STREAMED_IN_SECOND_LEVEL_CACHES * target.second_level_cache
 
 
 def register_tiles(target: Target) -> list[tuple[int, int]]:
-    """Rows by vectors. The sums, one row of vectors and a broadcast must all stay in registers."""
+    """The shapes to consider, as rows by vectors. The sums, a row of vectors and a broadcast must all fit."""
     if target.vector_registers >= 32:
         return [(8, 3), (6, 4), (7, 3), (12, 2), (8, 2), (5, 5)]
     return [(6, 2), (4, 3), (5, 2)]
 
 
+def transpose_cycles(lanes: int) -> float:
+    """The cycles of the shuffles for each vector, when a square of vectors is transposed."""
+    return lanes.bit_length() + 1.0
+
+
 @cache
 def _step_cycles(rows: int, vectors: int, lanes: int) -> float:
-    """One k of a register tile is bound by its multiplications, its loads, or their latency."""
-    from_second_level = vectors * lanes / 6
-    bound = max(rows * vectors / 2, (rows + vectors) * 0.6, from_second_level, 4.0)
-    return bound + 0.3 + 0.012 * rows**2 + 0.05 * vectors  # many rows crowd the registers and the cache
+    """One step of k in a register tile is bound by its multiplications, by its loads, or by latency."""
+    multiplying = rows * vectors / MULTIPLY_ADDS_PER_CYCLE
+    loading = (rows + vectors) * LOAD_CYCLES
+    streaming = vectors * lanes / SECOND_LEVEL_ELEMENTS_PER_CYCLE
+    bound = max(multiplying, loading, streaming, MULTIPLY_ADD_LATENCY_CYCLES)
+    return bound + STEP_OVERHEAD_CYCLES + CYCLES_PER_ROW_SQUARED * rows**2 + CYCLES_PER_VECTOR * vectors
 
 
 @cache
-def tiles_cycles(height: int, vectors_wide: int, rows: int, vectors: int, lanes: int) -> tuple[float, int]:
-    """The cycles for one k over a whole block, and the number of register tiles in it."""
-    heights = [(rows, height // rows), (height % rows, 1)]
-    widths = [(vectors, vectors_wide // vectors), (vectors_wide % vectors, 1)]
+def block_step(block_rows: int, block_vectors: int, rows: int, vectors: int, lanes: int) -> tuple[float, int]:
+    """The cycles of one step of k over a whole block, and the number of register tiles in the block."""
+    heights = [(rows, block_rows // rows), (block_rows % rows, 1)]
+    widths = [(vectors, block_vectors // vectors), (block_vectors % vectors, 1)]
     shapes = [(h, w, down * across) for (h, down), (w, across) in product(heights, widths) if h and w]
-    return sum(count * _step_cycles(h, w, lanes) for h, w, count in shapes), sum(
-        count for _, _, count in shapes
-    )
+    cycles = sum(count * _step_cycles(h, w, lanes) for h, w, count in shapes)
+    return cycles, sum(count for _, _, count in shapes)
 
 
-def spread_cycles(groups: int, each: float, units: int) -> float:
-    """Cores start late and run unevenly, so the last one ends some part of a group after the others."""
-    return (ceil_div(groups, units) + 0.1 * (units > 1)) * each
+def rounds(groups: int, cores: int) -> float:
+    """How long a launch takes, in multiples of the time of one work-group."""
+    return ceil_div(groups, cores) + (STRAGGLER_GROUPS if cores > 1 else 0)
 
 
-def block_sizes(extent: int, wanted: tuple[int, ...], unit: int, units: int) -> list[int]:
-    """Sizes near the `wanted` ones that cut `extent` evenly, into a multiple of `units` blocks too."""
+def block_sizes(extent: int, wanted: tuple[int, ...], multiple: int, cores: int) -> list[int]:
+    """Sizes near the `wanted` ones that cut `extent` evenly, also into equally many blocks for each core."""
     counts = {ceil_div(extent, size) for size in wanted}
-    counts |= {round_up(count, units) for count in counts}
-    return sorted({min(round_up(ceil_div(extent, count), unit), extent) for count in counts})
+    counts |= {round_up(count, cores) for count in counts}
+    return sorted({min(round_up(ceil_div(extent, count), multiple), extent) for count in counts})

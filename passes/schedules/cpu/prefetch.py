@@ -7,28 +7,39 @@ from xdsl.ir import SSAValue
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.views import SplatOp
-from miopen_ir.passes.analysis.traits import CACHE_LINE, Walk, ceil_div
+from miopen_ir.model.target import CACHE_LINE_BYTES
+from miopen_ir.passes.analysis.traits import Walk, ceil_div
 from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.schedules.cpu.copies import other_dim
+
+MAX_STEP_BYTES = 16  # With elements further apart, too few share a cache line to repay its prefetch.
 
 
 def share_of_lines(b: Builder, view: SSAValue, share: Expr, shares: int) -> list[SSAValue]:
-    """One element of each cache line in one of `shares` parts of `view`. Nothing if that cannot pay."""
+    """Cuts the cache lines of a block into `shares` parts, and shows one element of each line in one part.
+
+    The list holds that view, or is empty if the block is not worth prefetching.
+    """
     resolved = b.resolver.resolve(view)
-    shape = resolved.shape
-    gaps = {
-        dim: abs(walk.stride) * walk.itemsize for dim in (1, 2) if (walk := Walk.along(resolved, dim)).stride
-    }
-    if isinstance(resolved.buffer.owner, AllocOp | SplatOp) or min(gaps.values(), default=CACHE_LINE) > 16:
+    walks = {dim: Walk.along(resolved, dim) for dim in (1, 2)}
+    step_bytes = {dim: abs(walk.stride) * walk.itemsize for dim, walk in walks.items() if walk.stride}
+    is_in_memory = not isinstance(resolved.buffer.owner, AllocOp | SplatOp)
+    if not is_in_memory or not step_bytes or min(step_bytes.values()) > MAX_STEP_BYTES:
         return []
-    along = min(gaps, key=gaps.__getitem__)
-    across, step = 3 - along, CACHE_LINE // gaps[along]
-    in_a_row, planes = ceil_div(shape[along], step), Walk.along(resolved, 0)
-    together = planes.run if planes.run * abs(planes.stride) * planes.itemsize <= CACHE_LINE else 1
-    count = ceil_div(ceil_div(shape[0], together) * shape[across] * in_a_row, shares)
+    along = min(step_bytes, key=step_bytes.__getitem__)
+    across = other_dim(along)
+    planes, rows = resolved.shape[0], resolved.shape[across]
+    elements_in_a_line = CACHE_LINE_BYTES // step_bytes[along]
+    lines_in_a_row = ceil_div(resolved.shape[along], elements_in_a_line)
+    by_plane = Walk.along(resolved, 0)
+    planes_share_lines = by_plane.run * abs(by_plane.stride) * by_plane.itemsize <= CACHE_LINE_BYTES
+    planes_in_a_line = by_plane.run if planes_share_lines else 1
+    lines_in_a_share = ceil_div(ceil_div(planes, planes_in_a_line) * rows * lines_in_a_row, shares)
 
     def place(index: Expr) -> list[Expr]:
-        line = share * count + index
-        at = {along: line % in_a_row * step, across: line // in_a_row % shape[across]}
-        return [line // (in_a_row * shape[across]) * together % shape[0], at[1], at[2]]
+        line = share * lines_in_a_share + index
+        plane = line // (lines_in_a_row * rows) * planes_in_a_line % planes
+        at = {along: line % lines_in_a_row * elements_in_a_line, across: line // lines_in_a_row % rows}
+        return [plane, at[1], at[2]]
 
-    return [b.window(view, [count], place, "lines")]
+    return [b.window(view, [lines_in_a_share], place, "lines")]

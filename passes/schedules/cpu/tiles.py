@@ -1,204 +1,296 @@
-"""Chooses the CPU schedule's parameters from a model of the cycles that each choice costs."""
+"""The CPU schedule's cost model. It lists the parameters worth considering, each with its modelled cycles."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
-from math import gcd, prod
-from typing import Any
+from math import gcd, inf, prod
+from typing import NamedTuple
 
-from miopen_ir.model.options import Options
-from miopen_ir.model.target import Target
-from miopen_ir.passes.analysis.traits import AXES, CACHE_LINE, Gemm, Operand, Walk, ceil_div
-from miopen_ir.passes.schedules.cpu.copies import transpose_cycles
-from miopen_ir.passes.schedules.cpu.costs import (
-    CACHED_BYTES,
-    ELEMENT_FETCH,
-    LAUNCH_CYCLES,
-    STREAMED_BYTES,
-    TILE_CYCLES,
-    Staging,
-    block_sizes,
-    register_tiles,
-    spread_cycles,
-    tiles_cycles,
+from miopen_ir.model.target import CACHE_LINE_BYTES
+from miopen_ir.passes.analysis.traits import (
+    ACCUMULATOR_BYTES,
+    AXES,
+    Gemm,
+    Operand,
+    Walk,
+    ceil_div,
+    free_axis,
+    sums_bytes,
 )
+from miopen_ir.passes.schedules.base import Read, Request
+from miopen_ir.passes.schedules.cpu import costs
+from miopen_ir.passes.schedules.cpu.costs import Choice, Staging, block_sizes, transpose_cycles
+from miopen_ir.passes.schedules.cpu.modes import Prefetch, Store, tall_and_wide
 
-MAX_BLOCK_BYTES = 640 * 1024
+# The sizes, in elements, near which blocks are tried.
+WIDTHS = (64, 128, 256, 512)
+HEIGHTS = (24, 48, 128, 256, 512, 2048)
+DEPTHS = (128, 256, 384, 576)
+EVEN_DEPTHS = range(48, 600)  # where to look for a slab that divides K
+RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this much further from a wanted one.
+SHALLOW_DEPTH, SMALL_BUDGET_ELEMENTS = (
+    32,
+    32_000,
+)  # A device with little local memory gets a shallow slab too.
+MIN_SPLIT_DEPTH = 512
+CORES_PER_PART = 4  # K is split into as many parts as there are cores, or into one part for this many.
+
+# When an operand can be read in place. Strides are in elements, from one k to the next.
+MIN_STEADY_RUN = 16  # the shortest run of K that makes a loop of its own worthwhile
+MAX_STRIDE_ALONG_K = 8  # for a tall operand that runs along K
+MAX_TALL_STRIDE, MAX_CACHED_TALL_STRIDE = 64, 320
+MAX_WIDE_STRIDE = 128
+CONFLICTING_STRIDE = 64  # Multiples of this put all rows into a few sets of the cache.
+FEW_ROWS = 128  # A wide operand that is used by no more rows than this is read only a few times.
+
+# When prefetching pays.
+FEW_COLUMN_VECTORS = 16
+MAX_DEPTH_TO_PREFETCH_C = 256  # A deeper slab hides the stores by itself.
 PAGE_BYTES = 4096
-MAX_SCRATCH_BYTES = 64 * 2**20
-_DEPTHS = (128, 256, 384, 576)
-_WIDTHS = (64, 128, 256, 512)
-_HEIGHTS = (24, 48, 128, 256, 512, 2048)
-
-Choice = tuple[float, dict[str, Any]]  # cycles, and the fields of the parameters that cost them
 
 
-def choices(gemm: Gemm, target: Target, options: Options) -> Iterator[Choice]:
+def choices(gemm: Gemm, request: Request) -> Iterator[Choice]:
     for vector in "nm":
-        yield from _Model(gemm, target, options, vector).choices()
-    smallest = {"m_per_block": 4, "n_per_block": target.lanes, "k_per_block": 16}  # fits any device
-    yield float("inf"), {"lanes": target.lanes, "rows": 4, "vectors": 1, **smallest}
+        yield from _Model(gemm, request, vector).choices()
+    # The last resort fits any device.
+    lanes = request.target.lanes
+    smallest = {"m_per_block": 4, "n_per_block": lanes, "k_per_block": 16}
+    yield inf, {"lanes": lanes, "rows": 4, "vectors": 1, **smallest}
 
 
-def _is_streamed(operand: Operand) -> bool:
-    return operand.stored_bytes > STREAMED_BYTES and operand.spread >= 1  # overlapping taps are in the cache
+class _Tiling(NamedTuple):
+    """A register tile and a block, each as rows by vectors."""
+
+    rows: int
+    vectors: int
+    block_rows: int
+    block_vectors: int
 
 
 class _Model:
-    def __init__(self, gemm: Gemm, target: Target, options: Options, vector: str) -> None:
-        self.gemm, self.sizes, self.target, self.options = gemm, gemm.sizes, target, options
-        self.vector, self.lanes, self.units = vector, target.lanes, target.compute_units
-        self.tall, self.wide = ("b", "a") if vector == "m" else ("a", "b")
-        self.row_axis = AXES[self.tall][2]
-        self.columns = ceil_div(gemm.sizes[vector], target.lanes)
-        self.budget = min(target.local_memory * 0.9, MAX_BLOCK_BYTES) / 4
-        limit = options.workspace_limit
-        self.scratch = MAX_SCRATCH_BYTES if limit is None else min(limit, MAX_SCRATCH_BYTES)
+    """The model for one GEMM, with vectors along the axis `vector`."""
+
+    def __init__(self, gemm: Gemm, request: Request, vector: str) -> None:
+        target = request.target
+        self.gemm, self.sizes, self.request, self.target = gemm, gemm.sizes, request, target
+        self.vector, self.lanes, self.cores = vector, target.lanes, target.compute_units
+        self.tall, self.wide = tall_and_wide(vector)
+        self.row_axis = free_axis(self.tall)
+        self.all_rows = gemm.sizes[self.row_axis]
+        self.all_vectors = ceil_div(gemm.sizes[vector], target.lanes)
+        usable_bytes = min(
+            target.local_memory * costs.USABLE_LOCAL_MEMORY,
+            target.second_level_cache * costs.BLOCK_IN_SECOND_LEVEL_CACHES,
+        )
+        self.budget = usable_bytes / ACCUMULATOR_BYTES  # the elements that a work-group's buffers may hold
 
     def choices(self) -> Iterator[Choice]:
-        blocks = list(self._blocks())
+        tilings = list(self._tilings())
         for splits in self._splits():
             for depth in self._depths(ceil_div(self.sizes["k"], splits)):
-                yield from self._choices_at(splits, depth, blocks)
+                yield from self._choices_at(splits, depth, tilings)
 
-    def _choices_at(
-        self, splits: int, depth: int, blocks: list[tuple[int, int, int, int]]
-    ) -> Iterator[Choice]:
-        sizes, lanes = self.sizes, self.lanes
-        slabs, whole = ceil_div(sizes["k"], splits * depth), sizes["k"] % (splits * depth) == 0
+    def _choices_at(self, splits: int, depth: int, tilings: list[_Tiling]) -> Iterator[Choice]:
+        """For each tiling that fits, the cheapest way to read the two operands."""
+        lanes, slabs = self.lanes, ceil_div(self.sizes["k"], splits * depth)
+        whole_slabs = self.sizes["k"] % (splits * depth) == 0
         store = self._store(slabs, splits)
-        stagings = list(product(*(self._stagings(role, depth, whole) for role in (self.tall, self.wide))))
-        for rows, vectors, height, across in blocks:
-            width = across * lanes
-            step, tiles = tiles_cycles(height, across, rows, vectors, lanes)
-            groups = (
-                sizes["g"] * splits * ceil_div(self.columns, across) * ceil_div(sizes[self.row_axis], height)
-            )
-            fixed = slabs * TILE_CYCLES * tiles + height * width * store.cycles + 300
-            held = height * width * (store.mode == "block") + depth * width
-            costs = []
-            for tall, wide in stagings:
-                if (
-                    held + (depth + lanes) * height * (tall.mode == "pack")
-                    <= self.budget
-                    >= 2 * depth * width
-                ):
-                    slowed = self._crowding(rows, depth) if tall.mode == "direct" else 1
-                    each = fixed + slabs * depth * (
-                        step * slowed + height * tall.cycles + width * wide.cycles
-                    )
-                    once = tall.once + wide.once + store.once
-                    costs.append((spread_cycles(groups, each, self.units) + once, tall.mode, wide.mode))
-            if costs:
-                cycles, tall_mode, wide_mode = min(costs)
-                tile = {"lanes": lanes, "rows": min(rows, height), "vectors": min(vectors, across)}
-                block = {
+        reads = list(product(*(self._reads(role, depth, whole_slabs) for role in (self.tall, self.wide))))
+        for rows, vectors, height, block_vectors in tilings:
+            width = block_vectors * lanes
+            if 2 * depth * width > self.budget:
+                continue  # The wide block may take half of the budget.
+            step, tiles = costs.block_step(height, block_vectors, rows, vectors, lanes)
+            blocks = ceil_div(self.all_vectors, block_vectors) * ceil_div(self.all_rows, height)
+            rounds = costs.rounds(self.sizes["g"] * splits * blocks, self.cores)
+            starting = slabs * costs.REGISTER_TILE_CYCLES * tiles
+            fixed = starting + height * width * store.cycles + costs.WORK_GROUP_CYCLES
+            held = depth * width + (height * width if store.mode is Store.BLOCK else 0)
+            ways = []
+            for tall, wide in reads:
+                packed_rows = (depth + lanes) * height if tall.mode is Read.PACK else 0
+                if held + packed_rows > self.budget:
+                    continue
+                slowdown = self._crowding(rows, depth) if tall.mode is Read.DIRECT else 1
+                each_k = step * slowdown + height * tall.cycles + width * wide.cycles
+                other_launches = tall.once + wide.once + store.once
+                ways.append(
+                    (rounds * (fixed + slabs * depth * each_k) + other_launches, tall.mode, wide.mode)
+                )
+            if ways:
+                cycles, tall_mode, wide_mode = min(ways)
+                fields = {
+                    "lanes": lanes,
+                    "vector": self.vector,
+                    "rows": min(rows, height),
+                    "vectors": min(vectors, block_vectors),
                     f"{self.row_axis}_per_block": height,
                     f"{self.vector}_per_block": width,
                     "k_per_block": depth,
+                    "split_k": splits,
+                    self.tall: tall_mode,
+                    self.wide: wide_mode,
+                    "c": store.mode,
+                    "prefetch": self._prefetch(tall_mode, wide_mode, store.mode, depth),
                 }
-                modes = {self.tall: tall_mode, self.wide: wide_mode, "c": store.mode}
-                modes["prefetch"] = self._prefetched(tall_mode, wide_mode, store.mode, depth)
-                yield cycles, {"vector": self.vector, "split_k": splits, **tile, **block, **modes}
+                yield cycles, fields
 
-    def _blocks(self) -> Iterator[tuple[int, int, int, int]]:
-        """The register tile's rows and vectors, and the block's."""
-        wanted = tuple(width // self.lanes for width in _WIDTHS)
-        for rows, vectors in register_tiles(self.target):
-            widths = {
-                size for unit in (1, vectors) for size in block_sizes(self.columns, wanted, unit, self.units)
-            }
-            heights = {
-                size
-                for unit in (1, rows)
-                for size in block_sizes(self.sizes[self.row_axis], _HEIGHTS, unit, self.units)
-            }
-            yield from product([rows], [vectors], sorted(heights), sorted(widths))
+    def _tilings(self) -> Iterator[_Tiling]:
+        """Blocks of any size, and blocks that are whole register tiles."""
+
+        def sizes(extent: int, wanted: tuple[int, ...], tile: int) -> list[int]:
+            return sorted(
+                {size for unit in (1, tile) for size in block_sizes(extent, wanted, unit, self.cores)}
+            )
+
+        wanted_vectors = tuple(width // self.lanes for width in WIDTHS)
+        for rows, vectors in costs.register_tiles(self.target):
+            heights, widths = (
+                sizes(self.all_rows, HEIGHTS, rows),
+                sizes(self.all_vectors, wanted_vectors, vectors),
+            )
+            for block_rows, block_vectors in product(heights, widths):
+                yield _Tiling(rows, vectors, block_rows, block_vectors)
 
     def _splits(self) -> list[int]:
-        partial = 4 * prod(self.sizes[axis] for axis in "gmn")
-        counts = sorted({self.units, ceil_div(self.units, 4)} - {1})
-        return [1, *(n for n in counts if self.sizes["k"] >= 512 * n and n * partial <= self.scratch)]
+        most = min(self.sizes["k"] // MIN_SPLIT_DEPTH, self.request.scratch_budget // sums_bytes(self.sizes))
+        counts = sorted({self.cores, ceil_div(self.cores, CORES_PER_PART)})
+        return [1, *(count for count in counts if 1 < count <= most)]
 
     def _depths(self, k: int) -> list[int]:
-        """Slab sizes that divide K in step with the operands' runs, or failing that, that waste little."""
+        """Slabs that divide K in step with the operands' runs, or else slabs that pad it little."""
         runs = {self.gemm.operands[role].walks["k"].run for role in "ab"}
-        even = [d for d in range(48, 600) if k % d == 0 and all(run % d == 0 or d % run == 0 for run in runs)]
-        depths = {d for d in block_sizes(k, _DEPTHS, 1, 1) if d == k or max(even, default=0) < 128}
-        for wanted in _DEPTHS if even else ():
-            depths.add(min((abs(d - wanted) + 24 * (d % self.lanes > 0), d) for d in even)[1])
-        return sorted(depths | ({32} if self.budget < 32_000 and k > 32 else set()))
+        even = [d for d in EVEN_DEPTHS if k % d == 0 and all(run % d == 0 or d % run == 0 for run in runs)]
+        has_deep_even_slab = max(even, default=0) >= DEPTHS[0]
+        depths = {depth for depth in block_sizes(k, DEPTHS, 1, 1) if depth == k or not has_deep_even_slab}
 
-    def _prefetched(self, tall_mode: str, wide_mode: str, c_mode: str, depth: int) -> str:
-        """What register tiles stream in place, and a pack whose rows the processor does not foresee."""
-        tall = self.gemm.operands[self.tall]
-        along_k = tall.walks["k"].stride == 1 and depth == self.sizes["k"]
-        reads = tall_mode == "direct" and along_k and _is_streamed(tall) and self.columns <= 16
-        streamed = self.gemm.operands["c"].stored_bytes > STREAMED_BYTES * (1 if reads else 2)
-        writes = c_mode != "block" and streamed and depth <= 256
-        packs = wide_mode == "pack" and self._waits_on_its_pack
-        return "".join(sorted(self.tall * reads + self.wide * packs + "c" * writes)) or "none"
+        def nearest_even(wanted: int) -> int:
+            return min(even, key=lambda d: abs(d - wanted) + (RAGGED_DEPTH_DISTANCE if d % self.lanes else 0))
+
+        if even:
+            depths.update(map(nearest_even, DEPTHS))
+        if self.budget < SMALL_BUDGET_ELEMENTS and k > SHALLOW_DEPTH:
+            depths.add(SHALLOW_DEPTH)
+        return sorted(depths)
+
+    def _is_streamed(self, operand: Operand) -> bool:
+        """Whether it comes from memory. Where taps overlap, most reads find their line in the cache."""
+        return operand.stored_bytes > costs.streamed_bytes(self.target) and operand.spread >= 1
+
+    def _prefetch(
+        self, tall_mode: Read | Store, wide_mode: Read | Store, store: Read | Store, depth: int
+    ) -> Prefetch:
+        """Names what register tiles stream in place, and a pack whose rows the processor cannot foresee."""
+        roles = []
+        if tall_mode is Read.DIRECT and depth == self.sizes["k"] and self._waits_on_tall_rows:
+            roles.append(self.tall)
+        # C needs to be only half as large when it competes with a streamed operand.
+        large_c = costs.streamed_bytes(self.target) * (1 if roles else 2)
+        stores_from_tiles = store is not Store.BLOCK and depth <= MAX_DEPTH_TO_PREFETCH_C
+        if stores_from_tiles and self._result_bytes > large_c:
+            roles.append("c")
+        if wide_mode is Read.PACK and self._waits_on_wide_pack:
+            roles.append(self.wide)
+        return Prefetch.of(roles)
 
     @cached_property
-    def _waits_on_its_pack(self) -> bool:
-        """Each k of the wide operand is a piece of another page, from memory, and few rows reuse it."""
+    def _result_bytes(self) -> int:
+        return self.gemm.operands["c"].stored_bytes
+
+    @cached_property
+    def _waits_on_tall_rows(self) -> bool:
+        """Whether each row of the tall operand comes from memory, and is used by only a few panels."""
+        tall = self.gemm.operands[self.tall]
+        return (
+            tall.walks["k"].stride == 1 and self._is_streamed(tall) and self.all_vectors <= FEW_COLUMN_VECTORS
+        )
+
+    @cached_property
+    def _waits_on_wide_pack(self) -> bool:
+        """Whether each k of the wide operand comes from another page of memory, and only few rows use it."""
         wide = self.gemm.operands[self.wide]
-        apart = abs(wide.walks["k"].stride) * wide.view.dtype.itemsize >= PAGE_BYTES // 2
-        return apart and _is_streamed(wide) and self.sizes[self.row_axis] <= 128
+        far_apart = abs(wide.walks["k"].stride) * wide.view.dtype.itemsize >= PAGE_BYTES // 2
+        return far_apart and self._is_streamed(wide) and self.all_rows <= FEW_ROWS
 
     def _crowding(self, rows: int, depth: int) -> float:
-        """A strip that is read in place must stay in the first-level cache, beside the panels that pass."""
+        """The slowdown when a strip that is read in place does not stay in the first-level cache."""
         walks = self.gemm.operands[self.tall].walks
-        long = depth * min(4 * abs(walks["k"].stride), CACHE_LINE) > 16 * 1024
-        apart = 4 * abs(walks[self.row_axis].stride)
-        in_a_set = rows * gcd(apart, 4096) / 4096  # rows a multiple of 4 KiB apart compete for one set
-        return 1.5 if in_a_set > 8 else 1.15 if in_a_set > 6 else 1.06 if long else 1.0
+        # Rows that lie a multiple of a page apart compete for one set of the cache.
+        row_bytes = ACCUMULATOR_BYTES * abs(walks[self.row_axis].stride)
+        rows_in_a_set = rows * gcd(row_bytes, PAGE_BYTES) / PAGE_BYTES
+        if rows_in_a_set > costs.OVERFULL_SET_ROWS:
+            return costs.OVERFULL_SET_SLOWDOWN
+        if rows_in_a_set > costs.CROWDED_SET_ROWS:
+            return costs.CROWDED_SET_SLOWDOWN
+        # The panels that pass through the cache take the other half of it.
+        strip_bytes = depth * min(ACCUMULATOR_BYTES * abs(walks["k"].stride), CACHE_LINE_BYTES)
+        return costs.LONG_STRIP_SLOWDOWN if strip_bytes > self.target.first_level_cache // 2 else 1.0
 
-    def _fetch(self, operand: Operand) -> float:
-        """Cycles to bring one element in. Taps that overlap share their lines."""
-        return ELEMENT_FETCH * min(operand.spread, 2.0) * operand.view.dtype.itemsize / 4
+    def _fetch_cycles(self, operand: Operand) -> float:
+        """The cycles to bring one element into the cache. Taps that overlap share their lines."""
+        spread = min(operand.spread, costs.MAX_FETCHED_SPREAD)
+        return costs.FETCH_CYCLES * spread * operand.view.dtype.itemsize / ACCUMULATOR_BYTES
 
-    def _pack(self, role: str) -> float:
+    def _pack_cycles(self, role: str) -> float:
+        """The cycles to pack one element, with loads in the cheaper direction."""
         operand, lanes = self.gemm.operands[role], self.lanes
         along_k, across = (operand.walks[axis].vector_cycles(lanes) for axis in AXES[role][1:])
-        along_k += transpose_cycles(lanes) * (role == self.wide)
-        return (min(along_k, across) + 2.5) / lanes + self._fetch(operand)
+        if role == self.wide:
+            along_k += transpose_cycles(lanes)
+        return (min(along_k, across) + costs.PACK_CYCLES) / lanes + self._fetch_cycles(operand)
 
-    def _stagings(self, role: str, depth: int, whole_slabs: bool) -> list[Staging]:
-        operand, options = self.gemm.operands[role], self.options
-        found = [Staging("pack", self._pack(role))]
-        k, free = (operand.walks[axis] for axis in AXES[role][1:])
-        steady = whole_slabs and (k.is_straight or k.run % depth == 0 or (depth % k.run == 0 and k.run >= 16))
-        lined_up = free.stride == 1 and free.is_straight
-        # Rows far apart do no harm while they are in the cache, and do not all fall in a few of its sets.
-        cached = operand.stored_bytes <= CACHED_BYTES and k.stride % 64 != 0
-        if role == self.tall:
-            close = 0 < k.stride <= 8 or (lined_up and abs(k.stride) <= (320 if cached else 64))
-        else:
-            few_passes = cached and self.sizes[self.row_axis] <= 128
-            close = lined_up and free.extent % self.lanes == 0 and (abs(k.stride) <= 128 or few_passes)
-        if operand.is_plain and steady and close:
-            found.append(Staging("direct", 0.6 * self._fetch(operand)))
-        elements = prod(operand.view.shape)
-        if operand.is_filter and options.workspace_limit is None:
-            once = LAUNCH_CYCLES + elements * (self._pack(role) + ELEMENT_FETCH) / self.units
-            if options.constant_filter or 8 * elements <= self.scratch:
-                found.append(Staging("prepack", 0.5 * ELEMENT_FETCH, 0 if options.constant_filter else once))
+    def _reads(self, role: str, depth: int, whole_slabs: bool) -> list[Staging]:
+        """The ways in which an operand can be read."""
+        operand = self.gemm.operands[role]
+        found = [Staging(Read.PACK, self._pack_cycles(role))]
+        if operand.is_plain and whole_slabs and self._can_read_in_place(role, depth):
+            found.append(Staging(Read.DIRECT, costs.IN_PLACE_FETCH_SHARE * self._fetch_cycles(operand)))
+        if operand.is_weights and self.request.workspace_limit is None:
+            cycles, elements = costs.PREPACKED_FETCH_SHARE * costs.FETCH_CYCLES, prod(operand.view.shape)
+            if operand.is_constant:
+                found.append(Staging(Read.PREPACK, cycles))
+            elif ACCUMULATOR_BYTES * elements <= self.request.scratch_budget // 2:
+                packing = elements * (self._pack_cycles(role) + costs.FETCH_CYCLES) / self.cores
+                found.append(Staging(Read.PREPACK, cycles, costs.LAUNCH_CYCLES + packing))
         return found
 
+    def _can_read_in_place(self, role: str, depth: int) -> bool:
+        """Whether the address is simple within a slab, and a register tile's reads lie close together."""
+        operand = self.gemm.operands[role]
+        k, free = operand.walks["k"], operand.walks[free_axis(role)]
+        slab_is_within_a_run = k.is_straight or k.run % depth == 0
+        slab_is_whole_runs = depth % k.run == 0 and k.run >= MIN_STEADY_RUN
+        if not slab_is_within_a_run and not slab_is_whole_runs:
+            return False
+        is_contiguous = free.stride == 1 and free.is_straight
+        # Rows far apart do no harm while they are in the cache, and do not all fall into a few of its sets.
+        is_cached = (
+            operand.stored_bytes <= self.target.second_level_cache and k.stride % CONFLICTING_STRIDE != 0
+        )
+        if role == self.tall:
+            max_stride = MAX_CACHED_TALL_STRIDE if is_cached else MAX_TALL_STRIDE
+            return 0 < k.stride <= MAX_STRIDE_ALONG_K or (is_contiguous and abs(k.stride) <= max_stride)
+        is_close = abs(k.stride) <= MAX_WIDE_STRIDE or (is_cached and self.all_rows <= FEW_ROWS)
+        return is_contiguous and free.extent % self.lanes == 0 and is_close
+
     def _store(self, slabs: int, splits: int) -> Staging:
+        """How to store the sums. With a split K they go to contiguous scratch, and a launch adds them up."""
         c, lanes = self.gemm.operands["c"], self.lanes
-        # The parts come from other cores' caches, and their sum is stored with no block to transpose in.
-        summing = 2 * splits + c.walks[self.vector].vector_cycles(lanes) / lanes
-        reduction = (LAUNCH_CYCLES + prod(c.view.shape) * summing / self.units) * (splits > 1)
-        along = c.walks[self.vector] if splits == 1 else Walk(1, 1, 1, False, 4)
-        straight = along.vector_cycles(lanes)
-        transposed = c.walks[self.row_axis].vector_cycles(lanes) + transpose_cycles(lanes) + 2
-        if slabs > 1 or transposed + 3 < straight:
-            cycles = (min(straight, transposed + 4) + 3 * slabs + 1) / lanes + ELEMENT_FETCH
-            return Staging("block", cycles, reduction)
-        if straight <= 1 and c.view.dtype.itemsize >= 2 and (c.view.epilogue is None or splits > 1):
-            return Staging("direct", 1 / lanes + 0.6 * ELEMENT_FETCH, reduction)
-        return Staging("tile", (straight + 2) / lanes + 0.6 * ELEMENT_FETCH, reduction)
+        straight, reduction = c.walks[self.vector].vector_cycles(lanes), 0.0
+        if splits > 1:
+            each_sum = costs.PARTIAL_SUM_CYCLES * splits + straight / lanes
+            reduction = costs.LAUNCH_CYCLES + prod(c.view.shape) * each_sum / self.cores
+            straight = Walk(1, 1, 1, False, ACCUMULATOR_BYTES).vector_cycles(lanes)
+        across = c.walks[self.row_axis].vector_cycles(lanes)
+        transposed = across + transpose_cycles(lanes) + costs.TRANSPOSED_STORE_CYCLES
+        if slabs > 1 or transposed + costs.TRANSPOSE_MARGIN_CYCLES < straight:
+            storing = min(straight, transposed + costs.BLOCK_TRANSPOSE_CYCLES)
+            each_vector = storing + costs.BLOCK_CYCLES_PER_SLAB * slabs + costs.BLOCK_STORE_CYCLES
+            return Staging(Store.BLOCK, each_vector / lanes + costs.FETCH_CYCLES, reduction)
+        fetch = costs.IN_PLACE_FETCH_SHARE * costs.FETCH_CYCLES
+        is_one_instruction = straight <= 1 and c.view.dtype.itemsize >= 2
+        if is_one_instruction and (c.view.epilogue is None or splits > 1):
+            return Staging(Store.DIRECT, 1 / lanes + fetch, reduction)
+        return Staging(Store.TILE, (straight + costs.TILE_BUFFER_CYCLES) / lanes + fetch, reduction)

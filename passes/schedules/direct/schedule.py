@@ -1,181 +1,77 @@
-"""The direct schedule, for CPUs and GPUs alike. Depthwise and matrix-vector products use it.
-
-Where M or N is tiny, a staged operand would be read only once or twice. So each item multiplies its
-register tile straight from the views, with vectors, or neighbouring items, along the contiguous axis.
-"""
+"""The direct schedule, as the passes see it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
-from math import prod
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Self
 
 from xdsl.ir import Block, SSAValue
 
-from miopen_ir.algebra import Expr, Var, View
-from miopen_ir.algebra.access import digit_boundaries, loop_nest
-from miopen_ir.dialect import types
-from miopen_ir.dialect.attributes import ParamsAttr
-from miopen_ir.dialect.build import add_view
-from miopen_ir.dialect.gemm import CopyOp, GridwiseGemmOp, ScratchOp
-from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
-from miopen_ir.errors import ArgumentError
-from miopen_ir.model.params import DirectParams, Params
-from miopen_ir.passes.analysis.resolver import Resolved
-from miopen_ir.passes.analysis.traits import AXES, ceil_div, round_up
-from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.dialect.gemm import GridwiseGemmOp
+from miopen_ir.dialect.matrices import Matrix
+from miopen_ir.model.target import MachineKind, Target
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, round_up
 from miopen_ir.passes.builders.launcher import Launcher
-
-MAX_UNROLLED_K = 64
-
-
-def blocks(params: DirectParams) -> dict[str, int]:
-    """Nothing is staged, so a tile's own bounds checks do the padding."""
-    return dict.fromkeys("gmnk", 1)
+from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request, Schedule
+from miopen_ir.passes.schedules.direct import kernel, tiles
+from miopen_ir.passes.schedules.direct.params import DirectParams
 
 
-def fit(params: DirectParams, sizes: dict[str, int]) -> DirectParams:
-    return replace(params, split_k=min(params.split_k, sizes["k"]))
+class DirectSchedule(DirectParams, Schedule):
+    """`params.py` has its fields, `tiles.py` its cost model, and `kernel.py` its builder."""
 
+    is_specialized = True
 
-def local_memory(params: DirectParams, sizes: dict[str, int]) -> int:
-    return 0
+    @classmethod
+    def candidates(cls, request: Request) -> Iterator[Candidate]:
+        gemm = request.forms.get(IMPLICIT_GEMM)
+        if gemm is None or not tiles.suits(gemm, request.target):
+            return
+        seen = set()
+        for cycles, fields in tiles.best_choices(gemm, request):
+            if (schedule := cls(**fields)) not in seen:
+                seen.add(schedule)
+                yield Candidate(cycles, schedule)
 
-
-def interleaves_k(params: Params) -> bool:
-    """Whether the parts of a split K take turns, so that neighbouring items read neighbouring elements."""
-    return isinstance(params, DirectParams) and params.vector == "k" and params.block_size > 1
-
-
-def runs_along(views: Mapping[str, Resolved], axis: str, lanes: int) -> list[int]:
-    """The lengths of the runs in `axis`, such as a row and an image, that waste few lanes. Shortest first.
-
-    Vectors stay within the first, where the address does not jump and only the ends need a mask.
-    """
-    extent, runs = 1, set[int]()
-    for role, view in views.items():
-        if (dim := AXES[role].find(axis)) >= 0:
-            extent = view.shape[dim]
-            runs.update(digit_boundaries(view.access.expressions, view.dims[dim]))
-    return sorted({extent, *(run for run in runs if extent % run == 0 and 8 * run >= 3 * lanes)})
-
-
-def padded_run(run: int, tile: int, lanes: int) -> int:
-    """What a run is padded to, so that no vector straddles two, nor any tile that is shorter than one."""
-    return round_up(run, tile if tile < run else lanes)
-
-
-def prepack(block: Block, operand: SSAValue, params: DirectParams) -> SSAValue:
-    """Copies A to scratch in which `vector` is the contiguous axis, and gives the view of that."""
-    sizes = {f"gemm{axis.upper()}": size for axis, size in zip(AXES["a"], types.shape_of(operand))}
-    order = sorted(sizes, key=lambda name: name[-1] == params.vector.upper())
-    scratch = ScratchOp("packed_a", [sizes[name] for name in order], types.dtype_of(operand).accumulator)
-    block.add_op(scratch)
-    view = View.of(**{name: sizes[name] for name in order}).merge(**{name: [name] for name in sizes})
-    packed = add_view(block, scratch.result, view)
-    block.add_op(CopyOp(operand, packed, {"params": ParamsAttr(params)}))
-    return packed
-
-
-def to_blockwise(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> None:
-    axis, lanes, views = params.vector, params.lanes, dict(zip(AXES, op.operands))
-    resolved = {role: launcher.resolver.resolve(view) for role, view in views.items()}
-    sizes, paddings = op.sizes, {}
-    tile = {"g": params.g, "m": params.m, "n": params.n, "k": sizes["k"]}
-    for name in "gmnk" if params.block_size == 1 else axis:
-        in_lanes = lanes if name == axis else 1
-        run = runs_along(resolved, name, in_lanes)[0]
-        padded = padded_run(run, tile[name], in_lanes)
-        if run < min(padded, sizes[name]):
-            paddings[name] = run, padded
-        sizes = sizes | {name: sizes[name] // run * padded}
-    tile["k"] = sizes["k"]
-    count = {name: ceil_div(sizes[name], tile[name]) for name in "gmn"}
-    tiles = prod(count.values())
-    repeat = min(params.repeat, ceil_div(tiles, params.block_size))
-    b, (block,), item = launcher.launch(params.block_size, block=ceil_div(tiles, repeat * params.block_size))
-
-    for role, axes in AXES.items():
-        for name in (name for name in axes if name in paddings):
-            views[role] = _with_padded_runs(b, views[role], axes.index(name), *paddings[name])
-    if params.block_size == 1:
-        digits = _in_memory_order({role: b.resolver.resolve(v) for role, v in views.items()}, tile, count)
-    else:  # neighbouring items take the place of lanes
-        spread = "g" if interleaves_k(params) else axis if axis != "k" else max(count, key=count.__getitem__)
-        digits = [_Digit(name, count[name], 1) for name in sorted("gmn", key=lambda name: name == spread)]
-    with b.loop("tile", repeat) as turn:
-        position = (block * repeat + turn) * params.block_size + item
-        with b.when(position, high=tiles):
-            values = b.split_index(position, **{digit.name: digit.extent for digit in digits})
-            index = {
-                name: Expr.sum((v, digit.weight) for v, digit in zip(values, digits) if digit.axis == name)
-                for name in "gmnk"
-            }
-            a, b_tile, c = (
-                b.tile(
-                    views[role],
-                    [index[name] * tile[name] for name in axes],
-                    [tile[name] for name in axes],
-                    f"{role}_tile",
-                )
-                for role, axes in AXES.items()
-            )
-            unroll = bool(params.unroll) and sizes["k"] <= MAX_UNROLLED_K
-            b.threadwise_gemm(a, b_tile, c, lanes, axis, accumulate=False, unroll=unroll)
-
-
-class _Digit(NamedTuple):
-    """One step of it is `weight` tiles along `axis`."""
-
-    axis: str
-    extent: int
-    weight: int
+    @classmethod
+    def without_a_gemm(cls, target: Target) -> Self:
+        """The parameters for fills and copies that belong to no GEMM."""
+        items = min(tiles.GPU_SMALL_GROUP, target.max_work_group) if target.kind is MachineKind.GPU else 1
+        return cls(lanes=1, vector="n", block_size=items)
 
     @property
-    def name(self) -> str:
-        return f"{self.axis}_tile" if self.weight == 1 else f"{self.axis}_by_{self.weight}"
+    def work_group_size(self) -> int:
+        return self.block_size
 
+    def scratch_bytes(self, sizes: dict[str, int]) -> int:
+        packed = sizes["g"] * sizes["m"] * round_up(sizes["k"], self.split_k) if self.a is Read.PREPACK else 0
+        return super().scratch_bytes(sizes) + ACCUMULATOR_BYTES * packed
 
-def _in_memory_order(
-    views: Mapping[str, Resolved], tile: Mapping[str, int], count: Mapping[str, int]
-) -> list[_Digit]:
-    """The digits of a tile's number, slowest first, so that one core streams through the largest operand."""
-    largest = max(views, key=lambda role: views[role].offset.high - views[role].offset.low)
-    distances = {}
-    for axis in "gmn":
-        number = Var("number", 0, count[axis] - 1)
-        origins = {
-            role: view.at([Expr.of(number) * tile[axis] * (name == axis) for name in AXES[role]])
-            for role, view in views.items()
-        }
-        counts = loop_nest([value for origin in origins.values() for value in origin.expressions], number)
-        offset = origins[largest].coordinates[0]
-        for place, digit in enumerate(counts):
-            weight = prod(counts[place + 1 :])
-            step = offset.evaluate({"number": weight}) - offset.evaluate({"number": 0})
-            distances[_Digit(axis, digit, weight)] = abs(step)
-    return sorted(distances, key=lambda digit: -distances[digit])
+    def fitted_to(self, sizes: dict[str, int]) -> Self:
+        return self.with_fields(split_k=min(self.split_k, sizes["k"]))
 
+    def without_scratch(self) -> Self | None:
+        return self.with_fields(split_k=1, a=Read.DIRECT)
 
-def _with_padded_runs(b: Builder, view: SSAValue, dim: int, run: int, padded: int) -> SSAValue:
-    shape = list(types.shape_of(view))
-    runs = shape[dim] // run
-    by_run = b.window(
-        view,
-        [*shape[:dim], runs, run, *shape[dim + 1 :]],
-        lambda *at: [*at[:dim], at[dim] * run + at[dim + 1], *at[dim + 2 :]],
-    )
-    return b.window(
-        by_run,
-        [*shape[:dim], runs * padded, *shape[dim + 1 :]],
-        lambda *at: [*at[:dim], at[dim] // padded, at[dim] % padded, *at[dim + 1 :]],
-    )
+    @property
+    def block(self) -> dict[str, int]:
+        """Nothing is staged, so the GEMM needs no padding: each tile checks its own bounds."""
+        return dict.fromkeys("gmnk", 1)
 
+    def stores_along_m(self, c: SSAValue) -> bool:
+        return self.vector == "m"
 
-def copy_to_threadwise(op: BlockwiseCopyOp, params: DirectParams, b: Builder, item: Expr) -> None:
-    raise ArgumentError("the direct schedule stages nothing, so it has no blockwise copy")
+    def prepack(self, block: Block, operand: SSAValue, role: str, matrix: Matrix | None) -> SSAValue | None:
+        return kernel.prepack_a(block, operand, self) if role == "a" and self.a is Read.PREPACK else None
 
+    def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
+        kernel.build_gemm(op, self, launcher)
 
-def gemm_to_threadwise(op: BlockwiseGemmOp, params: DirectParams, b: Builder, item: Expr) -> None:
-    raise ArgumentError("the direct schedule stages nothing, so it has no blockwise GEMM")
+    @property
+    def vector_lanes(self) -> int:
+        return self.lanes if self.machine is MachineKind.CPU else 1
+
+    @property
+    def avoids_branches(self) -> bool:
+        """LLVM would sink an unrolled tile's arithmetic below its last branch, and spill every load."""
+        return self.unroll == 1

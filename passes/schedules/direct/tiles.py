@@ -1,4 +1,7 @@
-"""Chooses the direct schedule's parameters."""
+"""The direct schedule's cost model. It ranks register tiles, and then spreads each over the machine.
+
+Times are in cycles of one CPU core. On a GPU the same ranking serves, with neighbouring items as the lanes.
+"""
 
 from __future__ import annotations
 
@@ -6,39 +9,87 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
+from typing import Any
 
-from miopen_ir.model.options import Options
-from miopen_ir.model.params import DirectParams
-from miopen_ir.model.target import Target
-from miopen_ir.passes.analysis.traits import AXES, Gemm, ceil_div
-from miopen_ir.passes.schedules.cpu.costs import LAUNCH_CYCLES
-from miopen_ir.passes.schedules.direct.schedule import MAX_UNROLLED_K, runs_along
+from miopen_ir.model.target import MachineKind, Target
+from miopen_ir.passes.analysis.traits import AXES, Gemm, ceil_div, free_axis, sums_bytes
+from miopen_ir.passes.schedules.base import DEFAULT_SCRATCH_BYTES, Read, Request
+from miopen_ir.passes.schedules.cpu import costs as cpu_costs
+from miopen_ir.passes.schedules.cpu.copies import VECTOR_WIDTHS
+from miopen_ir.passes.schedules.cpu.costs import Choice
+from miopen_ir.passes.schedules.direct.kernel import MAX_UNROLLED_K, runs_along
 
-MAX_NARROW_SIDE = 8  # with more rows and columns than this, staging pays
+MAX_NARROW_SIDE = 8  # With more rows and more columns than this, staging pays.
+CANDIDATES = 24
+
+# Cycles for each load of an operand.
+BROADCAST_CYCLES = 0.5
+CHECK_CYCLES = 1  # more for a broadcast that has bounds checks
+WIDENING_CYCLES = 2  # more for a broadcast of a narrow type
+PREPACKED_CYCLES = 1.0
+TAIL_CYCLES = 0.5  # more for each axis whose last tile is short
+STRADDLING_CYCLES = 1  # more in a tile that may cross the end of a run
+GATHER_CYCLES = 8  # A vector that costs more than this is put together lane by lane.
+
+# Cycles for each step of k, and for each tile.
+STEP_CYCLES = 1
+MASK_CYCLES = 3.0  # for each vector whose mask is not a constant
+TILE_CYCLES = 20
+MASKS_PER_TILE = 10  # Setting the masks up costs as much as this many steps' masks.
+LANE_SUM_CYCLES = 8  # to add up the lanes of a vector along K
+EXTRA_STREAM_SLOWDOWN = 0.25  # for each group after the first in a tile, which the prefetcher has to follow
+UNROLLED_FACTOR = 0.5
+PREPACK_MULTIPLICATIONS = 20 * cpu_costs.LAUNCH_CYCLES  # A GEMM of this size repays packing on every run.
+
+# The shapes of tiles, in vectors or elements.
+TILE_SIZES = (1, 2, 4, 8, 12)
+TILE_SIZES_WITHIN_A_RUN = (1, 2, 4, 8, 14)
+MAX_VECTORS = 16  # in an unrolled tile of whole runs, which finishes its sums one by one
 MAX_UNROLLED_LOADS = 150
-MAX_UNROLLED = 400  # products, in a tile that shares its loads where taps overlap
-GATHER = 8  # cycles, above which a vector is put together lane by lane
-MAX_VECTORS = 16  # in an unrolled tile, which finishes its sums one by one
+MAX_UNROLLED_PRODUCTS = 400  # in a tile that shares its loads where taps overlap
+CPU_SUMS_PER_REGISTER = 3 / 4
+GPU_SUMS = 9
+GPU_NEIGHBOURS = 16  # the items that the model takes for the lanes of one vector
+
+# Spreading the tiles over the machine.
+CPU_GROUPS_PER_CORE = 8
+CPU_MIN_TILES_PER_CORE = 2  # With fewer, K is split.
+GPU_ITEMS_PER_UNIT = 512  # K is split to get this many.
+GPU_SMALL_GROUP, GPU_LARGE_GROUP = 64, 256
+GPU_ITEMS_PER_UNIT_FOR_LARGE_GROUPS = 1024
+MIN_SPLIT_DEPTH = 256
+MAX_SPLITS = 4096
+MIN_INTERLEAVED_SPLITS, MAX_INTERLEAVED_SPLITS = 32, 1024
+READS_PER_PARTIAL_SUM = 4  # Interleaved parts read at least this many times what their partial sums take.
+
+Fields = dict[str, Any]
 
 
 def suits(gemm: Gemm, target: Target) -> bool:
     return min(gemm.sizes["m"], gemm.sizes["n"]) <= MAX_NARROW_SIDE and not target.upstream_tiles
 
 
-def candidates(gemm: Gemm, target: Target, options: Options) -> list[DirectParams]:
-    """Best guess first."""
-    on_cpu = target.schedule == "cpu"
-    widths = [lanes for lanes in (16, 8, 4) if lanes <= target.lanes] or [1]
-    choices = [
-        choice
-        for axis in "nmgk"
-        for lanes in (widths if on_cpu else [16])
-        for choice in _tiles(gemm, target, options, axis, lanes)
+def best_choices(gemm: Gemm, request: Request) -> Iterator[Choice]:
+    """The model's best choices, cheapest first."""
+    on_cpu = request.target.kind is MachineKind.CPU
+    widths = [GPU_NEIGHBOURS]
+    if on_cpu:
+        widths = [lanes for lanes in VECTOR_WIDTHS if lanes <= request.target.lanes] or [1]
+    tiles = [
+        tile for axis in "nmgk" for lanes in widths for tile in _Model(gemm, request, axis, lanes).tiles()
     ]
-    choices.sort(key=lambda choice: choice[0])
+    tiles.sort(key=lambda tile: tile.cycles)
     spread = _spread_over_cpu if on_cpu else _spread_over_gpu
-    found = [spread(params, tiles, gemm, target, options) for _, params, tiles in choices[:24]]
-    return list(dict.fromkeys(found))
+    for tile in tiles[:CANDIDATES]:
+        yield tile.cycles, tile.fields | spread(tile, gemm, request)
+
+
+@dataclass(frozen=True)
+class _Tile:
+    cycles: float
+    """For the whole GEMM."""
+    fields: Fields
+    count: int
 
 
 @dataclass(frozen=True)
@@ -48,112 +99,158 @@ class _Cut:
     size: int
     count: int
     has_tail: bool
-    whole_runs: bool = False  # so its masks are known at compile time
-    straddles: bool = False  # it may cross the end of a run anywhere, so it shares no address and no load
+    """Whether some tile is short."""
+    whole_runs: bool = False
+    """Whether a tile holds whole runs, so that its masks are known at compile time."""
+    straddles: bool = False
+    """Whether a tile may cross the end of a run anywhere, so that it shares no address and no load."""
 
 
-def _cuts(gemm: Gemm, axis: str, lanes: int, on_cpu: bool) -> list[_Cut]:
-    run, *longer = runs_along({role: operand.view for role, operand in gemm.operands.items()}, axis, lanes)
-    runs, in_a_run = gemm.sizes[axis] // run, ceil_div(run, lanes)
-    steps, cuts = runs * in_a_run, {}
-    for size in {ceil_div(steps, ceil_div(steps, wanted)) for wanted in (1, 2, 4, 8, 12)}:
-        if size >= in_a_run or not on_cpu:
-            cuts[size] = _Cut(size, ceil_div(steps, size), steps % size > 0, straddles=on_cpu and runs > 1)
-    if on_cpu:
-        for size in {ceil_div(in_a_run, ceil_div(in_a_run, wanted)) for wanted in (1, 2, 4, 8, 14)}:
-            cuts[size] = _Cut(size, runs * ceil_div(in_a_run, size), in_a_run % size > 0)
-        for rows in range(1, MAX_VECTORS // in_a_run + 1):
-            if (longer or [run])[0] // run % rows == 0:
-                cuts[in_a_run * rows] = _Cut(in_a_run * rows, runs // rows, False, whole_runs=True)
-    return [cuts[size] for size in sorted(cuts)]
+def _even_sizes(extent: int, wanted: tuple[int, ...]) -> set[int]:
+    """For each wanted size, the smallest one that cuts `extent` into as many tiles."""
+    return {ceil_div(extent, ceil_div(extent, size)) for size in wanted}
 
 
-def _tiles(
-    gemm: Gemm, target: Target, options: Options, axis: str, lanes: int
-) -> Iterator[tuple[float, DirectParams, dict[str, int]]]:
-    """Register tiles with their cycles and their counts. On a GPU, neighbouring items stand in for lanes."""
-    on_cpu = target.schedule == "cpu"
-    walks = {role: operand.walks[axis] for role, operand in gemm.operands.items() if axis in AXES[role]}
-    run = runs_along({role: operand.view for role, operand in gemm.operands.items()}, axis, lanes)[0]
-    depth = gemm.sizes["k"] // run * ceil_div(run, lanes) if axis == "k" else gemm.sizes["k"]
-    cycles = {}
-    for role, operand in gemm.operands.items():
-        if role not in walks:
-            cycles[role] = 0.5 + bool(operand.view.access.checks) + 2 * (operand.view.dtype.itemsize < 4)
-        else:
-            walk = walks[role] if run == gemm.sizes[axis] else replace(walks[role], run=walks[role].extent)
-            cycles[role] = walk.vector_cycles(lanes)
-    prepack = (
-        on_cpu and "a" in walks and cycles["a"] > GATHER >= cycles["b"] and _repays_packing(gemm, options)
-    )
-    cycles["a"] = 1.0 if prepack else cycles["a"]
-    registers = target.vector_registers * 3 // 4 if on_cpu else 9
-    cuts = {name: _cuts(gemm, name, lanes if name == axis else 1, on_cpu) for name in "gmn"}
-    if not on_cpu:
-        del cuts[axis.replace("k", "g")][1:]
+class _Model:
+    """The model for one GEMM, with vectors of `lanes` along `axis`."""
 
-    for chosen in (dict(zip(cuts, found)) for found in product(*cuts.values())):
-        tile = {name: cut.size for name, cut in chosen.items()}
-        sums, loads = prod(tile.values()), {role: tile["g"] * tile[AXES[role][2]] for role in "ab"}
-        straddles = any(cut.straddles for cut in chosen.values())
-        shares = on_cpu and gemm.operands["b"].spread < 1 and not straddles and cycles["b"] <= GATHER
-        few = depth * sum(loads.values()) <= MAX_UNROLLED_LOADS or (shares and depth * sums <= MAX_UNROLLED)
-        unroll = axis != "k" and few and depth <= MAX_UNROLLED_K
-        if sums > registers and not (unroll and sums == tile[axis]):
-            continue
-        tails = sum(cut.has_tail for cut in chosen.values())
-        varying = any(walk.checked for walk in walks.values()) and not (unroll and chosen[axis].whole_runs)
-        masks = 3.0 * tile.get(axis, 1) * varying
-        reading = sum(loads[role] * (cycles[role] + 0.5 * tails + straddles) for role in "ab")
-        step = max(reading + masks, sums / 2, 4.0) + 1
-        finish = sums * (cycles["c"] + 8 * (axis == "k")) + 20 + 10 * masks
-        streams = 1 + 0.25 * (tile["g"] - 1) * (on_cpu and axis in "mn")  # more than the prefetcher follows
-        counts = {name: cut.count for name, cut in chosen.items()}
-        total = prod(counts.values()) * (depth * step + finish) * streams
-        own_lanes = lanes if on_cpu else 1
-        sizes = {name: size * (own_lanes if name == axis else 1) for name, size in tile.items()}
-        mode = "prepack" if prepack else "direct"
-        params = DirectParams(lanes=own_lanes, vector=axis, unroll=int(unroll), a=mode, **sizes)
-        yield total * (0.5 if unroll else 1), params, counts
+    def __init__(self, gemm: Gemm, request: Request, axis: str, lanes: int) -> None:
+        self.gemm, self.axis, self.lanes = gemm, axis, lanes
+        self.on_cpu = request.target.kind is MachineKind.CPU
+        self.max_sums = CPU_SUMS_PER_REGISTER * request.target.vector_registers if self.on_cpu else GPU_SUMS
+        self.views = {role: operand.view for role, operand in gemm.operands.items()}
+        self.walks = {
+            role: operand.walks[axis] for role, operand in gemm.operands.items() if axis in AXES[role]
+        }
+        self.run = runs_along(self.views, axis, lanes)[0]
+        self.steps = (
+            gemm.sizes["k"] // self.run * ceil_div(self.run, lanes) if axis == "k" else gemm.sizes["k"]
+        )
+        self.access_cycles = {role: self._access_cycles(role) for role in AXES}
+        gathers_only_a = (
+            "a" in self.walks and self.access_cycles["a"] > GATHER_CYCLES >= self.access_cycles["b"]
+        )
+        self.prepacks_a = self.on_cpu and gathers_only_a and _repays_packing(gemm, request)
+        if self.prepacks_a:
+            self.access_cycles["a"] = PREPACKED_CYCLES
+        taps_overlap = gemm.operands["b"].spread < 1
+        self.can_share_loads = self.on_cpu and taps_overlap and self.access_cycles["b"] <= GATHER_CYCLES
+
+    def _access_cycles(self, role: str) -> float:
+        """The cycles of one vector's load or store, or of one broadcast if the operand lacks the axis."""
+        if walk := self.walks.get(role):
+            if self.run < self.gemm.sizes[self.axis]:
+                walk = replace(walk, run=walk.extent)  # No vector leaves its run, so none sees a jump.
+            return walk.vector_cycles(self.lanes)
+        view = self.views[role]
+        checking = CHECK_CYCLES if view.access.checks else 0
+        widening = WIDENING_CYCLES if view.dtype.itemsize < view.dtype.accumulator.itemsize else 0
+        return BROADCAST_CYCLES + checking + widening
+
+    def _cuts(self, axis: str) -> list[_Cut]:
+        lanes = self.lanes if axis == self.axis else 1
+        run, *longer_runs = runs_along(self.views, axis, lanes)
+        runs, in_a_run = self.gemm.sizes[axis] // run, ceil_div(run, lanes)
+        extent, cuts = runs * in_a_run, {}
+        for size in _even_sizes(extent, TILE_SIZES):
+            if size >= in_a_run or not self.on_cpu:
+                straddles = self.on_cpu and runs > 1
+                cuts[size] = _Cut(size, ceil_div(extent, size), extent % size > 0, straddles=straddles)
+        if self.on_cpu:
+            for size in _even_sizes(in_a_run, TILE_SIZES_WITHIN_A_RUN):
+                cuts[size] = _Cut(size, runs * ceil_div(in_a_run, size), in_a_run % size > 0)
+            runs_in_the_next = longer_runs[0] // run if longer_runs else 1  # such as the rows of an image
+            for rows in range(1, MAX_VECTORS // in_a_run + 1):
+                if runs_in_the_next % rows == 0:
+                    cuts[in_a_run * rows] = _Cut(in_a_run * rows, runs // rows, False, whole_runs=True)
+        return [cuts[size] for size in sorted(cuts)]
+
+    def tiles(self) -> Iterator[_Tile]:
+        cuts = {axis: self._cuts(axis) for axis in "gmn"}
+        if not self.on_cpu:
+            # Neighbouring items read neighbouring elements only if each takes a single one along their axis.
+            neighbours = "g" if self.axis == "k" else self.axis
+            cuts[neighbours] = cuts[neighbours][:1]
+        for chosen in product(*cuts.values()):
+            if tile := self._tile(dict(zip(cuts, chosen))):
+                yield tile
+
+    def _tile(self, cuts: dict[str, _Cut]) -> _Tile | None:
+        """The tile that these cuts of G, M and N give, or None if its sums do not fit the registers."""
+        axis, size = self.axis, {name: cut.size for name, cut in cuts.items()}
+        sums, loads = prod(size.values()), {role: size["g"] * size[free_axis(role)] for role in "ab"}
+        straddles = any(cut.straddles for cut in cuts.values())
+        few_loads = self.steps * sum(loads.values()) <= MAX_UNROLLED_LOADS
+        shared_loads = self.can_share_loads and not straddles and self.steps * sums <= MAX_UNROLLED_PRODUCTS
+        unroll = axis != "k" and self.steps <= MAX_UNROLLED_K and (few_loads or shared_loads)
+        finishes_one_by_one = unroll and sums == size[axis]
+        if sums > self.max_sums and not finishes_one_by_one:
+            return None
+
+        has_masks = any(walk.checked for walk in self.walks.values())
+        masks_are_constant = unroll and cuts[axis].whole_runs
+        masks = MASK_CYCLES * size.get(axis, 1) if has_masks and not masks_are_constant else 0.0
+        tails = TAIL_CYCLES * sum(cut.has_tail for cut in cuts.values())
+        straddling = STRADDLING_CYCLES if straddles else 0
+        reading = sum(loads[role] * (self.access_cycles[role] + tails + straddling) for role in "ab")
+        multiplying = sums / cpu_costs.MULTIPLY_ADDS_PER_CYCLE
+        step = max(reading + masks, multiplying, cpu_costs.MULTIPLY_ADD_LATENCY_CYCLES) + STEP_CYCLES
+        storing = sums * (self.access_cycles["c"] + (LANE_SUM_CYCLES if axis == "k" else 0))
+        count = prod(cut.count for cut in cuts.values())
+        cycles = count * (self.steps * step + (storing + TILE_CYCLES + MASKS_PER_TILE * masks))
+        if self.on_cpu and axis in "mn":
+            cycles *= 1 + EXTRA_STREAM_SLOWDOWN * (size["g"] - 1)
+        if unroll:
+            cycles *= UNROLLED_FACTOR
+
+        lanes = self.lanes if self.on_cpu else 1
+        elements = {name: extent * lanes if name == axis else extent for name, extent in size.items()}
+        read = Read.PREPACK if self.prepacks_a else Read.DIRECT
+        return _Tile(
+            cycles, {"lanes": lanes, "vector": axis, "unroll": int(unroll), "a": read, **elements}, count
+        )
 
 
-def _repays_packing(gemm: Gemm, options: Options) -> bool:
-    """Whether A is a filter that is worth a launch, in a problem that may have scratch."""
-    repaid = options.constant_filter or gemm.multiplications > 20 * LAUNCH_CYCLES
-    return gemm.operands["a"].is_filter and repaid and options.workspace_limit is None
+def _repays_packing(gemm: Gemm, request: Request) -> bool:
+    """Whether packing A ahead is worth a launch, in a problem that may have scratch."""
+    a = gemm.operands["a"]
+    is_repaid = a.is_constant or gemm.multiplications > PREPACK_MULTIPLICATIONS
+    return a.is_weights and is_repaid and request.workspace_limit is None
 
 
-def _splits(gemm: Gemm, wanted: int, options: Options) -> int:
-    """At most `wanted` equal parts of K, which keep its runs whole where they can."""
-    sizes = gemm.sizes
-    limit = 2**26 if options.workspace_limit is None else options.workspace_limit
-    most = min(wanted, sizes["k"] // 256, limit // (4 * sizes["g"] * sizes["m"] * sizes["n"]), 4096)
-    runs = [operand.walks["k"] for role, operand in gemm.operands.items() if role != "c"]
-    whole = sizes["k"] // max([1, *(walk.run for walk in runs if not walk.is_straight)])
-    return max(count for count in range(1, max(most, 1) + 1) if whole % count == 0)
+def _parts_that_fit(gemm: Gemm, request: Request) -> int:
+    limit = DEFAULT_SCRATCH_BYTES if request.workspace_limit is None else request.workspace_limit
+    return limit // sums_bytes(gemm.sizes)
 
 
-def _spread_over_cpu(
-    params: DirectParams, counts: dict[str, int], gemm: Gemm, target: Target, options: Options
-) -> DirectParams:
-    """Enough groups to even out the cores, each long enough to hide its start."""
-    tiles, units = prod(counts.values()), target.compute_units
-    splits = _splits(gemm, units, options) if tiles < 2 * units else 1
-    return replace(params, repeat=ceil_div(tiles, 8 * units), split_k=splits)
+def _splits(gemm: Gemm, wanted: int, request: Request) -> int:
+    """At most `wanted` equal parts of K, which keep its runs whole."""
+    most = min(wanted, gemm.sizes["k"] // MIN_SPLIT_DEPTH, _parts_that_fit(gemm, request), MAX_SPLITS)
+    walks = [gemm.operands[role].walks["k"] for role in "ab"]
+    runs = gemm.sizes["k"] // max((walk.run for walk in walks if not walk.is_straight), default=1)
+    return max(count for count in range(1, max(most, 1) + 1) if runs % count == 0)
 
 
-def _spread_over_gpu(
-    params: DirectParams, counts: dict[str, int], gemm: Gemm, target: Target, options: Options
-) -> DirectParams:
-    counts = {name: ceil_div(gemm.sizes[name], getattr(params, name)) for name in "gmn"}
-    tiles, sizes = prod(counts.values()), gemm.sizes
-    wanted = 512 * target.compute_units // tiles
-    if params.vector == "k":  # the parts stand in for lanes, as long as their sums stay small beside the data
-        limit = 2**26 if options.workspace_limit is None else options.workspace_limit
-        fitting = limit // (4 * sizes["g"] * sizes["m"] * sizes["n"])
-        most = min(max(wanted, 32), sizes["k"] // (4 * min(sizes["m"], sizes["n"]) + 4), fitting, 1024)
-        splits = 1 << max(most, 1).bit_length() - 1
+def _spread_over_cpu(tile: _Tile, gemm: Gemm, request: Request) -> Fields:
+    """Makes enough work-groups to even out the cores, each long enough to hide its start."""
+    cores = request.target.compute_units
+    splits = _splits(gemm, cores, request) if tile.count < CPU_MIN_TILES_PER_CORE * cores else 1
+    return {"repeat": ceil_div(tile.count, CPU_GROUPS_PER_CORE * cores), "split_k": splits}
+
+
+def _spread_over_gpu(tile: _Tile, gemm: Gemm, request: Request) -> Fields:
+    """Gives each item one tile, and splits K until there are enough items to fill the device."""
+    sizes, target = gemm.sizes, request.target
+    tiles = prod(ceil_div(sizes[axis], tile.fields[axis]) for axis in "gmn")
+    wanted = GPU_ITEMS_PER_UNIT * target.compute_units // tiles
+    if tile.fields["vector"] == "k":
+        # The parts stand in for lanes, so even a full device needs some. Their number is a power of 2.
+        worthwhile = sizes["k"] // (READS_PER_PARTIAL_SUM * (min(sizes["m"], sizes["n"]) + 1))
+        allowed = min(worthwhile, _parts_that_fit(gemm, request), MAX_INTERLEAVED_SPLITS)
+        most = max(1, min(max(wanted, MIN_INTERLEAVED_SPLITS), allowed))
+        splits = 2 ** (most.bit_length() - 1)
     else:
-        splits = _splits(gemm, wanted, options)
-    block = 256 if tiles * splits >= 1024 * target.compute_units else 64
-    return replace(params, block_size=min(block, target.max_work_group), split_k=splits)
+        splits = _splits(gemm, wanted, request)
+    is_large = tiles * splits >= GPU_ITEMS_PER_UNIT_FOR_LARGE_GROUPS * target.compute_units
+    items = GPU_LARGE_GROUP if is_large else GPU_SMALL_GROUP
+    return {"block_size": min(items, target.max_work_group), "split_k": splits}

@@ -1,148 +1,159 @@
-"""Chooses the GPU schedule's parameters: by upstream's table, or from a model of the device's time."""
+"""The GPU schedule's tiles: upstream's table, and a cost model that ranks a wider choice."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from math import inf
+from typing import NamedTuple
 
-from miopen_ir.model.options import Options
-from miopen_ir.model.params import GpuParams
-from miopen_ir.model.target import Target
-from miopen_ir.passes.analysis.traits import Gemm, ceil_div
-from miopen_ir.passes.schedules.gpu import schedule as gpu
+from miopen_ir.passes.analysis.traits import Gemm, ceil_div, sums_bytes
+from miopen_ir.passes.schedules.base import Request
+from miopen_ir.passes.schedules.gpu import costs
 from miopen_ir.passes.schedules.gpu.sharing import (
     Source,
     contiguous_dim,
     share_copy,
     share_product,
+    staged_bytes,
     vector_lanes,
 )
 
-# blockSize, mPerBlock, nPerBlock, mPerThread, nPerThread
-_Tile = tuple[int, int, int, int, int]
-UPSTREAM_TILES: list[_Tile] = [
-    (256, 128, 128, 4, 4),
-    (128, 128, 64, 4, 4),
-    (64, 64, 64, 4, 4),
-    (64, 64, 32, 4, 2),
-    (64, 32, 64, 2, 4),
-    (64, 32, 32, 2, 2),
-]
-_TILES: list[_Tile] = [
-    *UPSTREAM_TILES[:3],
-    (128, 64, 128, 4, 4),
-    (256, 64, 256, 4, 4),
-    (256, 256, 64, 4, 4),
-    (256, 128, 64, 4, 4),
-    (256, 64, 128, 4, 4),
-    (256, 64, 64, 4, 4),
-    (128, 128, 32, 4, 4),
-    (128, 32, 128, 4, 4),
-    (64, 64, 32, 4, 4),
-    (64, 32, 64, 4, 4),
-    (64, 32, 32, 4, 4),
-    (64, 64, 16, 4, 4),
-    (64, 16, 64, 4, 4),
-    (64, 32, 16, 4, 2),
-    (64, 16, 32, 2, 4),
-    (64, 16, 16, 2, 2),
-]
-_TILES_FOR_TINY_GROUPS: list[_Tile] = [(16, 16, 16, 4, 4), (4, 8, 8, 4, 4), (1, 4, 4, 4, 4)]
+Fields = dict[str, int]
+Choice = tuple[float, Fields]
+"""The modelled instructions of a kernel, and the fields of its parameters."""
 
-WAVE = 64  # items that the model runs in step
-WAVES_AT_ONCE = 4  # in a compute unit; it takes twice as many to hide latency
-MAX_FETCHED = 18  # values that an item holds for the next slab
-LAUNCH_COST = 2000  # in instructions of one wave, as every cost here
-MAX_SCRATCH_BYTES = 64 * 2**20
+
+class Tile(NamedTuple):
+    block_size: int
+    m_per_block: int
+    n_per_block: int
+    m_per_thread: int
+    n_per_thread: int
+
+    def fields(self, depth: int, splits: int = 1) -> Fields:
+        return {**self._asdict(), "k_per_block": depth, "split_k": splits}
+
+
+UPSTREAM_TILES = [
+    Tile(256, 128, 128, 4, 4),
+    Tile(128, 128, 64, 4, 4),
+    Tile(64, 64, 64, 4, 4),
+    Tile(64, 64, 32, 4, 2),
+    Tile(64, 32, 64, 2, 4),
+    Tile(64, 32, 32, 2, 2),
+]
+UPSTREAM_PADDED_TILE = Tile(64, 64, 64, 4, 4)
+TILES = [
+    *UPSTREAM_TILES[:3],
+    Tile(128, 64, 128, 4, 4),
+    Tile(256, 64, 256, 4, 4),
+    Tile(256, 256, 64, 4, 4),
+    Tile(256, 128, 64, 4, 4),
+    Tile(256, 64, 128, 4, 4),
+    Tile(256, 64, 64, 4, 4),
+    Tile(128, 128, 32, 4, 4),
+    Tile(128, 32, 128, 4, 4),
+    Tile(64, 64, 32, 4, 4),
+    Tile(64, 32, 64, 4, 4),
+    Tile(64, 32, 32, 4, 4),
+    Tile(64, 64, 16, 4, 4),
+    Tile(64, 16, 64, 4, 4),
+    Tile(64, 32, 16, 4, 2),
+    Tile(64, 16, 32, 2, 4),
+    Tile(64, 16, 16, 2, 2),
+]
+TILES_FOR_TINY_GROUPS = [Tile(16, 16, 16, 4, 4), Tile(4, 8, 8, 4, 4), Tile(1, 4, 4, 4, 4)]
+
+DEPTHS = (16, 8, 4)
+PERIODIC_DEPTHS = range(6, 21)  # Slabs of these depths are tried if they hold whole periods of K.
+MAX_FETCHED = 18  # values that an item holds in registers for the next slab
+REGISTERS_PER_SUM = 4  # Addresses, strips and fetched values need most of an item's registers.
+MIN_SLABS_IN_A_PART = 4  # of a split K
 CANDIDATES = 100
 
 
-def _params(tile: _Tile, depth: int) -> GpuParams:
-    size, m, n, rows, columns = tile
-    return GpuParams(
-        block_size=size,
-        m_per_block=m,
-        n_per_block=n,
-        k_per_block=depth,
-        m_per_thread=rows,
-        n_per_thread=columns,
-    )
-
-
-def upstream_params(sizes: dict[str, int]) -> GpuParams:
-    """The first tile that needs no padding, or else the one of upstream's padding kernel."""
+def upstream_fields(sizes: dict[str, int]) -> Fields:
+    """The first tile of upstream's that needs no padding, or else the one of its kernel with padding."""
     for tile in UPSTREAM_TILES:
-        for depth in (16, 8, 4):
-            if sizes["m"] % tile[1] == sizes["n"] % tile[2] == sizes["k"] % depth == 0:
-                return _params(tile, depth)
-    return _params((64, 64, 64, 4, 4), 16)
+        for depth in DEPTHS:
+            if sizes["m"] % tile.m_per_block == sizes["n"] % tile.n_per_block == sizes["k"] % depth == 0:
+                return tile.fields(depth)
+    return UPSTREAM_PADDED_TILE.fields(DEPTHS[0])
 
 
-def candidates(gemm: Gemm, target: Target, options: Options) -> Iterator[GpuParams]:
-    """Best guess first. Upstream's choice is given before the model is consulted."""
-    first = [upstream_params(gemm.sizes)] if target.upstream_tiles else []
-    yield from first
-    choices = sorted(_Model(gemm, target, options).choices(), key=lambda choice: choice[0])
-    found = [params for _, params in choices[:CANDIDATES]] or [_params(_TILES_FOR_TINY_GROUPS[-1], 1)]
-    yield from (params for params in found if params not in first)
+def best_choices(gemm: Gemm, request: Request) -> list[Choice]:
+    """The model's best choices, cheapest first. If none fits the device, the smallest tile stands in."""
+    choices = sorted(_Model(gemm, request).choices(), key=lambda choice: choice[0])
+    return choices[:CANDIDATES] or [(inf, TILES_FOR_TINY_GROUPS[-1].fields(1))]
 
 
 class _Model:
-    def __init__(self, gemm: Gemm, target: Target, options: Options) -> None:
-        self.sizes, self.target = gemm.sizes, target
-        limit = options.workspace_limit
-        self.scratch = MAX_SCRATCH_BYTES if limit is None else min(limit, MAX_SCRATCH_BYTES)
+    def __init__(self, gemm: Gemm, request: Request) -> None:
+        self.sizes, self.target, self.scratch_budget = gemm.sizes, request.target, request.scratch_budget
         self.sources = [Source.of(gemm.operands[role].view) for role in "ab"]
         self.c_along = contiguous_dim(gemm.operands["c"].view)
         self.c_lanes = vector_lanes(gemm.operands["c"].view, self.c_along)
+        self.items_at_once = self.target.wave_size * costs.WAVES_AT_ONCE * self.target.compute_units
+
+    def choices(self) -> Iterator[Choice]:
+        limit = self.target.max_work_group
+        tiles = [tile for tile in TILES if tile.block_size <= limit]
+        tiles = tiles or [tile for tile in TILES_FOR_TINY_GROUPS if tile.block_size <= limit]
+        for tile in tiles:
+            yield from self._choices_of(tile)
+
+    def _choices_of(self, tile: Tile) -> Iterator[Choice]:
+        sizes, items, m, n = self.sizes, tile.block_size, tile.m_per_block, tile.n_per_block
+        # Each item holds this many rows and columns of sums.
+        _, rows, columns = share_product(
+            items, (tile.m_per_thread, tile.n_per_thread), (m, n), self.c_along
+        ).part_shape
+        if rows * columns * REGISTERS_PER_SUM > self.target.item_registers:
+            return
+        groups = sizes["g"] * ceil_div(sizes["m"], m) * ceil_div(sizes["n"], n)
+        start_and_end = costs.WORK_GROUP + rows * columns * (costs.STORED_SUM + costs.STORE / self.c_lanes)
+        for depth in self._depths():
+            if depth * (m + n) > MAX_FETCHED * items or staged_bytes(m, n, depth) > self.target.local_memory:
+                continue
+            multiplying = depth * (rows * columns + rows + columns)
+            fetching = sum(
+                source.cost(share_copy(source, (depth, extent), items), items)
+                for source, extent in zip(self.sources, (m, n))
+            )
+            traffic = costs.TRAFFIC_PER_FETCHED_VALUE * depth * (m + n) / items
+            slab, slabs = multiplying + fetching + traffic + costs.SLAB, ceil_div(sizes["k"], depth)
+            for splits in sorted(self._splits(groups, items, slabs)):
+                is_uneven = splits > 1 and sizes["k"] % (splits * depth) > 0
+                slowdown = costs.UNEVEN_SPLIT_SLOWDOWN if is_uneven else 1
+                wave = ceil_div(slabs, splits) * slab * slowdown + start_and_end
+                total = wave * self._rounds(groups * splits, items) + self._reduction(splits)
+                yield total, tile.fields(depth, splits)
 
     def _depths(self) -> list[int]:
         """Powers of two, and whole periods of K's digits, such as the 9 taps of a 3x3 filter."""
         periods = {period for source in self.sources for period in source.periods}
-        whole = {period * count for period in periods for count in range(1, 11) if 6 <= period * count <= 20}
-        return sorted({4, 8, 16} | whole, reverse=True)
+        whole = {depth for depth in PERIODIC_DEPTHS if any(depth % period == 0 for period in periods)}
+        return sorted({*DEPTHS, *whole}, reverse=True)
 
-    def _splits(self, groups: int, block_size: int, slabs: int) -> set[int]:
+    def _splits(self, groups: int, items: int, slabs: int) -> set[int]:
         """Enough parts of K to fill the device, and nearby counts that leave no part short."""
-        sizes = self.sizes
-        wanted = ceil_div(
-            2 * WAVES_AT_ONCE * WAVE * self.target.compute_units, groups * max(block_size, WAVE)
-        )
-        most = min(slabs // 4, self.scratch // (4 * sizes["g"] * sizes["m"] * sizes["n"]))
-        counts = {min(count, most) for count in (wanted // 2, wanted - 1, wanted, 2 * wanted) if wanted > 1}
-        even = {next(n for n in range(count, 0, -1) if slabs % n == 0) for count in counts if count > 1}
-        return {1} | {count for count in counts | even if count > 1}
+        wanted = ceil_div(2 * self.items_at_once, groups * max(items, self.target.wave_size))
+        if wanted == 1:
+            return {1}
+        most = min(slabs // MIN_SLABS_IN_A_PART, self.scratch_budget // sums_bytes(self.sizes))
+        counts = {max(min(count, most), 1) for count in (wanted // 2, wanted - 1, wanted, 2 * wanted)}
+        even = {next(parts for parts in range(count, 0, -1) if slabs % parts == 0) for count in counts}
+        return {1} | counts | even
 
-    def choices(self) -> Iterator[tuple[float, GpuParams]]:
-        target = self.target
-        tiles = _TILES if target.max_work_group >= WAVE else _TILES_FOR_TINY_GROUPS
-        for tile in (tile for tile in tiles if tile[0] <= target.max_work_group):
-            size, m, n = tile[:3]
-            _, rows, columns = share_product(_params(tile, 1), (m, n), self.c_along).part_shape
-            groups = self.sizes["g"] * ceil_div(self.sizes["m"], m) * ceil_div(self.sizes["n"], n)
-            for depth in self._depths():
-                if depth * (m + n) > MAX_FETCHED * size:
-                    continue
-                params = _params(tile, depth)
-                if gpu.local_memory(params, self.sizes) > target.local_memory:
-                    continue
-                fetch = sum(
-                    source.cost(share_copy(source, (depth, extent), size), size)
-                    for source, extent in zip(self.sources, (m, n))
-                )
-                traffic = 4 * depth * (m + n) / size  # small blocks lean harder on the caches
-                slab = depth * (rows * columns + rows + columns) + fetch + traffic + 40
-                ends = 200 + rows * columns * (2 + 6 / self.c_lanes)
-                slabs = ceil_div(self.sizes["k"], depth)
-                for splits in sorted(self._splits(groups, size, slabs)):
-                    checked = 1.05 if splits > 1 and self.sizes["k"] % (splits * depth) else 1
-                    wave = ceil_div(slabs, splits) * slab * checked + ends
-                    waves = ceil_div(groups * splits, target.compute_units) * ceil_div(size, WAVE)
-                    rounds = max(waves / WAVES_AT_ONCE, 1 + waves / (2 * WAVES_AT_ONCE))
-                    yield wave * rounds + self._reduction(splits), replace(params, split_k=splits)
+    def _rounds(self, groups: int, items: int) -> float:
+        """How long the launch takes, in multiples of one wave's instructions. Few waves expose latency."""
+        waves = ceil_div(groups, self.target.compute_units) * ceil_div(items, self.target.wave_size)
+        return max(waves / costs.WAVES_AT_ONCE, 1 + waves / (2 * costs.WAVES_AT_ONCE))
 
     def _reduction(self, splits: int) -> float:
-        """Each partial sum is written and read, at the speed of memory."""
-        partials = splits * self.sizes["g"] * self.sizes["m"] * self.sizes["n"]
-        at_once = WAVE * WAVES_AT_ONCE * self.target.compute_units
-        return (LAUNCH_COST + 20 * splits + 60 * partials / at_once) * (splits > 1)
+        if splits == 1:
+            return 0.0
+        partial_sums = splits * self.sizes["g"] * self.sizes["m"] * self.sizes["n"]
+        return (
+            costs.LAUNCH + costs.REDUCED_PART * splits + costs.PARTIAL_SUM * partial_sums / self.items_at_once
+        )

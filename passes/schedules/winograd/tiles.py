@@ -1,103 +1,148 @@
-"""Chooses Winograd's parameters. Its cycles compare with those of `cpu_tiles`."""
+"""The Winograd schedule's cost model. Its cycles compare with those of the CPU schedule's model."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import product
 from math import isqrt
-from typing import Any
 
-from miopen_ir.model.options import Options
-from miopen_ir.model.target import Target
-from miopen_ir.passes.analysis.traits import AXES, Gemm, ceil_div
-from miopen_ir.passes.schedules.cpu.copies import side_cycles
-from miopen_ir.passes.schedules.cpu.costs import (
-    ELEMENT_FETCH,
-    LAUNCH_CYCLES,
-    STREAMED_BYTES,
-    Staging,
-    block_sizes,
-    register_tiles,
-    tiles_cycles,
-)
+from miopen_ir.model.target import MIB, Target
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Gemm, ceil_div, free_axis
+from miopen_ir.passes.schedules.base import Read
+from miopen_ir.passes.schedules.cpu import costs
+from miopen_ir.passes.schedules.cpu.copies import cheapest_side
+from miopen_ir.passes.schedules.cpu.costs import Choice, Staging, block_sizes
+from miopen_ir.passes.schedules.cpu.modes import Prefetch, tall_and_wide
 
-MAX_BLOCK_BYTES = 800 * 1024
-ROOMY_BYTES = 400 * 1024  # beyond this, a block and what streams past it crowd the second-level cache
-MAX_FILTER_SCRATCH, MAX_ACTIVATION_SCRATCH = 256 * 2**20, 16 * 2**20
+MARGIN = 1.15  # Winograd rounds worse than the implicit GEMM, so it has to win clearly.
+
+# In cycles of one core.
+CYCLES_PER_TRANSFORMED_PLANE = 3.0  # for each vector
+CYCLES_PER_STORED_PLANE = 2.0  # for each vector
+REGISTER_TILE_CYCLES = 17
+SUMS_CYCLES_PER_SLAB = 2.5  # for each vector of sums that is carried from slab to slab
+
+# Factors on the cycles that those give.
+PACK_FACTOR = 0.85
+STORE_FACTOR = 1.9
+PREPACK_LAUNCH_FACTOR = 1.5
+# Writing an operand to scratch costs this many fetches for each element, by how far it has to travel.
+CACHED_SCRATCH_FETCHES, NEAR_SCRATCH_FETCHES, STREAMED_SCRATCH_FETCHES = 2.5, 4.5, 8
+
+# The buffers of a work-group, as multiples of the target's second-level cache.
+MAX_BLOCK_IN_CACHES = 800 / 1024
+ROOMY_BLOCK_IN_CACHES = 400 / 1024  # Beyond this, the buffers and what streams past them crowd the cache.
+
+MAX_WEIGHTS_SCRATCH_BYTES = 256 * MIB
+MAX_ACTIVATION_SCRATCH_BYTES = 16 * MIB
+
+# The sizes near which blocks are tried.
+DEPTHS = (32, 64, 128, 256)
+HEIGHTS = (16, 32, 64, 128)
+WIDTHS_IN_VECTORS = (1, 2, 3, 4, 6, 8)
+FEW_TILE_VECTORS = 2
+MIN_CHANNELS_PER_TILE = 4  # With few tiles and this many more channels, the kernel waits on the filter.
 
 
-def choices(gemm: Gemm, target: Target, options: Options) -> Iterator[tuple[float, dict[str, Any]]]:
+def choices(gemm: Gemm, target: Target) -> Iterator[Choice]:
     for vector in "nm":
-        yield from _choices_along(vector, gemm, target, options)
+        yield from _choices_along(vector, gemm, target)
 
 
 def _transform_cycles(gemm: Gemm, role: str, dims: tuple[int, ...], lanes: int) -> float:
-    """To take the planes of one element through the matrix, with vectors along the best of `dims`."""
-    view, planes = gemm.operands[role].view, gemm.sizes["g"]
-    moving = view.shape[0] * min(side_cycles(view, dim, lanes)[0] for dim in dims)
-    stored = gemm.operands["c" if role == "b" else role].view.shape[0]  # patches overlap
-    return (
-        moving + 3.0 * planes + 2.0 * view.shape[0]
-    ) / lanes + stored * ELEMENT_FETCH * view.dtype.itemsize / 4
-
-
-def _stagings(gemm: Gemm, role: str, is_wide: bool, target: Target, options: Options) -> list[Staging]:
-    operand, planes = gemm.operands[role], gemm.sizes["g"]
-    each = 0.85 * _transform_cycles(gemm, role, (2,) if is_wide else (1, 2), target.lanes)
-    elements = gemm.sizes["k"] * gemm.sizes[AXES[role][2]]
-    scratch = 4 * planes * elements
-    if scratch > (MAX_FILTER_SCRATCH if operand.is_filter else MAX_ACTIVATION_SCRATCH):
-        return [Staging("pack", each)]
-    distance = 2.5 if scratch < MAX_BLOCK_BYTES else 4.5 if scratch <= STREAMED_BYTES else 8
-    writing = planes * ELEMENT_FETCH * distance
-    once = 1.5 * LAUNCH_CYCLES + elements * (each + writing) / target.compute_units
-    free = operand.is_filter and options.constant_filter
-    return [Staging("pack", each), Staging("prepack", 0.5 * planes * ELEMENT_FETCH, 0 if free else once)]
-
-
-def _prefetched(gemm: Gemm, vector: str, modes: dict[str, str], lanes: int) -> str:
-    if gemm.sizes["n"] <= 2 * lanes < gemm.sizes["k"] // 4 and modes["a"] == "pack":
-        return "a"  # with few tiles the kernel waits on the filter, and has spare slots to fetch ahead in
-    patches = gemm.operands["b"]
-    short_rows = vector == "n" and modes["b"] == "pack" and patches.walks["k"].stride != 1
-    return "b" if short_rows and patches.stored_bytes > STREAMED_BYTES else "none"
-
-
-def _choices_along(
-    vector: str, gemm: Gemm, target: Target, options: Options
-) -> Iterator[tuple[float, dict[str, Any]]]:
-    sizes, lanes, units, planes = gemm.sizes, target.lanes, target.compute_units, gemm.sizes["g"]
-    budget = min(target.local_memory * 0.9, MAX_BLOCK_BYTES) / 4 / planes
-    tall, wide = ("b", "a") if vector == "m" else ("a", "b")
-    row_axis, columns = AXES[tall][2], ceil_div(sizes[vector], lanes)
-    store = 1.9 * _transform_cycles(gemm, "c", (AXES["c"].index(vector),), lanes)
-    pairs = list(product(*(_stagings(gemm, role, role == wide, target, options) for role in (tall, wide))))
-    fixed = {"tile": isqrt(gemm.operands["c"].view.shape[0]), "lanes": lanes, "vector": vector}
-    depths, widths = (
-        block_sizes(sizes["k"], (32, 64, 128, 256), lanes, 1),
-        block_sizes(columns, (1, 2, 3, 4, 6, 8), 1, units),
+    """The cycles to take one element's planes through the matrix, with vectors along the best of `dims`."""
+    view = gemm.operands[role].view
+    stored_planes = view.shape[0]
+    moving = stored_planes * min(cheapest_side(view, dim, lanes).cycles for dim in dims)
+    each_vector = (
+        moving + CYCLES_PER_TRANSFORMED_PLANE * gemm.sizes["g"] + CYCLES_PER_STORED_PLANE * stored_planes
     )
-    for rows, vectors in register_tiles(target):
+    # The patches of the input overlap, so each brings in only as many new pixels as a tile of the result has.
+    fetched = gemm.operands["c" if role == "b" else role].view.shape[0]
+    return each_vector / lanes + fetched * costs.FETCH_CYCLES * view.dtype.itemsize / ACCUMULATOR_BYTES
+
+
+def _reads(gemm: Gemm, role: str, is_wide: bool, target: Target) -> list[Staging]:
+    """The ways in which an operand can be read."""
+    operand, planes = gemm.operands[role], gemm.sizes["g"]
+    packing = PACK_FACTOR * _transform_cycles(gemm, role, (2,) if is_wide else (1, 2), target.lanes)
+    pack = Staging(Read.PACK, packing)
+    elements = gemm.sizes["k"] * gemm.sizes[free_axis(role)]
+    scratch = ACCUMULATOR_BYTES * planes * elements
+    if scratch > (MAX_WEIGHTS_SCRATCH_BYTES if operand.is_weights else MAX_ACTIVATION_SCRATCH_BYTES):
+        return [pack]
+    if scratch < MAX_BLOCK_IN_CACHES * target.second_level_cache:
+        fetches = CACHED_SCRATCH_FETCHES
+    elif scratch <= costs.streamed_bytes(target):
+        fetches = NEAR_SCRATCH_FETCHES
+    else:
+        fetches = STREAMED_SCRATCH_FETCHES
+    writing = planes * costs.FETCH_CYCLES * fetches
+    once = PREPACK_LAUNCH_FACTOR * costs.LAUNCH_CYCLES + elements * (packing + writing) / target.compute_units
+    reading = costs.PREPACKED_FETCH_SHARE * planes * costs.FETCH_CYCLES
+    return [pack, Staging(Read.PREPACK, reading, 0 if operand.is_constant else once)]
+
+
+def _prefetch(gemm: Gemm, vector: str, reads: dict[str, Staging], target: Target) -> Prefetch:
+    few_tiles = FEW_TILE_VECTORS * target.lanes
+    waits_on_filter = gemm.sizes["n"] <= few_tiles < gemm.sizes["k"] // MIN_CHANNELS_PER_TILE
+    if waits_on_filter and reads["a"].mode is Read.PACK:
+        return Prefetch.A
+    # The hardware prefetcher does not follow the short rows of patches that lie in separate channels.
+    patches = gemm.operands["b"]
+    packs_short_rows = vector == "n" and reads["b"].mode is Read.PACK and patches.walks["k"].stride != 1
+    if packs_short_rows and patches.stored_bytes > costs.streamed_bytes(target):
+        return Prefetch.B
+    return Prefetch.NONE
+
+
+def _choices_along(vector: str, gemm: Gemm, target: Target) -> Iterator[Choice]:
+    sizes, planes = gemm.sizes, gemm.sizes["g"]
+    lanes, cores, cache = target.lanes, target.compute_units, target.second_level_cache
+    usable_bytes = min(target.local_memory * costs.USABLE_LOCAL_MEMORY, MAX_BLOCK_IN_CACHES * cache)
+    budget = usable_bytes / ACCUMULATOR_BYTES / planes  # the elements that the buffers may hold in each plane
+    tall, wide = tall_and_wide(vector)
+    row_axis, all_vectors = free_axis(tall), ceil_div(sizes[vector], lanes)
+    tile = isqrt(gemm.operands["c"].view.shape[0])
+    store = STORE_FACTOR * _transform_cycles(gemm, "c", (AXES["c"].index(vector),), lanes)
+    reads = [
+        (tall_read, wide_read, _prefetch(gemm, vector, {tall: tall_read, wide: wide_read}, target))
+        for tall_read in _reads(gemm, tall, False, target)
+        for wide_read in _reads(gemm, wide, True, target)
+    ]
+    depths = block_sizes(sizes["k"], DEPTHS, lanes, 1)
+    widths = block_sizes(all_vectors, WIDTHS_IN_VECTORS, 1, cores)
+    for rows, vectors in costs.register_tiles(target):
         heights = {
-            h for unit in (rows, lanes) for h in block_sizes(sizes[row_axis], (16, 32, 64, 128), unit, units)
+            size for unit in (rows, lanes) for size in block_sizes(sizes[row_axis], HEIGHTS, unit, cores)
         }
-        for depth, across, height in product(depths, widths, sorted(heights)):
-            width, slabs = across * lanes, ceil_div(sizes["k"], depth)
-            step, tiles = tiles_cycles(height, across, rows, vectors, lanes)
-            rounds = ceil_div(ceil_div(columns, across) * ceil_div(sizes[row_axis], height), units)
-            sums = 2.5 * height * across * (slabs + 1) * (slabs > 1)
-            work = planes * (slabs * 17 * tiles + sums) + height * width * store
-            for first, second in pairs:
-                packed = height * (first.mode == "pack") + width * (second.mode == "pack")
-                held = height * width + depth * packed
+        for depth, block_vectors, height in product(depths, widths, sorted(heights)):
+            width, slabs = block_vectors * lanes, ceil_div(sizes["k"], depth)
+            step, tiles = costs.block_step(height, block_vectors, rows, vectors, lanes)
+            rounds = ceil_div(ceil_div(all_vectors, block_vectors) * ceil_div(sizes[row_axis], height), cores)
+            carrying = SUMS_CYCLES_PER_SLAB * height * block_vectors * (slabs + 1) if slabs > 1 else 0
+            fixed = planes * (slabs * REGISTER_TILE_CYCLES * tiles + carrying) + height * width * store
+            for tall_read, wide_read, prefetch in reads:
+                held = height * width
+                held += depth * height if tall_read.mode is Read.PACK else 0
+                held += depth * width if wide_read.mode is Read.PACK else 0
                 if held > budget:
                     continue
-                crowding = 1 + max(0.0, 4 * planes * held - ROOMY_BYTES) / 2**20
-                products = planes * slabs * depth * step * crowding
-                staged = slabs * depth * (height * first.cycles + width * second.cycles)
-                tile = {"rows": min(rows, height), "vectors": min(vectors, across)}
-                block = {f"{row_axis}_per_block": height, f"{vector}_per_block": width, "k_per_block": depth}
-                modes = {tall: first.mode, wide: second.mode}
-                modes["prefetch"] = _prefetched(gemm, vector, modes, lanes)
-                cycles = rounds * (products + work + staged) + first.once + second.once
-                yield cycles, fixed | tile | block | modes
+                excess_bytes = max(0.0, ACCUMULATOR_BYTES * planes * held - ROOMY_BLOCK_IN_CACHES * cache)
+                multiplying = planes * slabs * depth * step * (1 + excess_bytes / cache)
+                reading = slabs * depth * (height * tall_read.cycles + width * wide_read.cycles)
+                cycles = rounds * (multiplying + fixed + reading) + tall_read.once + wide_read.once
+                fields = {
+                    "tile": tile,
+                    "lanes": lanes,
+                    "vector": vector,
+                    "rows": min(rows, height),
+                    "vectors": min(vectors, block_vectors),
+                    f"{row_axis}_per_block": height,
+                    f"{vector}_per_block": width,
+                    "k_per_block": depth,
+                    tall: tall_read.mode,
+                    wide: wide_read.mode,
+                    "prefetch": prefetch,
+                }
+                yield cycles * MARGIN, fields

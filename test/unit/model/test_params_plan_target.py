@@ -9,10 +9,10 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.params import parse_perf_config
 from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Scalar
-from miopen_ir.model.target import Target, choose_target
+from miopen_ir.model.target import MachineKind, Target, choose_target
 
 CPU = "cpu:lanes=8,rows=4,vectors=2,m_per_block=8,n_per_block=32,k_per_block=16"
-DEVICE = Target("cpu", 2, 4096, 64, lanes=16, vector_registers=32)
+DEVICE = Target(MachineKind.CPU, 2, 4096, 64, lanes=16, vector_registers=32)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,10 @@ def test_other_json_is_no_plan(text):
 def test_arch_picks_the_schedule_and_the_device_keeps_its_limits():
     assert choose_target(None, None, None) == choose_target("gfx906", 64, None)
     assert choose_target(None, None, DEVICE) == choose_target("cpu", None, DEVICE) == DEVICE
-    assert choose_target("sm_90", 7, DEVICE) == replace(DEVICE, schedule="gpu", compute_units=7)
-    assert choose_target("cpu:sse", None, DEVICE) == replace(DEVICE, lanes=4, vector_registers=16)
+    assert choose_target("sm_90", 7, DEVICE) == replace(DEVICE, kind=MachineKind.GPU, compute_units=7)
+    assert choose_target("cpu:sse", None, DEVICE) == replace(
+        DEVICE, lanes=4, vector_registers=16, instructions=("sse2",)
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import pytest
 
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem
-from miopen_ir.model.target import Target
+from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.conv.tuning_space import tuning_space
 
-TWO_CORES = Target("cpu", compute_units=2, local_memory=512 * 1024, max_work_group=4096)
+TWO_CORES = Target(MachineKind.CPU, compute_units=2, local_memory=512 * 1024, max_work_group=4096)
 
 
 def default(channels, size, taps=1, **more):

@@ -16,24 +16,24 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import parse_perf_config
 from miopen_ir.model.problem_text import problem_from_text
-from miopen_ir.model.target import Target
+from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.builders.differences import difference
 from miopen_ir.passes.conv.affix_params import forms_of
-from miopen_ir.passes.schedules import candidate_params, check_params
-from miopen_ir.passes.schedules.gpu import schedule as gpu
 from miopen_ir.passes.schedules.gpu import tiles as gpu_tiles
+from miopen_ir.passes.schedules.gpu.schedule import GpuSchedule
 from miopen_ir.passes.schedules.gpu.sharing import Sharing, bank_conflicts
+from miopen_ir.passes.schedules.ranking import candidate_params, check_params
 
-LARGE = Target("gpu", 120, 64 * 1024, 256)
-SMALL = Target("gpu", 4, 16 * 1024, 64)
-TINY = Target("gpu", 1, 2 * 1024, 16)
+LARGE = Target(MachineKind.GPU, 120, 64 * 1024, 256)
+SMALL = Target(MachineKind.GPU, 4, 16 * 1024, 64)
+TINY = Target(MachineKind.GPU, 1, 2 * 1024, 16)
 LAYER = "conv batch=64 in_channels=128 out_channels=128 input_size=28,28 filter_size=3,3 padding=1,1,1,1"
 POINTWISE = "conv batch=3 in_channels=70 out_channels=50 input_size=6,6 filter_size=1,1"
 
 
 def forms_for(text):
     (conv,) = (op for op in build_module(problem_from_text(text)).walk() if isinstance(op, ConvOp))
-    return forms_of(conv, Options())
+    return forms_of(conv, MachineKind.GPU)
 
 
 def program_of(text, perf_config=None, **options):
@@ -58,7 +58,7 @@ def main_loop(source):
     ],
 )
 def test_upstream_table(m, n, k, expected):
-    assert gpu_tiles.upstream_params({"m": m, "n": n, "k": k}).perf_config == expected
+    assert GpuSchedule(**gpu_tiles.upstream_fields({"m": m, "n": n, "k": k})).perf_config == expected
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_local_memory_is_within_its_stated_bound(perf_config):
     source = program_of(POINTWISE + " direction=backward_weight", perf_config).source
     words = [int(size) for size in re.findall(r"__local float \w+\[(\d+)\]", source)]
     assert len(words) == 2
-    assert 4 * sum(words) <= gpu.local_memory(parse_perf_config(perf_config), {})
+    assert 4 * sum(words) <= parse_perf_config(perf_config).local_memory({})
 
 
 def test_a_skew_removes_the_bank_conflicts_of_a_copy_along_k():

@@ -1,0 +1,71 @@
+"""The problem that one op computes, as the text under which the tuner files its record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import PROBLEM
+from miopen_ir.dialect.build import problem_of
+from miopen_ir.dialect.conv import ConvOp
+from miopen_ir.dialect.declarations import plain
+from miopen_ir.dialect.function import enclosing_function
+from miopen_ir.dialect.gemm import GemmOp, WholeProductOp
+from miopen_ir.dialect.views import CastOp, EpilogueOp, chain_of
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.problem import GemmProblem, Problem
+from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.passes.analysis.traits import Gemm
+
+
+def problem_texts(op: ConvOp | WholeProductOp) -> Iterator[str]:
+    """The texts to look up for `op`, the most exact one first.
+
+    A function that states its problem has only that. Otherwise the op speaks for itself: first with its
+    epilogue, if a problem can state that, and then without, since an epilogue hardly changes the best tiles.
+    """
+    if stated := plain(PROBLEM.of(enclosing_function(op))):
+        yield stated
+        return
+    problem, result = None, op.tensors[op.written] if isinstance(op, ConvOp) else op.c
+    with suppress(ArgumentError):  # An op can mix types and layouts in ways that no problem does.
+        problem = _convolution(op) if isinstance(op, ConvOp) else _product(op)
+    if problem is None:
+        return
+    for view in chain_of(result):
+        if isinstance(view, EpilogueOp):
+            with suppress(ArgumentError):
+                yield problem_to_text(replace(problem, epilogue=view.epilogue))
+    yield problem_to_text(problem)
+
+
+def _convolution(op: ConvOp) -> Problem | None:
+    casts = {
+        f"{name}_cast": view.owner.dtype
+        for name, view in op.tensors.items()
+        if isinstance(view.owner, CastOp)
+    }
+    problem = problem_of(op)
+    return None if problem is None else replace(problem, **casts)  # type: ignore[arg-type]
+
+
+def _product(op: WholeProductOp) -> Problem | None:
+    """A GEMM is a problem if each operand is a strided matrix, with no padding and no merged dimensions."""
+    if not isinstance(op, GemmOp) or op.matrices:
+        return None
+    sizes, operands = op.sizes, Gemm.of(op).operands
+    if any(
+        walk.checked or not walk.is_straight for found in operands.values() for walk in found.walks.values()
+    ):
+        return None
+    problem = GemmProblem(
+        m=sizes["m"], n=sizes["n"], k=sizes["k"], batch=sizes["g"], dtype=types.dtype_of(op.a)
+    )
+    return problem.with_strides(
+        {
+            role: [found.walks[axis].stride for axis in problem.tensors[role].dims]
+            for role, found in operands.items()
+        }
+    )

@@ -1,0 +1,184 @@
+"""What a schedule is: one class that holds, proposes and checks its parameters, and builds its kernel."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar, NamedTuple, Self
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from miopen_ir.algebra import Expr
+from miopen_ir.dialect.attributes import get_params
+from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ProductOp, ReduceOp
+from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
+from miopen_ir.dialect.matrices import Matrix
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.params import Params
+from miopen_ir.model.target import MIB, Target
+from miopen_ir.passes.analysis.traits import Gemm, sums_bytes
+from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.launcher import Launcher
+from miopen_ir.passes.schedules import elementwise
+
+Forms = Mapping[int, Gemm]
+"""The GEMM that an op becomes under each algorithm, by Winograd's tile size or by `IMPLICIT_GEMM`."""
+
+IMPLICIT_GEMM = 0
+
+DEFAULT_SCRATCH_BYTES = 64 * MIB
+"""The most scratch that a default choice spends on a split K, or on a filter that it packs on every run."""
+
+
+class Read(StrEnum):
+    """How a kernel reads the operand A or B."""
+
+    PACK = "pack"
+    """Each block is first copied to local memory, in the order in which the register tiles read it."""
+    DIRECT = "direct"
+    """The register tiles read the operand where it lies."""
+    PREPACK = "prepack"
+    """A launch of its own first packs the whole operand into scratch."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the schedules are asked to propose parameters for."""
+
+    forms: Forms
+    target: Target
+    workspace_limit: int | None
+    allow_winograd: bool
+
+    @property
+    def scratch_budget(self) -> int:
+        if self.workspace_limit is None:
+            return DEFAULT_SCRATCH_BYTES
+        return min(self.workspace_limit, DEFAULT_SCRATCH_BYTES)
+
+
+class Candidate(NamedTuple):
+    cost: float
+    """The modelled time. Schedules that compete for the same target measure it in the same unit."""
+    schedule: Schedule
+
+
+class Schedule(Params):
+    """A way to compute a GEMM. A subclass is a frozen dataclass whose fields are its parameters.
+
+    The passes call these methods from top to bottom, and know no schedule by name. `sizes` always holds the
+    extents of a GEMM by the letters g, m, n and k.
+    """
+
+    split_k: int
+    """Every schedule has this field: the number of parts of K that are summed by different work-groups."""
+
+    is_specialized: ClassVar[bool] = False
+    """Whether it proposes candidates only for the GEMMs that it is best at. Those then rank before others."""
+
+    # Choosing parameters: -miopen-affix-params and the tuner.
+
+    @classmethod
+    @abstractmethod
+    def candidates(cls, request: Request) -> Iterator[Candidate]:
+        """Parameters that fit the request, cheapest first, or none if the schedule does not apply."""
+
+    def variations(self, gemm: Gemm) -> Iterator[Self]:
+        """Neighbours of these parameters that the cost model cannot rank well, for a tuner to try."""
+        return iter(())
+
+    @property
+    @abstractmethod
+    def work_group_size(self) -> int:
+        """The number of items in a work-group."""
+
+    @property
+    def winograd_tile(self) -> int:
+        """Which of an op's `Forms` the schedule computes."""
+        return IMPLICIT_GEMM
+
+    def local_memory(self, sizes: dict[str, int]) -> int:
+        """An upper bound on the bytes of local memory that a work-group allocates."""
+        return 0
+
+    def scratch_bytes(self, sizes: dict[str, int]) -> int:
+        """An upper bound on the bytes of scratch. A schedule that packs operands ahead adds them to it."""
+        return self.split_k * sums_bytes(sizes) if self.split_k > 1 else 0
+
+    # Padding, splitting and packing the GEMM: -miopen-gemm-to-gridwise.
+
+    def can_compute(self, op: ProductOp) -> bool:
+        return not op.matrices
+
+    def check_algorithm(self, op: ProductOp) -> None:
+        if not self.can_compute(op):
+            raise ArgumentError(f"'{self.perf_config}' is for another algorithm than this {op.name} has")
+
+    @abstractmethod
+    def fitted_to(self, sizes: dict[str, int]) -> Self:
+        """These parameters for a GEMM that may be smaller than the one that they were chosen for."""
+
+    def without_scratch(self) -> Self | None:
+        """The nearest parameters that need no scratch, or None if the choice has to be made again."""
+        return self.with_fields(split_k=1)
+
+    @property
+    @abstractmethod
+    def block(self) -> dict[str, int]:
+        """For each axis, the GEMM is padded to a multiple of this size."""
+
+    @property
+    def interleaves_k(self) -> bool:
+        """Whether the parts of a split K take its elements in turn, rather than one stretch each."""
+        return False
+
+    @abstractmethod
+    def stores_along_m(self, c: SSAValue) -> bool:
+        """Whether the kernel stores the result `c` along M. The partial sums of a split K lie that way."""
+
+    def prepack(self, block: Block, operand: SSAValue, role: str, matrix: Matrix | None) -> SSAValue | None:
+        """Appends ops that pack an operand into scratch, and returns its new view. None means it stays."""
+        return None
+
+    # Building kernels: -miopen-gridwise-gemm-to-blockwise.
+
+    @abstractmethod
+    def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
+        """Builds the launch that computes `op`."""
+
+    @property
+    def vector_lanes(self) -> int:
+        """The width of the vectors in the fills, copies and reductions that go with the GEMM."""
+        return 1
+
+    def build_elementwise(self, op: FillOp | CopyOp | ReduceOp, launcher: Launcher) -> None:
+        elementwise.build(op, launcher, self.machine, self.work_group_size, self.vector_lanes)
+
+    # Sharing out a work-group's ops among its items: -miopen-blockwise-gemm-to-threadwise.
+
+    def lower_blockwise_copy(self, op: BlockwiseCopyOp, b: Builder, item: Expr) -> None:
+        raise ArgumentError(f"the {self.kind} schedule stages nothing, so it has no blockwise copy")
+
+    def lower_blockwise_gemm(self, op: BlockwiseGemmOp, b: Builder, item: Expr) -> None:
+        raise ArgumentError(f"the {self.kind} schedule stages nothing, so it has no blockwise GEMM")
+
+    # The form of bounds checks: -miopen-resolve-views.
+
+    @property
+    def checks_whole_vectors(self) -> bool:
+        """Whether a vector's lanes should share one check where they can, as a GPU has no masked access."""
+        return False
+
+    @property
+    def avoids_branches(self) -> bool:
+        """Whether every check on a vector should become a mask, even one that all its lanes share."""
+        return False
+
+
+def schedule_of(op: Operation) -> Schedule | None:
+    """The schedule in the op's `params` attribute."""
+    params = get_params(op)
+    assert params is None or isinstance(params, Schedule)
+    return params

@@ -1,0 +1,59 @@
+"""Ranks the candidates of all schedules, and checks parameters that came from elsewhere."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.model.options import Options
+from miopen_ir.model.params import SCHEDULES, params_class, parse_perf_config
+from miopen_ir.model.target import MachineKind, Target
+from miopen_ir.passes.schedules.base import Forms, Request, Schedule
+
+
+def parse_schedule(perf_config: str) -> Schedule:
+    schedule = parse_perf_config(perf_config)
+    assert isinstance(schedule, Schedule)
+    return schedule
+
+
+def candidate_params(forms: Forms, target: Target, options: Options) -> Iterator[Schedule]:
+    """Parameters that fit the target, best guess first. A cost model runs only when its turn comes."""
+    request = Request(forms, target, options.workspace_limit, options.winograd)
+    classes = [found for found in map(params_class, SCHEDULES) if issubclass(found, Schedule)]
+    for specialized in (True, False):
+        proposals = [found.candidates(request) for found in classes if found.is_specialized == specialized]
+        for candidate in heapq.merge(*proposals, key=lambda candidate: candidate.cost):
+            yield candidate.schedule
+
+
+def best_params(forms: Forms, target: Target, options: Options) -> Schedule:
+    best = next(candidate_params(forms, target, options), None)
+    if best is None:
+        raise ArgumentError(f"no tiles fit the target's {target.local_memory} bytes of local memory")
+    return best
+
+
+def check_params(schedule: Schedule, forms: Forms, target: Target, options: Options) -> None:
+    """Refuses parameters that the op, the device or the workspace cannot take."""
+    gemm = forms.get(schedule.winograd_tile)
+    if gemm is None:
+        raise ArgumentError(
+            f"invalid perf_config '{schedule.perf_config}': it is for another algorithm than this op allows; "
+            "Winograd takes a 2-D 3x3 convolution of floats in one group, at stride and dilation 1, "
+            "forward or backward data"
+        )
+
+    def require(needed: int, what: str, limit: int) -> None:
+        schedule.require(needed <= limit, f"it needs {needed} {what}, and the limit is {limit}")
+
+    fitted = schedule.fitted_to(gemm.sizes)
+    if options.workspace_limit is not None:
+        require(fitted.scratch_bytes(gemm.sizes), "bytes of scratch", options.workspace_limit)
+    # A named GPU really has the local memory in its row of the table. For a named CPU that is only a guess.
+    gpu_kernel_for_a_gpu = schedule.machine is MachineKind.GPU and target.kind is MachineKind.GPU
+    if options.device is not None or gpu_kernel_for_a_gpu:
+        require(fitted.local_memory(gemm.sizes), "bytes of local memory", target.local_memory)
+    if options.device is not None:
+        require(schedule.work_group_size, "items in a work-group", target.max_work_group)

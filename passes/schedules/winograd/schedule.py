@@ -1,0 +1,58 @@
+"""The Winograd schedule's parameters. Its kernel is the CPU schedule's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from miopen_ir.dialect.gemm import ProductOp
+from miopen_ir.model.target import MachineKind
+from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request
+from miopen_ir.passes.schedules.cpu.modes import Store
+from miopen_ir.passes.schedules.cpu.schedule import CpuSchedule
+from miopen_ir.passes.schedules.winograd import tiles
+
+
+@dataclass(frozen=True, kw_only=True)
+class WinogradSchedule(CpuSchedule):
+    """Winograd's F(tile x tile, 3x3). The copies that pack A and B and that store C apply its matrices.
+
+    So no operand can be read in place, and a block holds all the planes of its tiles.
+    """
+
+    kind = "winograd"
+    choices: ClassVar = {
+        **CpuSchedule.choices,
+        "tile": (2, 4),
+        "a": (Read.PACK, Read.PREPACK),
+        "b": (Read.PACK, Read.PREPACK),
+        "c": (Store.BLOCK,),
+        "split_k": (1,),
+    }
+    tile: int
+    c: Store = Store.BLOCK
+
+    @property
+    def planes(self) -> int:
+        """A transformed tile has this many points."""
+        return (self.tile + 2) ** 2
+
+    @property
+    def winograd_tile(self) -> int:
+        return self.tile
+
+    @classmethod
+    def candidates(cls, request: Request) -> Iterator[Candidate]:
+        is_wanted = request.allow_winograd and request.target.kind is MachineKind.CPU
+        is_the_only_way = IMPLICIT_GEMM not in request.forms  # The IR already has Winograd's GEMM.
+        if is_wanted or is_the_only_way:
+            gemms = [gemm for tile, gemm in request.forms.items() if tile != IMPLICIT_GEMM]
+            choices = [choice for gemm in gemms for choice in tiles.choices(gemm, request.target)]
+            yield from cls._cheapest_first(choices, request)
+
+    def can_compute(self, op: ProductOp) -> bool:
+        return op.sizes["g"] == self.planes and len(op.matrices.get("c", ())) == self.tile
+
+    def without_scratch(self) -> Self | None:
+        return None
