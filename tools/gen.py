@@ -1,4 +1,4 @@
-"""miopen-gen: from a convolution's config to IR, or to a kernel."""
+"""miopen-gen: from the config of a convolution or a GEMM to IR, or to a kernel."""
 
 from __future__ import annotations
 
@@ -19,15 +19,22 @@ from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.target import DEFAULT_ARCH, choose_target
 from miopen_ir.support.files import write_whole
+from miopen_ir.syntax import verify_module
 from miopen_ir.syntax.upstream import MATRIX_REMARK
-from miopen_ir.tools import output
+from miopen_ir.tools import gen_harness, output
 from miopen_ir.tools.cli import FAILURE, run_tool
-from miopen_ir.tools.gen_flags import UsageError, add_problem_flags, problem_from_flags
+from miopen_ir.tools.gen_flags import (
+    UsageError,
+    add_problem_flags,
+    mixed_types,
+    problems_from_flags,
+)
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
 
 _EXAMPLE = """
     miopen-gen -p -t f16
     miopen-gen --batchsize 8 --in_channels 3 --out_channels 64 --in_h 32 --in_w 32 --fil_h 3 --fil_w 3 -pv
+    miopen-gen --operation gemm -m 64 -n 48 -k 32 -transA -t f16 -out_dtype f32
     miopen-gen --conv-config 'conv -n 8 -c 3 -H 32 -W 32 -k 64 -y 3 -x 3 -F 1' --arch cpu --emit=opencl
 """
 
@@ -35,7 +42,7 @@ _EXAMPLE = """
 def _make_parser() -> tuple[LlvmStyleParser, list[str]]:
     parser = LlvmStyleParser(
         "miopen-gen",
-        "Prints a convolution as IR, as OpenCL or as a launch plan. Every flag takes one dash or two.",
+        "Prints a convolution or a GEMM as IR, as OpenCL or as a plan. Every flag takes one dash or two.",
         _EXAMPLE,
         usage="miopen-gen [flags]",
     )
@@ -44,9 +51,11 @@ def _make_parser() -> tuple[LlvmStyleParser, list[str]]:
     )
     parser.add_argument("--kernel_name", metavar="NAME", help="the function's name")
     parser.add_switch("-c", help="lower to the flat level")
-    parser.add_switch("-pv", help="run on the device and verify, in place of printing")
     parser.add_switch("-x2", help="ask for AMD's matrix instructions; the general schedule is used")
+    for flag in ("-mfma", "-wmma"):
+        parser.add_argument(flag, choices=("on", "off", "infer"), help="on is the same as -x2")
     problem_flags = add_problem_flags(parser)
+    gen_harness.add_harness_flags(parser)
     output.add_compiler_flags(parser)
     output.add_output_flags(parser)
     return parser, problem_flags
@@ -60,14 +69,15 @@ def read_request(words: Sequence[str]) -> tuple[argparse.Namespace, list[Problem
         config = shlex.split(arguments.conv_config or "")
     except ValueError as error:
         parser.error(f"cannot split --conv-config into words: {str(error).lower()}")
-    if config and not config[0].startswith("-"):
+    is_driver_command = config and not config[0].startswith("-")
+    if is_driver_command:
         given = vars(arguments)
         if stray := [name for name in problem_flags if given[name] is not None and given[name] is not False]:
             parser.error(f"the driver command already describes the problem: drop the flag for '{stray[0]}'")
         return arguments, *_read_driver_command(config, output.compiler_options(arguments))
     arguments = parser.parse([*config, *words])
     try:
-        return arguments, [problem_from_flags(arguments)], output.compiler_options(arguments)
+        return arguments, problems_from_flags(arguments), output.compiler_options(arguments)
     except UsageError as error:
         parser.error(str(error))
 
@@ -78,9 +88,9 @@ def _read_driver_command(words: list[str], options: Options) -> tuple[list[Probl
     command = parse_command(words)
     for warning in command.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    typed = {
-        item.name: value for item in fields(options) if (value := getattr(options, item.name)) != item.default
-    }
+    # What is typed as a flag of ours beats what the command says.
+    changed = [item.name for item in fields(options) if getattr(options, item.name) != item.default]
+    typed = {name: getattr(options, name) for name in changed}
     return command.problems, replace(command.options, **typed)
 
 
@@ -91,25 +101,34 @@ def _build(problems: list[Problem], options: Options, arguments: argparse.Namesp
     }
     if options.perf_config:
         attributes["perf_config"] = StringAttr(options.perf_config)
-    if arguments.x2:
+    if arguments.x2 or "on" in (arguments.mfma, arguments.wmma):
         attributes[XDLOPS.name] = BoolAttr.from_bool(True)
         print(f"remark: {MATRIX_REMARK}", file=sys.stderr)
     functions = []
     for index, problem in enumerate(problems):
-        name = (arguments.kernel_name or "") and arguments.kernel_name + f"_{index}" * (len(problems) > 1)
-        functions += [function.clone() for function in build_module(problem, attributes, name).ops]
-    return ModuleOp(functions)
+        name = arguments.kernel_name or ""
+        if name and len(problems) > 1:
+            name += f"_{index}"
+        built = build_module(problem, attributes, name, mixed_types(arguments, problem))
+        functions += [function.clone() for function in built.ops]
+    module = ModuleOp(functions)
+    verify_module(module)  # Mixed types are checked by the ops alone.
+    return module
 
 
 def _run(words: Sequence[str]) -> int:
     arguments, problems, options = read_request(words)
     options = output.with_tuning_records(options, arguments)
     module = _build(problems, options, arguments)
+    verifies = gen_harness.wants_verification(arguments)
+    for remark in gen_harness.remarks_on_idle_flags(arguments):
+        print(f"remark: {remark}", file=sys.stderr)
     if arguments.kernel_id is not None:
         from miopen_ir.passes.conv.conv_to_gemm import ConvToGemm
 
-        ConvToGemm().apply_to_clone(Context(), module)  # it alone knows which phases there are
-    if arguments.pv:
+        # This refuses a phase that is not there, even if the IR is only to be printed.
+        ConvToGemm().apply_to_clone(Context(), module)
+    if verifies:
         from miopen_ir.runtime import open_device
 
         options = replace(options, device=open_device().target)
@@ -121,17 +140,19 @@ def _run(words: Sequence[str]) -> int:
     elif options.lookup is not None:
         from miopen_ir.passes.conv.affix_params import AffixParams
 
-        AffixParams(options=options).apply(Context(), module)  # or the record would be lost down a pipe
-    if not arguments.pv or arguments.output != "-":
+        # The next tool in a pipe does not have the tuning records, so their choice goes into the IR.
+        AffixParams(options=options).apply(Context(), module)
+    if not verifies or arguments.output != "-":
         write_whole(arguments.output, output.render(module, arguments))
-    return _run_and_verify(module, options) if arguments.pv else 0
+    return _run_and_verify(module, options, arguments) if verifies else 0
 
 
-def _run_and_verify(module: ModuleOp, options: Options) -> int:
+def _run_and_verify(module: ModuleOp, options: Options, arguments: argparse.Namespace) -> int:
     from miopen_ir.verification.modules import check_module
 
     status = 0
-    for report in check_module(module, options):
+    seed, repeat = gen_harness.seed_of(arguments), arguments.kernel_repeats
+    for report in check_module(module, options, seed=seed, repeat=repeat):
         print(report)
         status = status if report.ok else FAILURE
     return status

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,6 +13,8 @@ from miopen_ir.model.options import Options
 from miopen_ir.model.params import parse_perf_config
 from miopen_ir.model.target import choose_target
 from miopen_ir.syntax import print_module
+from miopen_ir.syntax.printer import print_in_local_scope
+from miopen_ir.syntax.upstream import translate_perf_config
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
 
 
@@ -32,12 +35,15 @@ def compiler_options(arguments: argparse.Namespace) -> Options:
     choose_target(arguments.arch or None, arguments.num_cu, None)
     if (arguments.workspace_limit or 0) < 0:
         raise ArgumentError(f"--workspace_limit must not be negative, but is {arguments.workspace_limit}")
-    if arguments.perf_config:
-        parse_perf_config(arguments.perf_config)
+    perf_config, remark = translate_perf_config(arguments.perf_config or "")
+    if remark:
+        print(f"remark: {remark}", file=sys.stderr)
+    if perf_config:
+        parse_perf_config(perf_config)
     return Options(
         arch=arguments.arch or None,
         num_cu=arguments.num_cu,
-        perf_config=arguments.perf_config or None,
+        perf_config=perf_config or None,
         workspace_limit=arguments.workspace_limit,
         winograd=arguments.winograd,
     )
@@ -68,10 +74,12 @@ def add_output_flags(parser: LlvmStyleParser) -> None:
         help="how transforms and gridwise_gemm are printed",
     )
     parser.add_switch("--mlir-print-op-generic", group=group, help="print every op in the generic form")
+    parser.add_switch("--mlir-print-local-scope", group=group, help="print maps in place, with no aliases")
 
 
 def print_ir(module: ModuleOp, arguments: argparse.Namespace) -> str:
-    return print_module(module, arguments.syntax, arguments.mlir_print_op_generic)
+    to_text = print_in_local_scope if arguments.mlir_print_local_scope else print_module
+    return to_text(module, arguments.syntax, arguments.mlir_print_op_generic)
 
 
 def render(module: ModuleOp, arguments: argparse.Namespace) -> str:

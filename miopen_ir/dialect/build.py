@@ -13,12 +13,15 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from miopen_ir.algebra import TransformMap, View
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import BUFFERS, KERNEL, PROBLEM
-from miopen_ir.dialect.conv import CONV_OPS, SUFFIXES, TENSORS, ConvOp
+from miopen_ir.dialect.conv import CONV_OPS, DIRECTION_SUFFIXES, SUFFIXES, TENSORS, ConvOp
 from miopen_ir.dialect.declarations import (
     plain,
 )
+from miopen_ir.dialect.fused import FusedEpilogueOp
 from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
+from miopen_ir.model import scalar
+from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import Layout, Tensor, packed_strides
 from miopen_ir.model.problem import ConvProblem, Direction, GemmProblem, Problem
 from miopen_ir.model.problem_text import problem_to_text
@@ -27,17 +30,25 @@ _OPPOSITE = {Direction.FORWARD: Direction.BACKWARD_DATA, Direction.BACKWARD_DATA
 
 
 def build_module(
-    problem: Problem, attributes: Mapping[str, Attribute] | None = None, name: str = ""
+    problem: Problem,
+    attributes: Mapping[str, Attribute] | None = None,
+    name: str = "",
+    dtypes: Mapping[str, DType] | None = None,
 ) -> ModuleOp:
-    """One function that computes `problem`. `attributes`, such as `arch`, go on its convolution or GEMM."""
-    tensors, scalars = problem.tensors, problem.epilogue.scalars
-    function = FuncOp(
-        name or function_name(problem), ([*map(_buffer_type, tensors.values()), *[f32] * len(scalars)], [])
-    )
+    """One function that computes `problem`. `attributes`, such as `arch`, go on its convolution or GEMM.
+
+    `dtypes` gives some tensors, by name, another type than the problem does. The ops can mix types, but a
+    problem cannot, so such a function does not state its problem.
+    """
+    scalars, tensors = problem.epilogue.scalars, problem.tensors
+    for retyped, dtype in (dtypes or {}).items():
+        tensors[retyped] = replace(tensors[retyped], dtype=dtype)
+    argument_types = [*map(_buffer_type, tensors.values()), *(f32 for _ in scalars)]
+    function = FuncOp(name or function_name(problem), (argument_types, []))
     KERNEL.put(function, types.i32(0))
     block = function.body.block
     arguments: dict[str, SSAValue] = dict(zip([*tensors, *scalars], block.args))
-    views = {name: _operand_view(block, problem, name, arguments) for name in tensors}
+    views = {name: _operand_view(block, problem, tensor, arguments) for name, tensor in tensors.items()}
     if isinstance(problem, GemmProblem):
         op = _gemm(block, problem, views)
     elif problem.direction is Direction.BACKWARD_BIAS:
@@ -48,17 +59,18 @@ def build_module(
     block.add_ops([op, ReturnOp()])
     # A plain convolution says all this itself, and then the function looks as upstream's does.
     if (isinstance(problem, ConvProblem) and problem.transposed) or recover_problem(function) is None:
-        PROBLEM.put(function, StringAttr(problem_to_text(problem)))
+        PROBLEM.put(function, None if dtypes else StringAttr(problem_to_text(problem)))
         BUFFERS.put(function, types.string_array(arguments))
     return ModuleOp([function])
 
 
 def function_name(problem: Problem) -> str:
+    """The name that upstream gives, such as `miopen_conv2d_gkcyx_ngchw_ngkhw_0`."""
     orders = "_".join(tensor.layout.order for tensor in list(problem.tensors.values())[:3])
     if isinstance(problem, GemmProblem):
         return f"miopen_gemm_{orders}_0"
-    suffix = dict(zip(Direction, ("", "_bwd_data", "_bwd_weight", "_bwd_bias")))[problem.direction]
-    operation = f"conv{problem.rank}d{'_transpose' * problem.transposed}{suffix}"
+    transpose = "_transpose" if problem.transposed else ""
+    operation = f"conv{problem.rank}d{transpose}{DIRECTION_SUFFIXES[problem.direction]}"
     return f"miopen_{operation}_{orders}_{problem.gemm_id or 0}"
 
 
@@ -104,19 +116,27 @@ def named_after(source: SSAValue, layer: TransformMap) -> TransformMap:
     return replace(layer, transforms=tuple(renamed))
 
 
-def _operand_view(block: Block, problem: Problem, name: str, arguments: Mapping[str, SSAValue]) -> SSAValue:
-    tensor, value = problem.tensors[name], arguments[name]
+def _operand_view(
+    block: Block, problem: Problem, tensor: Tensor, arguments: Mapping[str, SSAValue]
+) -> SSAValue:
+    """The tensor's buffer, under the views that broadcast it, cast it or apply the epilogue to it."""
+    value = arguments[tensor.name]
     if repeated := _broadcast_dims(tensor):
         stored = View.of(**dict(zip(tensor.layout.order, types.shape_of(value))))
         size = dict(zip(tensor.dims, tensor.shape))
         value = add_view(block, value, stored.embed(**{dim: {dim: (size[dim], 0)} for dim in repeated}))
     op: Operation
-    if cast := getattr(problem, f"{name}_cast", None):
+    if cast := getattr(problem, f"{tensor.name}_cast", None):
         op = CastOp(value, cast)
     elif tensor.written and problem.epilogue:
-        inputs = [*problem.epilogue.scalars, *(t.name for t in problem.epilogue.tensors(tensor.dtype, 1))]
-        channels = [tensor.layout.order.index(dim) for dim in (tensor.dims[1:3] if name != "c" else "n")]
-        op = EpilogueOp(value, problem.epilogue, {input: arguments[input] for input in inputs}, channels)
+        vectors = problem.epilogue.tensors(tensor.dtype, channels=1)
+        names = [*problem.epilogue.scalars, *(vector.name for vector in vectors)]
+        # A convolution's channels are its group and its c or k, which follow the batch.
+        channels = "n" if isinstance(problem, GemmProblem) else tensor.dims[1:3]
+        channel_dims = [tensor.layout.order.index(dim) for dim in channels]
+        op = EpilogueOp(value, problem.epilogue, {name: arguments[name] for name in names}, channel_dims)
+    elif tensor.written and tensor.dtype is DType.I8:
+        op = FusedEpilogueOp(value, DType.I32, [], scalar.convert(scalar.argument(0, DType.I32), DType.I8))
     else:
         return value
     block.add_op(op)

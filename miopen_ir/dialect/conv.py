@@ -27,7 +27,19 @@ from miopen_ir.model.layout import Layout
 from miopen_ir.model.problem import ConvProblem, Direction
 
 TENSORS = ("filter", "input", "output")
-SUFFIXES = {"filter": "", "input": "i", "output": "o"}
+SUFFIXES = {"filter": "", "input": "i", "output": "o"}  # of the dimensions' names in each tensor's layout
+DIRECTION_SUFFIXES = {  # of the ops' names
+    Direction.FORWARD: "",
+    Direction.BACKWARD_DATA: "_bwd_data",
+    Direction.BACKWARD_WEIGHT: "_bwd_weight",
+    Direction.BACKWARD_BIAS: "_bwd_bias",
+}
+# The bias gradient has no op of its own: it is a GEMM from the start.
+_WRITTEN = {
+    Direction.FORWARD: "output",
+    Direction.BACKWARD_DATA: "input",
+    Direction.BACKWARD_WEIGHT: "filter",
+}
 
 _FLIPPED = (UnitAttr(), BoolAttr.from_bool(True))
 _FLAG_OR_BOOLEAN = Expected(
@@ -98,7 +110,8 @@ class ConvOp(ScheduledOp):
 
     @property
     def written(self) -> str:
-        return dict(zip(Direction, reversed(TENSORS)))[self.DIRECTION]
+        """The name of the tensor that the op writes."""
+        return _WRITTEN[self.DIRECTION]
 
     def dimension_names(self, tensor: str) -> list[str]:
         pixels, taps = self.pixel_letters(), self.tap_letters()
@@ -187,7 +200,9 @@ class ConvOp(ScheduledOp):
                 )
 
 
-def _define(rank: int, direction: Direction, suffix: str) -> type[ConvOp]:
+def _define(rank: int, direction: Direction) -> type[ConvOp]:
+    """The ops differ in nothing but their rank and direction, so their classes are made here."""
+    suffix = DIRECTION_SUFFIXES[direction]
     members = {
         "name": f"miopen.conv{rank}d{suffix}",
         "RANK": rank,
@@ -199,8 +214,4 @@ def _define(rank: int, direction: Direction, suffix: str) -> type[ConvOp]:
     return irdl_op_definition(type(f"Conv{rank}d{suffix.title().replace('_', '')}Op", (ConvOp,), members))
 
 
-CONV_OPS = {
-    (rank, direction): _define(rank, direction, suffix)
-    for rank in (1, 2, 3)
-    for direction, suffix in zip(Direction, ("", "_bwd_data", "_bwd_weight"))
-}
+CONV_OPS = {(rank, direction): _define(rank, direction) for rank in (1, 2, 3) for direction in _WRITTEN}

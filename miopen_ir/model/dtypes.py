@@ -76,4 +76,5 @@ _SPELLINGS = (
     {str(dtype): dtype for dtype in DType}
     | {name: dtype for dtype, name in _NUMPY_NAMES.items()}
     | {"fp32": DType.F32, "fp16": DType.F16, "bfp16": DType.BF16, "bfp8": DType.BF8}
+    | {"f8e4m3fnuz": DType.FP8, "f8e5m2fnuz": DType.BF8}
 )

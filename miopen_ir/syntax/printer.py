@@ -23,11 +23,20 @@ Syntax = Literal["compact", "2021"]
 
 
 def print_module(module: ModuleOp, syntax: Syntax = "compact", generic: bool = False) -> str:
-    """The generic form is the same in either syntax."""
+    """The module as text. `syntax` has no effect on the generic form."""
+    return _print(module, syntax, generic, uses_aliases=True)
+
+
+def print_in_local_scope(module: ModuleOp, syntax: Syntax = "compact", generic: bool = False) -> str:
+    """The same, with each map written where it is used, as MLIR's `--mlir-print-local-scope` does."""
+    return _print(module, syntax, generic, uses_aliases=False)
+
+
+def _print(module: ModuleOp, syntax: Syntax, generic: bool, uses_aliases: bool) -> str:
     body = StringIO()
-    printer = _ModulePrinter(body, syntax, generic)
+    printer = _ModulePrinter(body, syntax, generic, uses_aliases)
     printer.print_module(module)
-    return "".join(printer.definitions) + body.getvalue() + "\n"
+    return "".join(printer.alias_definitions) + body.getvalue() + "\n"
 
 
 class _QuickPrinter(Printer):
@@ -40,9 +49,10 @@ class _QuickPrinter(Printer):
 
 
 class _ModulePrinter(_QuickPrinter):
-    def __init__(self, stream: StringIO, syntax: Syntax, generic: bool) -> None:
+    def __init__(self, stream: StringIO, syntax: Syntax, generic: bool, uses_aliases: bool) -> None:
         super().__init__(stream, print_generic_format=generic)
-        self.definitions: list[str] = []
+        self.alias_definitions: list[str] = []
+        self._uses_aliases = uses_aliases
         self._aliases: dict[Attribute, str] = {}
         self._alias_counts: Counter[str] = Counter()
         self._in_2021 = syntax == "2021" and not generic
@@ -62,7 +72,10 @@ class _ModulePrinter(_QuickPrinter):
     def _name_values(
         self, op: Operation, arguments: Iterator[int], numbers: Iterator[int], hints: Counter[str] | None
     ) -> None:
-        """Only a kernel's values keep their names, which the OpenCL source shows. `hints` counts those."""
+        """Numbers the values in `op`. Those in a kernel keep their names instead, as its source shows them.
+
+        Inside a kernel, `hints` counts how often each name has been given out. Elsewhere it is None.
+        """
 
         def name(value: SSAValue) -> str:
             hint = re.sub(r"(_\d+)+$", "", value.name_hint or "")
@@ -94,18 +107,19 @@ class _ModulePrinter(_QuickPrinter):
             super().print_op(op)
 
     def _short_name(self, op: Operation) -> str | None:
+        """The name without its dialect, for the ops that MLIR prints that way."""
         if self.print_generic_format:
             return None
         if isinstance(op, FuncOp) and self._in_2021:
             return "func"
-        return "module" if isinstance(op, ModuleOp) else "return" if isinstance(op, ReturnOp) else None
+        return {ModuleOp.name: "module", ReturnOp.name: "return"}.get(op.name)
 
     def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
         super().print_attr_dict(dict(sorted(attr_dict.items())))
 
     def print_attribute(self, attribute: Attribute) -> None:
         if isinstance(attribute, AffineMapAttr | TransformMapAttr):
-            self.print_string(self._aliases.get(attribute) or self._define_alias(attribute))
+            self.print_string(self._alias_of(attribute) if self._uses_aliases else _map_as_text(attribute))
         elif isinstance(attribute, ArrayAttr):
             with self.in_square_brackets():
                 self.print_list(attribute.data, self._print_element)
@@ -118,14 +132,21 @@ class _ModulePrinter(_QuickPrinter):
         else:
             self.print_attribute(element)
 
-    def _define_alias(self, attribute: AffineMapAttr | TransformMapAttr) -> str:
-        index = self._alias_counts[attribute.name]
-        self._alias_counts[attribute.name] += 1
-        if isinstance(attribute, AffineMapAttr):
-            alias, text = f"#map{index or ''}", format_affine_map(attribute.data)
-        else:
-            _QuickPrinter(stream := StringIO()).print_attribute(attribute)
-            alias, text = f"#transform_map{index}", stream.getvalue()
-        self._aliases[attribute] = alias
-        self.definitions.append(f"{alias} = {text}\n")
+    def _alias_of(self, attribute: AffineMapAttr | TransformMapAttr) -> str:
+        """Defines the alias on first use. MLIR counts `#map`, `#map1`, but `#transform_map0`."""
+        alias = self._aliases.get(attribute)
+        if alias is None:
+            index = self._alias_counts[attribute.name]
+            self._alias_counts[attribute.name] += 1
+            alias = f"#map{index or ''}" if isinstance(attribute, AffineMapAttr) else f"#transform_map{index}"
+            self._aliases[attribute] = alias
+            self.alias_definitions.append(f"{alias} = {_map_as_text(attribute)}\n")
         return alias
+
+
+def _map_as_text(attribute: AffineMapAttr | TransformMapAttr) -> str:
+    if isinstance(attribute, AffineMapAttr):
+        return format_affine_map(attribute.data)
+    text = StringIO()
+    _QuickPrinter(text).print_attribute(attribute)
+    return text.getvalue()

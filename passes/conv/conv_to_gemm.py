@@ -1,8 +1,23 @@
-"""-miopen-conv-to-gemm: the one pass that knows what a convolution is."""
+"""-miopen-conv-to-gemm: the one pass that knows what a convolution is.
+
+A forward convolution is a sum over input channels and filter taps:
+
+    output[n, k, ho, wo] = sum over c, y, x of filter[k, c, y, x] * input[n, c, hi, wi]
+    where hi = ho * stride + y * dilation - padding, and wi likewise
+
+Call (c, y, x) K, call k M, and call (n, ho, wo) N, and that is a matrix product. The matrices are never
+stored. Each is a view: a chain of coordinate transforms that says where its elements lie in the tensor.
+
+    filter  ->                                    merge  ->  A[G, K, M]
+    input   ->  pad  ->  embed (y, ho) in hi  ->  merge  ->  B[G, K, N]
+    output  ->                                    merge  ->  C[G, M, N]
+
+G counts the groups. Backward weights has the same three views, but sums over the pixels to give the filter.
+Backward data is in `backward_data.py`, and Winograd's algorithm in `winograd.py`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import StringAttr
@@ -14,24 +29,29 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import BUFFERS, PROBLEM
 from miopen_ir.dialect.attributes import TARGET_ATTRIBUTES
 from miopen_ir.dialect.build import add_view, recover_problem
-from miopen_ir.dialect.conv import SUFFIXES, TENSORS, ConvOp
+from miopen_ir.dialect.conv import TENSORS, ConvOp
 from miopen_ir.dialect.declarations import (
     plain,
     plain_list,
 )
 from miopen_ir.dialect.gemm import FillOp, GemmOp
 from miopen_ir.dialect.levels import Level
-from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import Direction
 from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.coverage import vouch_for
 from miopen_ir.passes.analysis.hazards import check_hazards
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_static
-from miopen_ir.passes.conv import winograd
-from miopen_ir.passes.conv.backward_data import Axis, phases_to_run, unwritten_boxes
+from miopen_ir.passes.conv import backward_data, winograd
+from miopen_ir.passes.conv.tensor_views import MatrixViews, TensorViews, group_of
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, schedule_of
+
+# The tensors that are the GEMM's A, B and C. C is the one that the direction writes.
+_GEMM_OPERANDS = {
+    Direction.FORWARD: ("filter", "input", "output"),
+    Direction.BACKWARD_WEIGHT: ("output", "input", "filter"),
+    Direction.BACKWARD_DATA: ("filter", "output", "input"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,8 +70,8 @@ class ConvToGemm(FunctionPass):
     def run(self, function: FuncOp) -> None:
         record_problem(function)
         for op in ops_of(function, ConvOp):
-            one_phase = op.gemm_id is not None and max(plain_list(op.strides), default=1) > 1
-            if op.DIRECTION is Direction.BACKWARD_DATA and not one_phase:
+            if op.DIRECTION is Direction.BACKWARD_DATA and _does_every_phase(op):
+                # No one GEMM writes the whole input, but the GEMMs and the fills together do.
                 vouch_for(op.input, function)
             with replacing(op) as block:
                 require_static(op)
@@ -62,154 +82,108 @@ class ConvToGemm(FunctionPass):
                     lower_convolution(op, block, IMPLICIT_GEMM, None)
 
 
+def _does_every_phase(op: ConvOp) -> bool:
+    has_one_phase = max(plain_list(op.strides), default=1) == 1
+    return op.gemm_id is None or has_one_phase
+
+
 def record_problem(function: FuncOp) -> None:
+    """Notes on a function of one convolution what it computes, before the op that says so is lowered."""
     if PROBLEM.of(function) is None and (found := recover_problem(function)):
-        PROBLEM.put(function, StringAttr(problem_to_text(found[0])))
-        BUFFERS.put(function, BUFFERS.of(function) or types.string_array(found[1]))
+        problem, argument_names = found
+        PROBLEM.put(function, StringAttr(problem_to_text(problem)))
+        if BUFFERS.of(function) is None:
+            BUFFERS.put(function, types.string_array(argument_names))
 
 
 def lower_convolution(op: ConvOp, block: Block, tile: int, machine: MachineKind | None) -> None:
-    """Appends what replaces `op` to `block`. `tile` is Winograd's, or 0 for an implicit GEMM.
+    """Appends the ops that replace `op` to `block`.
+
+    `tile` is the size of Winograd's output tile, or `IMPLICIT_GEMM` for the ordinary algorithm.
 
     `machine` is what the kernels will be shaped for, if that is known. For a CPU, phases of backward data
     that have equally many taps share a GEMM. That packs the output once for all of them, and writes each
     cache line of the input in one go.
     """
-    chains = _Chains(op)
+    tensors = TensorViews(op)
     attributes = {name: op.attributes.get(name) for name in TARGET_ATTRIBUTES}
 
-    def add_gemm(views: Sequence[View], roles: str) -> None:
-        values = {
-            role: add_view(block, op.tensors[name], view) for role, name, view in zip(roles, TENSORS, views)
-        }
-        block.add_op(GemmOp(values["a"], values["b"], values["c"], attributes))
+    def add_gemm(matrices: MatrixViews) -> None:
+        values = {name: add_view(block, op.tensors[name], matrices[name]) for name in TENSORS}
+        a, b, c = (values[name] for name in _GEMM_OPERANDS[op.DIRECTION])
+        block.add_op(GemmOp(a, b, c, attributes))
 
-    gemm_id = plain(op.gemm_id)
-    if tile:
-        if obstacle := winograd.obstacle(op):
-            raise ArgumentError(obstacle)
+    if tile != IMPLICIT_GEMM:
         winograd.lower(op, tile, block, attributes)
-    elif op.DIRECTION is Direction.BACKWARD_DATA:
-        axes = Axis.all_of(chains.problem)
-        for box in unwritten_boxes(axes) if gemm_id is None else []:
-            block.add_op(FillOp(add_view(block, op.input, chains.pixels_in(box)), attributes))
-        for phases in phases_to_run(axes, gemm_id, join=machine is MachineKind.CPU):
-            add_gemm(chains.backward_data(axes, phases), "acb")
     elif op.DIRECTION is Direction.FORWARD:
-        add_gemm(chains.forward(), "abc")
+        add_gemm(_forward(tensors))
+    elif op.DIRECTION is Direction.BACKWARD_WEIGHT:
+        add_gemm(_backward_weight(tensors))
     else:
-        add_gemm(chains.backward_weight(), "cba")
+        if op.gemm_id is None:
+            for pixels in backward_data.unwritten_pixels(tensors):
+                block.add_op(FillOp(add_view(block, op.input, pixels), attributes))
+        for matrices in backward_data.gemms(tensors, plain(op.gemm_id), join=machine is MachineKind.CPU):
+            add_gemm(matrices)
 
 
-class _Chains:
-    """Each direction gives the views of the filter, the input and the output, in that order."""
+def _forward(tensors: TensorViews) -> MatrixViews:
+    """M is the output's channels, N its pixels, and K the input's channels and the taps."""
+    filter, input, output = tensors.filter, tensors.input, tensors.output
+    taps, pixels = tensors.taps, [f"{axis}o" for axis in tensors.axes]
+    return {
+        "filter": filter.merge(
+            gemmG=group_of(filter),
+            gemmK=tensors.ordered_like(input, "c", taps),
+            gemmM=["k"],
+        ),
+        "input": _patches(tensors).merge(
+            gemmG=group_of(input),
+            gemmK=tensors.ordered_like(input, "ci", taps),
+            gemmN=tensors.ordered_like(output, "ni", pixels),
+        ),
+        "output": output.merge(
+            gemmG=group_of(output),
+            gemmM=["ko"],
+            gemmN=tensors.ordered_like(output, "no", pixels),
+        ),
+    }
 
-    def __init__(self, op: ConvOp) -> None:
-        self.problem = op.geometry()
-        self.filter, self.input, self.output = (View.of(**op.sizes(tensor)) for tensor in TENSORS)
-        self.pixels, self.taps = "dhw"[-op.RANK :], "zyx"[-op.RANK :]
-        self.groups = {t: [name for name in op.sizes(t) if name == "g" + SUFFIXES[t]] for t in TENSORS}
-        self.tap_of = dict(zip(self.pixels, self.taps))
 
-    def _order(self, view: View, lead: str, spatial: str) -> list[str]:
-        """The dimension `lead` and the spatial ones in the order of `view`, the latter named by `spatial`."""
-        names = {pixel: spatial.format(pixel=pixel, tap=tap) for pixel, tap in self.tap_of.items()}
-        return [(names | {lead[0]: lead})[name[0]] for name in view.names if name[0] in self.pixels + lead[0]]
+def _backward_weight(tensors: TensorViews) -> MatrixViews:
+    """As forward, but N and K trade places: the sum runs over the output's pixels."""
+    filter, input, output = tensors.filter, tensors.input, tensors.output
+    taps, pixels = tensors.taps, [f"{axis}o" for axis in tensors.axes]
+    return {
+        "filter": filter.merge(
+            gemmG=group_of(filter),
+            gemmM=["k"],
+            gemmN=tensors.ordered_like(input, "c", taps),
+        ),
+        "input": _patches(tensors).merge(
+            gemmG=group_of(input),
+            gemmK=tensors.ordered_like(output, "ni", pixels),
+            gemmN=tensors.ordered_like(input, "ci", taps),
+        ),
+        "output": output.merge(
+            gemmG=group_of(output),
+            gemmK=tensors.ordered_like(output, "no", pixels),
+            gemmM=["ko"],
+        ),
+    }
 
-    def _padded_input(self) -> View:
-        return self.input.pad(**{f"{pixel}i": pair for pixel, pair in zip(self.pixels, self.problem.padding)})
 
-    def _patches(self) -> View:
-        """The input by tap and output pixel. A flipped filter meets its taps in reverse."""
-        problem, parts, offsets = self.problem, {}, {}
-        for axis, (pixel, tap) in enumerate(self.tap_of.items()):
-            taps, dilation = problem.filter_size[axis], problem.dilation[axis]
-            parts[f"{pixel}ipad"] = {
-                tap: (taps, -dilation if problem.flip else dilation),
-                f"{pixel}o": (self.output.size(f"{pixel}o"), problem.stride[axis]),
-            }
-            offsets[f"{pixel}ipad"] = (taps - 1) * dilation * problem.flip
-        return self._padded_input().embed(offsets, **parts)
-
-    def forward(self) -> list[View]:
-        groups = self.groups
-        return [
-            self.filter.merge(
-                gemmG=groups["filter"], gemmK=self._order(self.input, "c", "{tap}"), gemmM=["k"]
-            ),
-            self._patches().merge(
-                gemmG=groups["input"],
-                gemmK=self._order(self.input, "ci", "{tap}"),
-                gemmN=self._order(self.output, "ni", "{pixel}o"),
-            ),
-            self.output.merge(
-                gemmG=groups["output"], gemmM=["ko"], gemmN=self._order(self.output, "no", "{pixel}o")
-            ),
-        ]
-
-    def backward_weight(self) -> list[View]:
-        groups = self.groups
-        return [
-            self.filter.merge(
-                gemmG=groups["filter"], gemmM=["k"], gemmN=self._order(self.input, "c", "{tap}")
-            ),
-            self._patches().merge(
-                gemmG=groups["input"],
-                gemmK=self._order(self.output, "ni", "{pixel}o"),
-                gemmN=self._order(self.input, "ci", "{tap}"),
-            ),
-            self.output.merge(
-                gemmG=groups["output"], gemmK=self._order(self.output, "no", "{pixel}o"), gemmM=["ko"]
-            ),
-        ]
-
-    def backward_data(self, axes: Sequence[Axis], phases: Sequence[range]) -> list[View]:
-        embeds: list[dict[str, dict[str, tuple[int, int]]]] = [{}, {}, {}]
-        offsets: list[dict[str, int]] = [{}, {}, {}]
-        bounds: dict[str, tuple[int, int]] = {}
-        sign = -1 if self.problem.flip else 1
-        for (pixel, tap), axis, phase in zip(self.tap_of.items(), axes, phases):
-            dot, tilda, place = f"{tap}dot", f"{tap}tilda", f"{pixel}tilda"
-            dots, window = ceil_div(axis.taps, axis.period), axis.window(phase)
-            first = min(window.start, 0)  # a slice cannot start below 0, so the embeds start there instead
-            places = window.stop - first
-            embeds[0][tap] = {dot: (dots, sign * axis.period), tilda: (axis.period, sign)}
-            embeds[1][f"{pixel}ipad"] = {tilda: (axis.period, axis.dilation), place: (places, axis.stride)}
-            embeds[2][f"{pixel}o"] = {dot: (dots, -axis.step), place: (places, 1)}
-            offsets[0][tap] = (axis.taps - 1) * self.problem.flip
-            offsets[1][f"{pixel}ipad"], offsets[2][f"{pixel}o"] = first * axis.stride, first
-            bounds |= {dot: (0, axis.tap_count(phase)), tilda: (phase.start, phase.stop)}
-            bounds[place] = (window.start - first, places)
-        embedded = [
-            v.embed(o, **e)
-            for v, o, e in zip((self.filter, self._padded_input(), self.output), offsets, embeds)
-        ]
-        filter, input, output = (v.slice(**{n: bounds[n] for n in v.names if n in bounds}) for v in embedded)
-        groups = self.groups
-        return [
-            filter.merge(
-                gemmG=groups["filter"],
-                gemmK=self._order(self.output, "k", "{tap}dotslice"),
-                gemmM=self._order(self.input, "c", "{tap}tildaslice"),
-            ),
-            input.merge(
-                gemmG=groups["input"],
-                gemmM=self._order(self.input, "ci", "{tap}tildaslice"),
-                gemmN=self._order(self.input, "ni", "{pixel}tildaslice"),
-            ),
-            output.merge(
-                gemmG=groups["output"],
-                gemmK=self._order(self.output, "ko", "{tap}dotslice"),
-                gemmN=self._order(self.input, "no", "{pixel}tildaslice"),
-            ),
-        ]
-
-    def pixels_in(self, box: Sequence[range | None]) -> View:
-        """The input pixels whose residues modulo the strides lie in `box`."""
-        parts, offsets = {}, {}
-        for pixel, stride, residues in zip(self.pixels, self.problem.stride, box):
-            if residues is not None:
-                repeats = ceil_div(self.input.size(f"{pixel}i") - residues.start, stride)
-                parts[f"{pixel}i"] = {f"{pixel}tilda": (repeats, stride), f"{pixel}rest": (len(residues), 1)}
-                offsets[f"{pixel}i"] = residues.start
-        return self.input.embed(offsets, **parts)
+def _patches(tensors: TensorViews) -> View:
+    """The input pixel that each tap meets for each output pixel: `hipad = y * dilation + ho * stride`."""
+    problem = tensors.problem
+    sums, offsets = {}, {}
+    for index, (axis, tap) in enumerate(zip(tensors.axes, tensors.taps)):
+        tap_count, tap_step = problem.filter_size[index], problem.dilation[index]
+        if problem.flip:  # The first tap meets the last pixel of the patch, and so on backwards.
+            offsets[f"{axis}ipad"] = (tap_count - 1) * tap_step
+            tap_step = -tap_step
+        sums[f"{axis}ipad"] = {
+            tap: (tap_count, tap_step),
+            f"{axis}o": (tensors.output.size(f"{axis}o"), problem.stride[index]),
+        }
+    return tensors.padded_input().embed(offsets, **sums)

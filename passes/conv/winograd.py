@@ -1,35 +1,42 @@
-"""Winograd's F(m x m, 3 x 3): an m x m tile of outputs for (m + 2)^2 multiplications in place of 9 m^2.
+"""Winograd's F(m x m, 3 x 3), which gives an m x m tile of outputs for (m + 2)^2 multiplications, not 9 m^2.
 
-    outputs = A^T [(G filter G^T) * (B^T patch B)] A
+    tile = A^T [(G filter G^T) * (B^T patch B)] A
 
-Summed over channels, each of the (m + 2)^2 elementwise products is a GEMM. So the convolution is one
-batched GEMM whose operands carry these matrices, and packing and storing apply them.
+The patch is the (m + 2) x (m + 2) input pixels under the tile, and `*` multiplies element by element. G, B^T
+and A^T are small constant matrices. Summed over the channels, each of the (m + 2)^2 products is a GEMM. So
+the convolution is one batched GEMM that carries the three matrices. They are applied where its operands are
+packed and where its result is stored.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cache
 from math import prod
+from typing import NamedTuple
 
 from xdsl.ir import Attribute, Block
 
 from miopen_ir.algebra import View
 from miopen_ir.dialect.build import add_view
-from miopen_ir.dialect.conv import ConvOp
+from miopen_ir.dialect.conv import SUFFIXES, ConvOp
 from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.matrices import Matrix, matrix_attribute
+from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import Direction
 from miopen_ir.passes.analysis.traits import ceil_div
+from miopen_ir.passes.conv.tensor_views import group_of
 
 TAPS = 3
-# Where the polynomials are evaluated, besides at infinity. These lose less than the textbook's 1 and 2.
+# For each m, the points at which the polynomials are evaluated, besides infinity. For m = 4 these lose less
+# precision than the textbook's 0, 1, -1, 2 and -2.
 _POINTS = {2: ("0", "1", "-1"), 4: ("0", "5/8", "-5/8", "3/2", "-3/2")}
 TILES = tuple(_POINTS)
 
 
 def obstacle(op: ConvOp) -> str | None:
-    """Why `op` has no Winograd form, if it has none."""
+    """Why Winograd's algorithm cannot compute `op`, or None if it can."""
     problem = op.geometry()
     needs = {
         "a 2-D 3x3 filter": problem.filter_size == (TAPS, TAPS),
@@ -41,61 +48,116 @@ def obstacle(op: ConvOp) -> str | None:
     return next((f"Winograd needs {need}" for need, met in needs.items() if not met), None)
 
 
+class Matrices(NamedTuple):
+    of_filter: Matrix  # G
+    of_patch: Matrix  # B^T
+    of_sums: Matrix  # A^T
+
+
 @cache
-def matrices(tile: int) -> tuple[Matrix, Matrix, Matrix]:
-    """G, B^T and A^T, by Toom-Cook: evaluate at the points, multiply, and interpolate."""
+def matrices(tile: int) -> Matrices:
+    """Derives the matrices from Toom-Cook multiplication: evaluate at the points, multiply, interpolate.
+
+    G and B^T have a row for each point, and A^T a column. The last is for infinity, where the value of a
+    polynomial is its highest coefficient.
+    """
     points = [Fraction(point) for point in _POINTS[tile]]
+    of_filter, of_patch = [], []
+    for point in points:
+        others = [other for other in points if other != point]
+        scale = prod(point - other for other in others)
+        of_filter.append([point**tap / scale for tap in range(TAPS)])
+        of_patch.append([*_polynomial_with_roots(others), Fraction(0)])
+    of_filter.append([Fraction(1 if tap == TAPS - 1 else 0) for tap in range(TAPS)])
+    of_patch.append(_polynomial_with_roots(points))
+    of_sums = [
+        [*(point**row for point in points), Fraction(1 if row == tile - 1 else 0)] for row in range(tile)
+    ]
+    return Matrices(_as_floats(of_filter), _as_floats(of_patch), _as_floats(of_sums))
 
-    def with_roots(roots: list[Fraction]) -> list[Fraction]:
-        coefficients = [Fraction(1)]
-        for root in roots:
-            pairs = zip([Fraction(0), *coefficients], [*coefficients, Fraction(0)])
-            coefficients = [low - root * high for low, high in pairs]
-        return coefficients + [Fraction(0)] * (len(points) - len(roots))
 
-    others = {point: [other for other in points if other != point] for point in points}
-    g = [[p**tap / prod(p - other for other in others[p]) for tap in range(TAPS)] for p in points]
-    b = [*(with_roots(others[point]) for point in points), with_roots(points)]
-    a = [[*(point**row for point in points), Fraction(row == tile - 1)] for row in range(tile)]
-    g.append([Fraction(tap == TAPS - 1) for tap in range(TAPS)])
-    first, second, third = (tuple(tuple(map(float, row)) for row in rows) for rows in (g, b, a))
-    return first, second, third
+def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
+    """The coefficients of the product of all (x - root), from the constant term up."""
+    coefficients = [Fraction(1)]
+    for root in roots:
+        times_x = [Fraction(0), *coefficients]
+        times_root = [*(root * coefficient for coefficient in coefficients), Fraction(0)]
+        coefficients = [left - right for left, right in zip(times_x, times_root)]
+    return coefficients
+
+
+def _as_floats(rows: Iterable[Iterable[Fraction]]) -> Matrix:
+    return tuple(tuple(map(float, row)) for row in rows)
+
+
+class _Activation(NamedTuple):
+    """The input or the output: its view, and what its layout calls things."""
+
+    name: str
+    view: View
+    channel: str  # as the filter calls it: c or k
+    suffix: str  # of its own dimensions' names: i or o
 
 
 def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute | None]) -> None:
-    """Backward data at stride 1 is a forward convolution of the output, with the filter reversed."""
+    """Appends the batched GEMM. G is the place in a tile, N the tiles, and K and M are the channels."""
+    if reason := obstacle(op):
+        raise ArgumentError(reason)
     problem = op.geometry()
-    forward = op.DIRECTION is Direction.FORWARD
-    read, written = ("input", "output") if forward else ("output", "input")
-    (summed, kept), (r, w) = "ck" if forward else "kc", "io" if forward else "oi"
-    filter, source, target = (View.of(**op.sizes(tensor)) for tensor in ("filter", read, written))
-    tiles = {pixel: ceil_div(target.size(pixel + w), tile) for pixel in "hw"}
-    order = [{"n": "n", "h": "htile", "w": "wtile"}[name[0]] for name in target.names if name[0] in "nhw"]
-
-    def as_matrix(view: View, suffix: str, **groups: list[str]) -> View:
-        """The one group joins the first merge after G, which it does not change."""
-        (first, taps), (second, channels), (third, rest) = groups.items()
-        group = [name for name in view.names if name == "g" + suffix]
-        rest = [name + suffix if name == "n" else name for name in rest]
-        return view.merge(**{first: taps, second: [*group, *channels], third: rest})
-
-    before = {pixel: pad if forward else TAPS - 1 - pad for pixel, (pad, _) in zip("hw", problem.padding)}
-    patches = source.embed(
-        {pixel + r: -before[pixel] for pixel in "hw"},
-        **{p + r: {f"{p}patch": (tile + TAPS - 1, 1), f"{p}tile": (tiles[p], tile)} for p in "hw"},
+    source, target = (
+        _Activation(name, View.of(**op.sizes(name)), channel, SUFFIXES[name])
+        for name, channel in (("input", "c"), ("output", "k"))
     )
-    results = target.pad(**{p + w: (0, tiles[p] * tile - target.size(p + w)) for p in "hw"}).unmerge(
-        **{f"{p}{w}pad": {f"{p}tile": tiles[p], f"{p}pixel": tile} for p in "hw"}
-    )
-    a = add_view(block, op.filter, as_matrix(filter, "", gemmG=["y", "x"], gemmK=[summed], gemmM=[kept]))
-    patches = as_matrix(patches, r, gemmG=["hpatch", "wpatch"], gemmK=[summed + r], gemmN=order)
-    b = add_view(block, op.tensors[read], patches)
-    results = as_matrix(results, w, gemmG=["hpixel", "wpixel"], gemmM=[kept + w], gemmN=order)
-    c = add_view(block, op.tensors[written], results)
+    padding = {axis: before for axis, (before, _) in zip("hw", problem.padding)}
+    reverses_filter = problem.flip
+    if op.DIRECTION is Direction.BACKWARD_DATA:
+        # At stride 1 this is a forward convolution of the output, with the filter reversed.
+        source, target = target, source
+        padding = {axis: TAPS - 1 - before for axis, before in padding.items()}
+        reverses_filter = not reverses_filter
+    tile_counts = {axis: ceil_div(target.view.size(axis + target.suffix), tile) for axis in "hw"}
+
+    def tiles(operand: _Activation) -> list[str]:
+        """The dimensions of N. Both operands merge them in the order of the target's layout."""
+        names = {"n": "n" + operand.suffix, "h": "htile", "w": "wtile"}
+        return [names[name[0]] for name in target.view.names if name[0] in names]
+
+    def channels(operand: _Activation) -> list[str]:
+        """There is one group. It has to be merged somewhere, and changes nothing here."""
+        return [*group_of(operand.view), operand.channel + operand.suffix]
+
+    filter = View.of(**op.sizes("filter"))
+    filter = filter.merge(gemmG=["y", "x"], gemmK=[*group_of(filter), source.channel], gemmM=[target.channel])
+    patches = _patches(source, tile, tile_counts, padding)
+    patches = patches.merge(gemmG=["hpatch", "wpatch"], gemmK=channels(source), gemmN=tiles(source))
+    results = _whole_tiles(target, tile, tile_counts)
+    results = results.merge(gemmG=["hpixel", "wpixel"], gemmM=channels(target), gemmN=tiles(target))
+
+    a = add_view(block, op.filter, filter)
+    b = add_view(block, op.tensors[source.name], patches)
+    c = add_view(block, op.tensors[target.name], results)
+    gemm = GemmOp(a, b, c, attributes)
     of_filter, of_patch, of_sums = matrices(tile)
-    if problem.flip == forward:
+    if reverses_filter:
         of_filter = tuple(row[::-1] for row in of_filter)
-    applied = {
-        f"{role}_matrix": matrix_attribute(m) for role, m in zip("abc", (of_filter, of_patch, of_sums))
-    }
-    block.add_op(GemmOp(a, b, c, attributes | applied))
+    gemm.a_matrix, gemm.b_matrix, gemm.c_matrix = map(matrix_attribute, (of_filter, of_patch, of_sums))
+    block.add_op(gemm)
+
+
+def _patches(source: _Activation, tile: int, tile_counts: dict[str, int], padding: dict[str, int]) -> View:
+    """The source as overlapping patches, one for each tile: `h = hpatch + htile * tile - padding`."""
+    sums, offsets = {}, {}
+    for axis, count in tile_counts.items():
+        sums[axis + source.suffix] = {f"{axis}patch": (tile + TAPS - 1, 1), f"{axis}tile": (count, tile)}
+        offsets[axis + source.suffix] = -padding[axis]
+    return source.view.embed(offsets, **sums)
+
+
+def _whole_tiles(target: _Activation, tile: int, tile_counts: dict[str, int]) -> View:
+    """The target by tile and by pixel in the tile. What the last tiles write past its edge is dropped."""
+    overhang, splits = {}, {}
+    for axis, count in tile_counts.items():
+        name = axis + target.suffix
+        overhang[name] = (0, count * tile - target.view.size(name))
+        splits[f"{name}pad"] = {f"{axis}tile": count, f"{axis}pixel": tile}
+    return target.view.pad(**overhang).unmerge(**splits)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
 from xdsl.dialects.func import FuncOp
+from xdsl.ir.affine import AffineMap
 
-from miopen_ir.algebra import Expr
+from miopen_ir.algebra import Expr, TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.affine import display_vars, to_affine_map
 from miopen_ir.dialect.levels import Level
@@ -30,21 +31,47 @@ class AffineTransform(FunctionPass):
 
     def run(self, function: FuncOp) -> None:
         for op in ops_of(function, TransformOp):
-            layers = []
-            for link in chain_of(op.result):
-                if isinstance(link, WindowOp):
-                    break
-                layers += link.layers[::-1] if isinstance(link, TransformOp) else []
-            shown = display_vars(layers[0].upper_shape)
-            coordinates = [Expr.of(dim) for dim in shown]
-            reached = [Expr.var(dim.name, size) for dim, size in zip(shown, layers[0].upper_shape)]
-            checked: list[str] = []
-            for layer in layers:
-                coordinates, reached = layer.apply(coordinates), layer.apply(reached)
-                own = layer.apply([Expr.var(f"d{dim}", size) for dim, size in enumerate(layer.upper_shape)])
-                possible = {check.name for check in layer.checks(reached)}
-                checked += [check.name for check in layer.checks(own) if check.name in possible]
-            leaving = {check.name for check in layers[-1].checks(reached)}
-            op.composed_map = ArrayAttr([AffineMapAttr(to_affine_map(coordinates, shown))])
+            layers = _layers_below(op)
+            op.composed_map = ArrayAttr([AffineMapAttr(_composed_map(layers))])
+            checked, leaving = _bounds_checks(layers)
             op.checked = types.string_array(checked)
-            op.bound_check = types.int_array(int(name in leaving) for name in layers[-1].lower_names)
+            op.bound_check = types.int_array(1 if name in leaving else 0 for name in layers[-1].lower_names)
+
+
+def _layers_below(top: TransformOp) -> list[TransformMap]:
+    """From the top down, to the buffer or to a window, whose place is not known until the kernel runs."""
+    layers: list[TransformMap] = []
+    for op in chain_of(top.result):
+        if isinstance(op, WindowOp):
+            break
+        if isinstance(op, TransformOp):
+            layers += reversed(op.layers)
+    return layers
+
+
+def _composed_map(layers: list[TransformMap]) -> AffineMap:
+    variables = display_vars(layers[0].upper_shape)
+    coordinates = [Expr.of(variable) for variable in variables]
+    for layer in layers:
+        coordinates = layer.apply(coordinates)
+    return to_affine_map(coordinates, variables)
+
+
+def _bounds_checks(layers: list[TransformMap]) -> tuple[list[str], set[str]]:
+    """The dimensions that need a check, and those of the last layer that a coordinate can leave.
+
+    A dimension needs a check if the view's coordinates can leave it, and its own layer is a cause of that.
+    If only a layer above is the cause, the check on that one is enough.
+    """
+    reached = _all_coordinates(layers[0])
+    checked, leaving = [], set()
+    for layer in layers:
+        reached = layer.apply(reached)
+        leaving = {check.name for check in layer.checks(reached)}
+        caused_here = layer.checks(layer.apply(_all_coordinates(layer)))
+        checked += [check.name for check in caused_here if check.name in leaving]
+    return checked, leaving
+
+
+def _all_coordinates(layer: TransformMap) -> list[Expr]:
+    return [Expr.var(f"d{dim:03}", size) for dim, size in enumerate(layer.upper_shape)]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from miopen_ir.model.problem_text import problem_to_text
-from miopen_ir.syntax import parse_module
+from miopen_ir.syntax import parse_module, print_module
 from miopen_ir.tools import gen
 
 SMALL = "--batchsize 2 --in_channels 4 --out_channels 6 --in_h 7 --in_w 9 --fil_h 2 --fil_w 3"
@@ -50,6 +50,76 @@ def test_other_ranks():
     assert problem(f"{SMALL} --in_d 5 --fil_d 4").endswith("input_size=5,7,9 filter_size=4,2,3")
 
 
+def test_numbered_axes_are_height_width_depth_as_in_rocmlir_gen(capsys):
+    layouts = "--fil_layout gkc012 --in_layout ngc012 --out_layout ndhwk"
+    assert gen.main(f"{SMALL} --in_d 5 --fil_d 4 --conv_stride_w 2 {layouts}".split()) == 0
+    printed = capsys.readouterr().out
+    assert "memref<1x6x4x2x3x4xf32>, memref<2x1x4x7x9x5xf32>, memref<2x2x6x4x1x6xf32>" in printed
+    assert "strides = [1 : i32, 2 : i32, 1 : i32]" in printed
+
+
+def test_a_gemm():
+    assert problem("--operation gemm -p") == "gemm m=1024 n=512 k=769"
+    flags = "-operation gemm -g 2 -m 3 -n 4 -k 5 -transA=True -transB false -transC -t f8E4M3FNUZ"
+    assert problem(flags) == "gemm m=3 n=4 k=5 batch=2 dtype=fp8 a_layout=gkm c_layout=gnm"
+
+
+@pytest.mark.parametrize(
+    ("flags", "types"),
+    [
+        ("-t f16 -out_datatype f32", ["f16", "f16", "f32"]),
+        ("-fil_dtype bf16 -in_dtype bf16 -out_dtype bf16", ["bf16"] * 3),
+        ("-t fp8_bf8", ["f8E4M3FNUZ", "f8E5M2FNUZ", "f32"]),
+        ("-ta i8 -tb i8", ["i8", "i8", "i32"]),
+        ("-t i8 -c_dtype i8", ["i8"] * 3),
+    ],
+)
+@pytest.mark.parametrize("operation", ["conv", "gemm"])
+def test_each_tensor_may_have_its_own_type(operation, flags, types, capsys):
+    assert gen.main(["-p", "--operation", operation, *flags.split()]) == 0
+    (function,) = parse_module(capsys.readouterr().out).ops
+    assert [str(argument.type.element_type) for argument in function.args] == types
+
+
+def test_v4r1_gives_a_function_for_each_phase_that_has_work():
+    flags = f"{SMALL} --operation conv_bwd_data --conv_stride_h 2 --conv_stride_w 4 -v4r1".split()
+    assert [found.gemm_id for found in gen.read_request([*flags, "1"])[1]] == [0, 1, 2, 4, 5, 6]
+    assert [found.gemm_id for found in gen.read_request([*flags, "0"])[1]] == [None]
+
+
+def test_flags_for_upstreams_host_program_get_a_remark_and_change_nothing(capsys):
+    assert gen.main(["-p"]) == 0
+    plain = capsys.readouterr().out
+    assert (
+        gen.main(
+            [
+                "-p",
+                "-ph",
+                "-pr",
+                "-rand",
+                "1",
+                "-rand_type",
+                "float",
+                "-perf_config",
+                "v3:32,64,8,32,32,4,4,1,2,1,1",
+            ]
+        )
+        == 0
+    )
+    printed = capsys.readouterr()
+    assert printed.out == plain
+    assert printed.err.count("remark: ") == 5
+
+
+def test_local_scope_has_no_aliases_and_reads_back(capsys):
+    flags = ["--operation", "gemm", "-p"]
+    assert gen.main([*flags, "--mlir-print-local-scope"]) == 0
+    local = capsys.readouterr().out
+    assert local.startswith("module") and "#transform_map" not in local
+    assert gen.main(flags) == 0
+    assert print_module(parse_module(local)) == capsys.readouterr().out
+
+
 def test_miopens_config_string(capsys):
     config = (
         f"--x2 0 --operation conv2d --kernel_id 0 --num_cu 60 --arch amdgcn-amd-amdhsa:gfx906 {SMALL} "
@@ -90,8 +160,11 @@ def test_outputs(tmp_path, capsys):
     assert "miopen.buffer_load" in capsys.readouterr().out
 
 
-def test_pv_runs_and_verifies(capsys):
-    assert gen.main([*SMALL.split(), "-pv"]) == 0
+@pytest.mark.parametrize(
+    "flags", [f"{SMALL} -pv", "--operation gemm -m 5 -n 7 -k 9 -transA -t f16 -tc f32 -rand 3 -pv_with_cpp"]
+)
+def test_pv_runs_and_verifies(flags, capsys):
+    assert gen.main(flags.split()) == 0
     assert "verifies OK" in capsys.readouterr().out
 
 
@@ -106,6 +179,11 @@ def test_pv_runs_and_verifies(capsys):
         ("-p --operation conv4d", 2, "unknown --operation 'conv4d'"),
         ("-p --operation conv2d --in_d 3", 2, "--in_d does not fit a 2-D convolution"),
         ("--conv-config 'conv -n 2' --batchsize 3", 2, "already describes the problem"),
+        ("-p -m 3", 2, "-m needs --operation gemm"),
+        ("-p --operation gemm --in_h 3", 2, "--in_h describes a convolution"),
+        ("--operation gemm -m 3", 2, "give -n, -k, or -p"),
+        ("-p --operation gemm --store-method atomic_add", 2, "can only be set"),
+        ("-p -fil_dtype i8", 1, "cannot multiply i8 by f32"),
         ("-p --in_h -4", 1, "input size must be at least 1"),
         ("-p --fil_h 40", 1, "the output height would be -7"),
         ("-p --groupsize 3", 1, "3 groups do not divide the 8 input channels"),
