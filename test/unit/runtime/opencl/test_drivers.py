@@ -7,12 +7,14 @@ import pytest
 from hand_written_program import ONE, arrays, program
 
 from miopen_ir import DeviceError, GemmProblem
+from miopen_ir.compiler import tuning_space
 from miopen_ir.loader import load_problem
 from miopen_ir.model.options import Options
 from miopen_ir.runtime import open_device
 from miopen_ir.runtime.opencl import discovery, trial
 from miopen_ir.runtime.opencl.device import OpenCLDevice
 from miopen_ir.runtime.opencl.drivers import Driver
+from miopen_ir.runtime.opencl.target import describe
 from miopen_ir.verification.running import run_and_verify
 
 
@@ -73,6 +75,25 @@ def test_a_kernels_own_limit_on_work_groups_shrinks_our_tiles_and_refuses_the_us
     assert run_and_verify(problem, executable).ok
     with pytest.raises(DeviceError, match="at most 32 items, but its tiles need 64"):
         load_problem(problem, Options(arch="gpu", perf_config="64,16,16,4,2,2"))
+
+
+def test_an_intel_gpu_gets_tiles_that_leave_room_in_its_fewer_registers():
+    def sums_of_an_item(vendor_id):
+        device = SimpleNamespace(
+            vendor_id=vendor_id,
+            type=cl.device_type.GPU,
+            platform=SimpleNamespace(name=""),
+            max_compute_units=96,
+            local_mem_size=2**16,
+            max_work_group_size=256,
+            max_work_item_sizes=[256],
+        )
+        default = tuning_space(GemmProblem(m=2048, n=2048, k=2048), Options(device=describe(device)))[0]
+        items, rows, columns, *_ = map(int, default.removeprefix("v2:").split(","))
+        return rows * columns // items
+
+    intel, amd = 0x8086, 0x1002
+    assert sums_of_an_item(intel) <= 32 < sums_of_an_item(amd)
 
 
 def test_the_order_in_which_devices_are_tried():
