@@ -5,24 +5,24 @@ from __future__ import annotations
 import importlib.util
 import inspect
 import re
-import shlex
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, get_type_hints
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.passes.order import EMIT_PIPELINE, KERNEL_PIPELINE, NAMES_OF_2021
+from miopen_ir.passes.pass_text import read_pass, read_pipeline, read_value
 from miopen_ir.passes.pipeline import PIPELINE, passes_to_flat, remaining_passes
 
 _OWN = {kind.name: kind for kind in PIPELINE}
@@ -43,6 +43,7 @@ class PassGroup(ModulePass):
         return [_instantiate(_OWN[name], {}, self._all_options()) for name in self.members]
 
     def _all_options(self) -> Options:
+        """The command line's options, with the group's own wherever the command line leaves one open."""
         unset = [name for name in ("arch", "num_cu", "perf_config") if getattr(self.options, name) is None]
         return replace(self.options, **{name: getattr(self, name) for name in unset})
 
@@ -83,7 +84,10 @@ PASSES: dict[str, type[ModulePass]] = {
 
 
 class PassRegistry:
-    """Installed packages are searched only for a name that is not ours, since that takes a while."""
+    """Finds passes by name, and makes them from the text of their options.
+
+    Searching the installed packages takes a while, so it is done only for a name that is not ours.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -91,7 +95,7 @@ class PassRegistry:
         self._installed: dict[str, Callable[[], type[ModulePass]]] | None = None
 
     def load_file(self, path: str) -> None:
-        """Adds the passes and the dialects that a Python file defines."""
+        """Add the passes and the dialects that a Python file defines."""
         name = "miopen_ir_plugin_" + re.sub(r"\W", "_", str(Path(path).resolve()))
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None or not Path(path).is_file():
@@ -110,7 +114,7 @@ class PassRegistry:
             if kind.name in self._passes and self._passes[kind.name].__module__ != name:
                 raise ArgumentError(f"{path} defines the pass '{kind.name}', but that name is taken")
             self._passes[kind.name] = kind
-        self._add_dialects({item.name: _constant(item) for item in defined if isinstance(item, Dialect)})
+        self._add_dialects({item.name: _factory_of(item) for item in defined if isinstance(item, Dialect)})
 
     def _add_dialects(self, dialects: dict[str, Callable[[], Dialect]]) -> None:
         for name in dialects.keys() - set(self._context.registered_dialect_names):
@@ -119,6 +123,7 @@ class PassRegistry:
     def find(self, name: str) -> type[ModulePass]:
         if name in self._passes:
             return self._passes[name]
+        # Upstream has since renamed its dialect from miopen to rock.
         if (ours := re.sub("^rock-", "miopen-", name)) in PASSES:
             return PASSES[ours]
         try:
@@ -139,47 +144,28 @@ class PassRegistry:
         return self._installed
 
     def create(self, name: str, settings: str, options: Options) -> ModulePass:
-        """`settings` is `key=value key=value`, as after the pass's name on the command line."""
-        kind = self.find(name)
-        known = pass_options(kind)
-        try:
-            words = shlex.split(settings)
-        except ValueError as error:
-            raise ArgumentError(f"cannot read the options of -{name}: {str(error).lower()}") from None
-        values = {}
-        for key, equals, text in (word.partition("=") for word in words):
+        """Make a pass from its name and the `key=value key=value` that follows it on the command line."""
+        return self._from_spec(read_pass(name, settings), options)
+
+    def parse_pipeline(self, text: str, options: Options) -> list[ModulePass]:
+        """Make the passes of `builtin.module(a, b{key=value})`."""
+        return [self._from_spec(spec, options) for spec in read_pipeline(text)]
+
+    def _from_spec(self, spec: ArgSpec, options: Options) -> ModulePass:
+        kind = self.find(spec.name)
+        known, values = pass_options(kind), {}
+        for key, (text,) in spec.parameters.items():
             option = key.replace("-", "_")
             if option not in known:
                 listed = ", ".join(known).replace("_", "-") or "none"
-                raise ArgumentError(f"-{name} has no option '{key}'; it has {listed}")
+                raise ArgumentError(f"-{spec.name} has no option '{key}'; it has {listed}")
             try:
-                values[option] = _read_value(text if equals else "true", known[option])
+                values[option] = read_value(str(text), known[option])
             except ValueError as error:
-                raise ArgumentError(f"the option '{key}' of -{name} must be {error}, not '{text}'") from None
+                raise ArgumentError(
+                    f"the option '{key}' of -{spec.name} must be {error}, not '{text}'"
+                ) from None
         return _instantiate(kind, values, options)
-
-    def parse_pipeline(self, text: str, options: Options) -> list[ModulePass]:
-        """`builtin.module(a, b{key=value})`. Passes nested in `func.func(...)` run on every function."""
-        passes, depth, position = [], 0, 0
-        while position < len(text.rstrip()):
-            found = _PIPELINE_ITEM.match(text, position)
-            if found is None or (found["close"] and not depth):
-                raise ArgumentError(f"cannot read the pass pipeline at '{text[position:].strip()[:40]}'")
-            depth += bool(found["open"]) - bool(found["close"])
-            if found["name"]:
-                passes.append(self.create(found["name"], found["settings"] or "", options))
-            position = found.end()
-        if depth:
-            raise ArgumentError("cannot read the pass pipeline: a ')' is missing")
-        return passes
-
-
-_PIPELINE_ITEM = re.compile(
-    r"""\s*(?: (?P<open>(?:builtin\.module|func\.func|module|func|any)\s*\()
-             | (?: (?P<close>\)) | (?P<name>[\w.-]++)\s*(?:\{(?P<settings>[^{}]*)\})? )
-               \s* (?:,|(?=\))|$) )""",
-    re.VERBOSE,
-)
 
 
 class UnknownPassError(ArgumentError):
@@ -188,7 +174,7 @@ class UnknownPassError(ArgumentError):
         super().__init__(f"unknown pass '{name}'{self.hint([])}")
 
     def hint(self, flags: list[str]) -> str:
-        """The nearest name among the passes and these flags."""
+        """A "did you mean" with the nearest name among the passes and `flags`, or "" if none is near."""
         if f"miopen-{self.name}" in self.known:
             return f"; did you mean '-miopen-{self.name}'?"
         close = get_close_matches(self.name[:100], [*self.known, *flags], n=1)
@@ -204,46 +190,34 @@ def pass_options(kind: type[ModulePass]) -> dict[str, Any]:
 
 
 def summary(kind: type[ModulePass]) -> str:
+    """The first paragraph of a pass's docstring, on one line."""
     return " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
 
 
 def describe_crash(error: Exception, file: str | None = None) -> str:
-    """One line in place of a traceback. It names the deepest frame, within `file` if that has one."""
+    """Describe an exception in one line, with the deepest place in `file`, or else the deepest of all."""
+    what = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    if isinstance(error, SyntaxError):  # Its own message names the place.
+        return what
     frames = list(traceback.extract_tb(error.__traceback__))
-    frames = [frame for frame in frames if file and Path(frame.filename) == Path(file).absolute()] or frames
-    place = "" if isinstance(error, SyntaxError) else f" ({frames[-1].filename}, line {frames[-1].lineno})"
-    return f"{type(error).__name__}{': ' * bool(str(error))}{error}{place}"
+    in_file = [frame for frame in frames if file and Path(frame.filename) == Path(file).absolute()]
+    deepest = (in_file or frames)[-1]
+    return f"{what} ({deepest.filename}, line {deepest.lineno})"
 
 
-def _constant(dialect: Dialect) -> Callable[[], Dialect]:
+def _factory_of(dialect: Dialect) -> Callable[[], Dialect]:
     return lambda: dialect
 
 
 def _instantiate(kind: type[ModulePass], values: dict[str, Any], options: Options) -> ModulePass:
+    """Make a pass with these values for its options. A field of type `Options` gets `options`."""
     hints = get_type_hints(kind)
     for item in fields(kind):
+        has_default = item.default is not MISSING or item.default_factory is not MISSING
         if hints[item.name] is Options:
-            # --arch and its like beat a pass's option of the same name.
-            typed = {name: getattr(options, name) for name in values if getattr(options, name, None)}
-            values = values | typed | {item.name: options}
-        elif item.init and item.name not in values and item.default is item.default_factory is MISSING:
+            # A flag such as --arch beats the pass's own option of the same name.
+            from_flags = {name: getattr(options, name) for name in values if getattr(options, name, None)}
+            values = values | from_flags | {item.name: options}
+        elif item.init and not has_default and item.name not in values:
             raise ArgumentError(f"-{kind.name} needs the option '{item.name.replace('_', '-')}'")
     return kind(**values)
-
-
-def _read_value(text: str, wanted: Any) -> Any:
-    """Raises a ValueError that says what was wanted."""
-    origin, parts = get_origin(wanted), [part for part in get_args(wanted) if part is not NoneType]
-    if origin in (Union, UnionType):
-        return _read_value(text, parts[0])
-    if origin is tuple:
-        return tuple(_read_value(item, parts[0]) for item in text.split(","))
-    if origin is Literal or wanted is bool:
-        choices = {str(part): part for part in parts} or {"true": True, "false": False, "1": True, "0": False}
-        if text not in choices:
-            raise ValueError(f"one of {', '.join(choices)}")
-        return choices[text]
-    try:
-        return wanted(text) if wanted in (int, float) else text
-    except ValueError:
-        raise ValueError("a whole number" if wanted is int else "a number") from None
