@@ -1,11 +1,12 @@
 # Each target first sets up what it needs, in $(VENV). docs/install.md has the details.
 VENV ?= .venv
 JOBS ?= 2
+SEEDS ?= 0:1000
 BIN := $(abspath $(VENV))/bin
 export VENV
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint format setup
+.PHONY: demo test sweep lint format setup
 
 demo:
 	@bash scripts/setup.sh
@@ -14,6 +15,9 @@ demo:
 test: setup
 	"$(BIN)/lit" -j $(JOBS) --succinct --verbose test/lit
 	"$(BIN)/pytest" -q -n $(JOBS) --dist worksteal
+
+sweep: setup
+	"$(BIN)/python" test/sweep.py $(SEEDS) --jobs $(JOBS)
 
 lint: setup
 	"$(BIN)/ruff" check .

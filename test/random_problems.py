@@ -10,6 +10,7 @@ from miopen_ir.model.layout import Layout, least_offset
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import CpuParams, DirectParams, GpuParams, WinogradParams
 from miopen_ir.model.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue, GemmProblem
+from miopen_ir.verification.arrays import Distribution
 from miopen_ir.verification.reference import phase_counts
 
 DTYPES = [DType.F32] * 4 + [DType.F16, DType.BF16, DType.I8, DType.F16, DType.BF16, DType.FP8, DType.BF8]
@@ -17,6 +18,10 @@ CASTS = [DType.F16, DType.BF16, DType.FP8, DType.BF8]
 DIRECTIONS = [Direction.FORWARD, Direction.BACKWARD_DATA, Direction.BACKWARD_WEIGHT] * 4
 DIRECTIONS += [Direction.BACKWARD_BIAS]
 VECTOR_WIDTHS = ["cpu:avx512", "cpu:avx2", "cpu:neon", "cpu", "cpu:sse"]
+# Each kernel runs once on each of these. They are arguments of `make_arrays` and `run_and_verify`.
+KINDS_OF_DATA = {"whole numbers": {"integers": True}} | {
+    str(distribution): {"distribution": distribution} for distribution in Distribution
+}
 
 
 def random_problem(seed):

@@ -1,6 +1,7 @@
 """Seeded random problems on the device, against the reference.
 
-MIOPEN_IR_TEST_SEEDS=FIRST:LAST runs a longer sweep. The later tests take a third of the seeds.
+MIOPEN_IR_TEST_SEEDS=FIRST:LAST chooses other seeds. The tests after the first take a third of them.
+`make sweep` runs the first test's problems more cheaply, and is the way to run hundreds.
 """
 
 import os
@@ -8,7 +9,14 @@ import random
 from dataclasses import replace
 
 import pytest
-from random_problems import VECTOR_WIDTHS, random_depthwise, random_options, random_problem, random_winograd
+from random_problems import (
+    KINDS_OF_DATA,
+    VECTOR_WIDTHS,
+    random_depthwise,
+    random_options,
+    random_problem,
+    random_winograd,
+)
 
 from miopen_ir.compiler import tuning_space
 from miopen_ir.loader import load_problem, load_program
@@ -21,9 +29,9 @@ FEWER_SEEDS = SEEDS[: -(-len(SEEDS) // 3)]
 
 
 def check(problem, executable, seed):
-    for integers in (True, False):
-        report = run_and_verify(problem, executable, seed=seed, integers=integers)
-        assert report.ok, f"{problem_to_text(problem)}\n{executable.function.perf_config}\n{report}"
+    for data, settings in KINDS_OF_DATA.items():
+        report = run_and_verify(problem, executable, seed=seed, **settings)
+        assert report.ok, f"{problem_to_text(problem)}\n{executable.function.perf_config}\n{data}: {report}"
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
