@@ -16,7 +16,7 @@ from miopen_ir.codegen import buffer_ops
 from miopen_ir.codegen.language import Spelling
 from miopen_ir.codegen.text import Precedence, float_literal
 from miopen_ir.codegen.writer import KernelWriter, Text
-from miopen_ir.dialect import flat
+from miopen_ir.dialect import flat, flat_math
 from miopen_ir.dialect.annotations import HOT, UNROLL
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.kernel import AllocOp
@@ -24,6 +24,8 @@ from miopen_ir.dialect.types import lanes_of
 from miopen_ir.errors import IRError
 
 _FLOAT_COMPARISONS = {"oeq": "==", "ogt": ">", "oge": ">=", "olt": "<", "ole": "<=", "une": "!="}
+_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_LEAST_I32 = -(2**31)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,13 @@ class Formula:
         writer.define(result, code, self.precedence)
 
 
+def _literal(number: float) -> str:
+    if isinstance(number, float):
+        return float_literal(number)
+    # Written plainly, the least i32 would be the negative of a long.
+    return f"({_LEAST_I32 + 1} - 1)" if number == _LEAST_I32 else str(number)
+
+
 def _constant(writer: KernelWriter, op: arith.ConstantOp) -> None:
     numbers: Sequence[float]
     if isinstance(op.value, DenseIntOrFPElementsAttr):
@@ -65,7 +74,7 @@ def _constant(writer: KernelWriter, op: arith.ConstantOp) -> None:
         numbers = [op.value.value.data]
     else:
         raise IRError(op, f"the constant {op.value} has no {writer.language.name} form")
-    words = [float_literal(number) if isinstance(number, float) else str(number) for number in numbers]
+    words = [_literal(number) for number in numbers]
     if lanes_of(op.result) == 1:
         writer.inline(op.result, words[0], Precedence.UNARY if words[0].startswith("-") else Precedence.ATOM)
     elif len(set(words)) == 1:
@@ -115,6 +124,14 @@ def _compare_floats(writer: KernelWriter, op: arith.CmpfOp) -> None:
         raise IRError(op, f"the predicate {predicate} has no {writer.language.name} form; use one of {known}")
     left, right = (writer.use(operand, Precedence.SUM) for operand in op.operands)
     writer.define(op.result, f"{left} {_FLOAT_COMPARISONS[predicate]} {right}", Precedence.COMPARISON)
+
+
+def _compare(writer: KernelWriter, op: flat_math.CompareOp) -> None:
+    Infix(_RELATIONS[op.relation.data], Precedence.COMPARISON)(writer, op)
+
+
+def _negate(writer: KernelWriter, op: arith.NegfOp) -> None:
+    writer.define(op.result, f"-{writer.use(op.operand, Precedence.ATOM)}", Precedence.UNARY)
 
 
 def _in_range(writer: KernelWriter, op: flat.InRangeOp) -> None:
@@ -191,6 +208,11 @@ COMMON_OPS: dict[type[Operation], Spelling] = {
     arith.DivSIOp: Infix("/", Precedence.PRODUCT),
     arith.RemSIOp: Infix("%", Precedence.PRODUCT),
     arith.AndIOp: Infix("&", Precedence.BITWISE),
+    arith.OrIOp: Infix("|", Precedence.BITWISE),
+    arith.XOrIOp: Infix("^", Precedence.BITWISE),
+    arith.ShLIOp: Infix("<<", Precedence.BITWISE),
+    arith.ShRSIOp: Infix(">>", Precedence.BITWISE),
+    arith.NegfOp: _negate,
     arith.AddfOp: Infix("+", Precedence.SUM),
     arith.SubfOp: Infix("-", Precedence.SUM),
     arith.MulfOp: Infix("*", Precedence.PRODUCT),
@@ -200,6 +222,7 @@ COMMON_OPS: dict[type[Operation], Spelling] = {
     vector.FMAOp: _multiply_add,
     vector.BroadcastOp: _broadcast,
     flat.LanesOp: _lanes,
+    flat_math.CompareOp: _compare,
     flat.InRangeOp: _in_range,
     flat.SelectOp: _select,
     scf.ForOp: _for,

@@ -15,7 +15,7 @@ _RESERVED = re.compile(
     |signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while|asm|typeof|true|false
     |kernel|global|local|constant|private|generic|pipe|uniform|complex|imaginary|vec_step|main|linux|unix
     |read_only|write_only|read_write|barrier|select|all|max|exp|tanh|sqrt|prefetch(_ahead)?|printf
-    |hot_loop""",
+    |exp2|log2|log10|a?(sin|cos|tan)h?|pow|fma|hot_loop""",
     re.VERBOSE,
 )
 

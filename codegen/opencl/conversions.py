@@ -22,7 +22,7 @@ _EIGHT_BIT = {DType.FP8: (3, 8), DType.BF8: (2, 16)}
 def convert(writer: KernelWriter, op: ConvertOp) -> None:
     source, target, lanes = dtype_of(op.operand), dtype_of(op.result), lanes_of(op.result)
     taken, given = (vector_of(SCALAR_TYPES[dtype], lanes) for dtype in (source, target))
-    if source.is_integer:
+    if source.is_integer or target.is_integer:
         function = f"convert_{given}"
     else:
         if target is DType.F32:

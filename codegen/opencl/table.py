@@ -7,14 +7,15 @@ from miopen_ir.codegen.language import Language
 from miopen_ir.codegen.opencl import conversions, hints, vectors
 from miopen_ir.codegen.opencl.vector_memory import OpenCLVectorMemory
 from miopen_ir.codegen.text import Precedence
-from miopen_ir.dialect import flat
+from miopen_ir.dialect import flat, flat_math
 from miopen_ir.dialect.kernel import BarrierOp
 
 _MATH_FUNCTIONS = {
     "relu": Formula("{0} < {zero} ? {zero} : {0}", Precedence.CHOICE),  # unlike fmax, this keeps a NaN
     "sigmoid": Formula("1.0f / (1.0f + exp(-({0})))", Precedence.PRODUCT),
-    "tanh": Formula("tanh({0})"),
-    "sqrt": Formula("sqrt({0})"),
+    **{name: Formula(name + "({0})") for name, count in flat_math.LIBRARY_FUNCTIONS.items() if count == 1},
+    "powf": Formula("pow({0}, {1})"),
+    "fma": Formula("fma({0}, {1}, {2})"),
 }
 
 OPENCL = Language(
@@ -43,10 +44,11 @@ OPENCL = Language(
     ops={
         **COMMON_OPS,
         BarrierOp: lambda writer, op: writer.line("barrier(CLK_LOCAL_MEM_FENCE);"),
+        flat_math.BitcastOp: Formula("as_{type}({0})"),
         flat.BufferPrefetchOp: hints.prefetch,
         flat.ConvertOp: conversions.convert,
-        flat.MathOp: lambda writer, op: _MATH_FUNCTIONS[op.function.data](writer, op),
+        flat_math.MathOp: lambda writer, op: _MATH_FUNCTIONS[op.function.data](writer, op),
         flat.ShuffleOp: vectors.shuffle,
     },
-    repeat_their_operands=(flat.InRangeOp, flat.MathOp),
+    repeat_their_operands=(flat.InRangeOp, flat_math.MathOp),
 )

@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     MemRefType,
-    StringAttr,
     VectorType,
     i1,
     i64,
@@ -41,7 +40,6 @@ from miopen_ir.dialect.declarations import (
     FLAG,
     INTEGER,
     INTEGERS,
-    STRING,
     STRINGS,
     plain,
     plain_list,
@@ -50,7 +48,6 @@ from miopen_ir.dialect.kernel import VECTOR_WIDTHS, verify_in_launch
 from miopen_ir.dialect.types import INDEX, dtype_of, element_type, lanes_of, shape_of, with_lanes
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import span
-from miopen_ir.model.problem import ACTIVATIONS
 
 
 @irdl_op_definition
@@ -298,7 +295,8 @@ class InRangeOp(LanewiseOp):
 class ConvertOp(LanewiseOp):
     """Widens a stored type to f32 or i32, or rounds back to nearest even.
 
-    fp8 and bf8 have no infinity: a value that is too large saturates, and an infinity becomes NaN.
+    fp8 and bf8 have no infinity: a value that is too large saturates, and an infinity becomes NaN. i8 wraps.
+    The op also converts between i32 and f32. An f32 is cut toward zero, and must lie within the range of i32.
 
         %wide = miopen.convert %raw : vector<8xbf16> to vector<8xf32>
     """
@@ -314,34 +312,9 @@ class ConvertOp(LanewiseOp):
     def verify_(self) -> None:
         super().verify_()
         source, target = dtype_of(self.operand), dtype_of(self.result)
-        if source == target or (source.accumulator != target and target.accumulator != source):
+        pairs = ({source, source.accumulator}, {target, target.accumulator}, {DType.F32, DType.I32})
+        if source == target or {source, target} not in pairs:
             raise VerifyException(f"cannot convert {source} to {target}")
-
-
-@irdl_op_definition
-class MathOp(LanewiseOp):
-    """Applies relu, sigmoid, tanh or sqrt to each lane. All of them keep a NaN.
-
-    %y = miopen.math "relu" %x : vector<8xf32> to vector<8xf32>
-    """
-
-    name = "miopen.math"
-    function = attr_def(STRING)
-    """The name of the function."""
-    assembly_format = "$function $operand attr-dict `:` type($operand) `to` type($result)"
-
-    def __init__(self, function: str, operand: SSAValue) -> None:
-        super().__init__(
-            operands=[operand], result_types=[operand.type], attributes={"function": StringAttr(function)}
-        )
-
-    def verify_(self) -> None:
-        super().verify_()
-        known = {DType.F32: (*ACTIVATIONS, "sqrt"), DType.I32: ("relu",)}.get(dtype_of(self.operand), ())
-        if self.function.data not in known or self.operand.type != self.result.type:
-            raise VerifyException(
-                f"there is no function {self.function} from {self.operand.type} to {self.result.type}"
-            )
 
 
 @irdl_op_definition

@@ -68,7 +68,7 @@ def verify_fill(fill: FloatAttr | IntegerAttr, dtype: DType) -> None:
 class FillValueOp(ViewOp):
     """Makes each read outside the view give `value` in place of zero. Max pooling pads with -inf this way.
 
-    It holds for the whole chain, above and below this op, so a chain may have only one.
+    It holds for the whole chain, above and below this op. A second one takes over only above itself.
 
         %1 = miopen.fill_value %0 {value = 0xFF800000 : f32} : memref<4x8xf32> to memref<4x8xf32>
     """

@@ -5,7 +5,19 @@ from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import Builtin
 from xdsl.ir import Dialect, Operation
 
-from miopen_ir.dialect import attributes, conv, flat, fused, gemm, kernel, loops, scalar, tensor, views
+from miopen_ir.dialect import (
+    attributes,
+    conv,
+    flat,
+    flat_math,
+    fused,
+    gemm,
+    kernel,
+    loops,
+    scalar,
+    tensor,
+    views,
+)
 
 OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
     "views": [
@@ -47,7 +59,9 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
         flat.BufferPrefetchOp,
         flat.InRangeOp,
         flat.ConvertOp,
-        flat.MathOp,
+        flat_math.BitcastOp,
+        flat_math.CompareOp,
+        flat_math.MathOp,
         flat.SelectOp,
         flat.LanesOp,
     ],

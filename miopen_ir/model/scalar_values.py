@@ -38,9 +38,9 @@ def _signed(x: Array) -> Array:
     return -x.astype(np.int8) if x.dtype == bool else x
 
 
-def _saturated(x: Array) -> Array:
+def _saturated(x: Array, type: ScalarType) -> Array:
     """MLIR leaves a float outside the integers' range undefined. Here it saturates, and NaN gives 0."""
-    limits = np.iinfo(np.int32)
+    limits = np.iinfo(np.int8 if type is DType.I8 else np.int32)
     return np.asarray(np.clip(np.nan_to_num(x), limits.min, limits.max)).astype(np.int32)
 
 
@@ -70,7 +70,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.sitofp": _signed,
     "arith.extui": _unsigned,
     "arith.uitofp": _unsigned,
-    "arith.fptosi": _saturated,
     "math.absf": np.abs,
     "math.absi": np.abs,
     "math.round": _round_half_away,
@@ -122,6 +121,8 @@ def exact_value(node: Scalar, operands: Sequence[Array]) -> Array:
     if node.op in COMPARISONS:
         comparison = _compare_floats if node.operands[0].is_float else _compare_integers
         return np.asarray(comparison(str(node.detail), *wide))
+    if node.op == "arith.fptosi":
+        return _saturated(wide[0], node.type)
     return np.asarray(_FUNCTIONS[node.op](*wide))
 
 

@@ -10,6 +10,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import FULLY_WRITTEN, PARTLY_WRITTEN
 from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.function import argument_names
+from miopen_ir.dialect.fused import ElementwiseOp
 from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
 from miopen_ir.dialect.views import TransformOp, WindowOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError
@@ -30,7 +31,7 @@ def record_partial_writes(function: FuncOp) -> None:
     names = _names(function)
     written = set()
     for op in function.body.block.ops:
-        if isinstance(op, ProductOp | FillOp | TransferOp) and (
+        if isinstance(op, ProductOp | FillOp | TransferOp | ElementwiseOp) and (
             name := names.get(buffer_of(op.operands[-1]))
         ):
             written.add(name)

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from miopen_ir.algebra import Expr, Kind, TransformMap, Var
 from miopen_ir.dialect import types
+from miopen_ir.dialect.fused import FusedEpilogueOp, MapOp
 from miopen_ir.dialect.gemm import CopyOp
 from miopen_ir.dialect.views import EpilogueOp, TransformOp, ViewOp, WindowOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError
@@ -24,9 +25,13 @@ def check_hazards(op: Operation, written: int = -1) -> None:
     target = sources.pop(written)
     if cause := _repetition(target):
         raise ArgumentError(f"{op.name} would write some elements more than once: {cause} overlaps itself")
-    if _copies_in_place(op):
-        sources.clear()
-    sources += [value for view in chain_of(target) if isinstance(view, EpilogueOp) for value in view.values]
+    if isinstance(op, MapOp) or (isinstance(op, CopyOp) and op.matrix is None):
+        sources = [source for source in sources if not _same_elements(source, target)]
+    for view in chain_of(target):
+        if isinstance(view, EpilogueOp):
+            sources += view.values
+        elif isinstance(view, FusedEpilogueOp):
+            sources += [source for source in view.inputs if not _same_elements(source, view.source)]
     buffer = buffer_of(target)
     if any(buffer_of(source) is buffer and not _apart(source, target) for source in sources):
         name = f"%{buffer.name_hint}" if buffer.name_hint else "a buffer"
@@ -36,12 +41,12 @@ def check_hazards(op: Operation, written: int = -1) -> None:
         )
 
 
-def _copies_in_place(op: Operation) -> bool:
-    """Each element goes back where it came from, as when a copy only applies an epilogue."""
-    if not isinstance(op, CopyOp) or op.matrix is not None:
+def _same_elements(source: SSAValue, target: SSAValue) -> bool:
+    """Whether the views show the same element at all coordinates, so that only its own writer reads it."""
+    if buffer_of(source) is not buffer_of(target):
         return False
-    source, target = map(Resolver().resolve, op.operands)
-    return source.buffer is target.buffer and source.offset == target.offset
+    read, written = map(Resolver().resolve, (source, target))
+    return read.offset == written.offset
 
 
 def _whole(view: SSAValue) -> Box:

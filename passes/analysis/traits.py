@@ -112,6 +112,7 @@ class Operand:
         return (
             view.shape,
             view.dtype,
+            view.accumulator,
             view.access,
             view.casts,
             has_epilogue,
@@ -148,7 +149,7 @@ class Gemm:
 
     @property
     def accumulator(self) -> DType:
-        return self.operands["c"].view.dtype.accumulator
+        return self.operands["c"].view.accumulator
 
     @property
     def multiplications(self) -> int:

@@ -51,7 +51,7 @@ def _positions(
             raise ArgumentError(f"a copy of {list(shape)} is too large to unroll")
         yield from (list(map(Expr.of, at)) for at in product(*map(range, [0] * len(shape), shape, steps)))
         return
-    expressions = [value for view in views for value in view.access.expressions]
+    expressions = [value for view in views for value in view.expressions]
     digits = []
     for dim, variable in enumerate(views[0].dims):
         counts = loop_nest(expressions, variable) if steps[dim] == 1 else [shape[dim] // steps[dim]]

@@ -1,28 +1,37 @@
-"""Loads and stores on views as loads and stores on flat buffers."""
+"""Loads and stores on views as loads and stores on flat buffers.
+
+The views here are placed: each stands for one element, or for one vector if its offset depends on the lane.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Access, Check
 from miopen_ir.algebra.lanes import split_into_runs
 from miopen_ir.dialect import types
-from miopen_ir.dialect.flat import BufferAccessOp, BufferLoadOp, BufferStoreOp, ConvertOp, MathOp, SelectOp
+from miopen_ir.dialect.flat import BufferAccessOp, BufferLoadOp, BufferPrefetchOp, BufferStoreOp, SelectOp
 from miopen_ir.dialect.views import SplatOp
-from miopen_ir.model.dtypes import DType
-from miopen_ir.model.problem import BATCH_NORM_TENSORS
-from miopen_ir.passes.analysis.resolver import Resolved
+from miopen_ir.model import scalar
+from miopen_ir.model.layout import span
+from miopen_ir.model.scalar import Scalar
+from miopen_ir.passes.analysis.resolver import Resolved, ResolvedEpilogue
 from miopen_ir.passes.builders.arithmetic import Arithmetic, lane_variable, lanes_in
 from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.formulas import build_formula, converted, rounded_through
+
+Flatten = Callable[[SSAValue], SSAValue]
+"""Gives a buffer's flat form."""
 
 
 @dataclass(frozen=True)
 class _Piece:
+    """The operands of one `buffer_load` or `buffer_store`."""
+
     offset: SSAValue
     stride: int
     clauses: dict[str, SSAValue]
@@ -32,13 +41,42 @@ class _Piece:
 class Memory:
     b: Builder
     arithmetic: Arithmetic
-    flat: Callable[[SSAValue], SSAValue]
-    for_gpu: bool = False
-    branchless: bool = False  # a vector's conditions all become masks
+    flat: Flatten
+    simplified: Callable[[Sequence[Check]], Sequence[Check]]
+    """Gives the checks that are left to make at this place in the kernel."""
+    branchless: bool = False
+    """Whether all the conditions on a vector become masks."""
+
+    def load(self, view: Resolved, lanes: int, name: str | None) -> SSAValue:
+        return self._load(view, lanes, name, guards=())
+
+    def store(self, value: SSAValue, view: Resolved) -> None:
+        if view.epilogue is not None:
+            value = self._through_epilogue(value, view, view.epilogue)
+        value = converted(self.b, value, view.dtype)
+        for piece in self._pieces(self._access(view), types.lanes_of(value)):
+            op = BufferStoreOp.create(
+                operands=[self.flat(view.buffer), piece.offset, value, *piece.clauses.values()],
+                attributes=BufferAccessOp.attributes_for(piece.stride, list(piece.clauses)),
+            )
+            self.b.add(op)
+
+    def prefetch(self, view: Resolved) -> None:
+        """A store to the element will also need the epilogue's inputs, so the large ones come along."""
+        inputs = view.epilogue.views if view.epilogue else []
+        streams = [view, *(other for other in inputs if _moves_with(other, view))]
+        for buffer, offset in dict.fromkeys((stream.buffer, stream.offset) for stream in streams):
+            if not isinstance(buffer.owner, SplatOp):
+                at = self.arithmetic.value(offset, name="at")
+                self.b.add(BufferPrefetchOp.create(operands=[self.flat(buffer), at]))
+
+    def _access(self, view: Resolved, guards: Sequence[Check] = ()) -> Access:
+        checks = self.simplified([*guards, *view.access.checks])
+        return Access((view.offset,), tuple(dict.fromkeys(checks)))
 
     def _pieces(self, access: Access, lanes: int) -> Iterator[_Piece]:
         """One access for each run of lanes, or one with an offset for each lane."""
-        offset, arithmetic = access.coordinates[0], self.arithmetic
+        offset, arithmetic = access.offset, self.arithmetic
         arithmetic.largest = max(arithmetic.largest, -offset.low, offset.high)
 
         def clauses(*more: Check | None) -> dict[str, SSAValue]:
@@ -64,27 +102,34 @@ class Memory:
             start = arithmetic.value(run.start, name="at")
             yield _Piece(start, run.stride if lanes > 1 else 1, clauses(run.member, run.exists))
 
-    def _convert(self, value: SSAValue, dtype: DType) -> SSAValue:
-        widening = value.owner if types.dtype_of(value) is dtype.accumulator else None
-        if isinstance(widening, ConvertOp) and types.dtype_of(widening.operand) is dtype:
-            return widening.operand
-        return (
-            value
-            if types.dtype_of(value) is dtype
-            else self.b.value(ConvertOp(value, dtype), value.name_hint)
-        )
-
-    def load(
-        self, view: Resolved, access: Access, lanes: int, name: str | None, only_if: SSAValue | None = None
+    def _load(
+        self,
+        view: Resolved,
+        lanes: int,
+        name: str | None,
+        guards: Sequence[Check],
+        only_if: SSAValue | None = None,
     ) -> SSAValue:
-        b, wide = self.b, view.dtype.accumulator
-        if lanes > 1 and all(
-            lanes_in(value) == 1 for value in (access.coordinates[0], *(c.value for c in access.checks))
-        ):
-            return b.broadcast(self.load(view, access, 1, name, only_if), lanes)
+        """Memory is touched only where `guards` and `only_if` hold, as well as the view's own checks."""
+        b, access = self.b, self._access(view, guards)
+        if lanes > 1 and all(lanes_in(value) == 1 for value in access.expressions):
+            return b.broadcast(self._load(view, 1, name, guards, only_if), lanes)
         if isinstance(view.buffer.owner, SplatOp):
-            return self._cast(self._splat(view.buffer.owner, access, lanes, wide), view)
-        value = None
+            number = view.buffer.owner.value.value.data
+            value = b.number(number, view.accumulator, lanes)
+            value = self._filled(value, 0, access.checks) if number else value
+        else:
+            value = self._read(view, access, lanes, name, only_if)
+        for cast in view.casts:
+            value = rounded_through(b, value, cast)
+        for fill in view.fills:
+            value = self._filled(value, fill.value, self.simplified(fill.region.checks))
+        return value
+
+    def _read(
+        self, view: Resolved, access: Access, lanes: int, name: str | None, only_if: SSAValue | None
+    ) -> SSAValue:
+        b, value = self.b, None
         for piece in self._pieces(access, lanes):
             clauses = piece.clauses | ({} if value is None else {"else": value})
             if only_if is not None:
@@ -96,68 +141,59 @@ class Memory:
                 attributes=BufferAccessOp.attributes_for(piece.stride, list(clauses)),
             )
             value = b.value(op, name)
-        if value is None:
-            return b.number(0, wide, lanes)
-        return self._cast(self._convert(value, wide), view)
+        return (
+            b.number(0, view.accumulator, lanes) if value is None else converted(b, value, view.accumulator)
+        )
 
-    def _cast(self, value: SSAValue, view: Resolved) -> SSAValue:
-        for cast in view.casts:
-            value = self._convert(self._convert(value, cast), view.dtype.accumulator)
-        return value
-
-    def _splat(self, splat: SplatOp, access: Access, lanes: int, dtype: DType) -> SSAValue:
-        b, number = self.b, splat.value.value.data
-        value = b.number(number, dtype, lanes)
-        for check in access.checks if number else ():
-            holds = self.arithmetic.holds([check])
+    def _filled(self, value: SSAValue, fill: float, checks: Sequence[Check]) -> SSAValue:
+        """`value`, with `fill` in the lanes that fail a check."""
+        lanes = types.lanes_of(value)
+        for check in checks:
+            outside = self.b.number(fill, types.dtype_of(value), lanes)
+            if check.always_fails:
+                return outside
+            holds = self.arithmetic.holds([check], lanes if self.branchless else 1)
             assert holds is not None
-            value = b.value(SelectOp(holds, value, b.number(0, dtype, lanes)))
+            value = self.b.value(SelectOp(holds, value, outside))
         return value
 
-    def store(self, value: SSAValue, view: Resolved, access: Access) -> None:
-        if view.epilogue is not None:
-            value = self._epilogue(value, view, access)
-        value = self._convert(value, view.dtype)
-        for piece in self._pieces(access, types.lanes_of(value)):
-            op = BufferStoreOp.create(
-                operands=[self.flat(view.buffer), piece.offset, value, *piece.clauses.values()],
-                attributes=BufferAccessOp.attributes_for(piece.stride, list(piece.clauses)),
-            )
-            self.b.add(op)
-
-    def _epilogue(self, value: SSAValue, view: Resolved, access: Access) -> SSAValue:
-        assert view.epilogue is not None
+    def _through_epilogue(self, value: SSAValue, target: Resolved, epilogue: ResolvedEpilogue) -> SSAValue:
         b, lanes = self.b, types.lanes_of(value)
-        epilogue, inputs = view.epilogue.epilogue, view.epilogue.inputs
 
-        def per_channel(name: str) -> SSAValue:
-            # Lanes that are not stored may hold anything, so only the channel's own range is checked.
-            source = b.resolver.resolve(inputs[name])
-            return self.load(source, source.at([access.coordinates[1]]), lanes, name)
+        def input_value(position: int, lanes: int) -> SSAValue:
+            source = epilogue.inputs[position]
+            if isinstance(source, Scalar):
+                return build_formula(b, source, [], 1)
+            if isinstance(source, SSAValue):
+                return source
+            only_if = None
+            if position in epilogue.read_unless_zero:
+                factor = input_value(epilogue.read_unless_zero[position], 1)
+                is_needed = scalar.compare("une", scalar.argument(0, types.dtype_of(factor)), 0)
+                only_if = build_formula(b, is_needed, [factor], 1)
+            name = "old" if source.buffer is target.buffer else source.buffer.name_hint
+            return self._load(source, lanes, name, _guards(source, target), only_if)
 
-        def scalar(name: str) -> SSAValue:
-            # The function's constants are no kernel arguments, so each kernel gets its own copy.
-            owner = inputs[name].owner
-            if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, FloatAttr):
-                return b.number(owner.value.value.data, DType.F32)
-            return inputs[name]
+        inputs = [input_value(position, lanes) for position in range(len(epilogue.inputs))]
+        result = build_formula(b, epilogue.formula, [value, *inputs], lanes)
+        result.name_hint = result.name_hint or "result"
+        return result
 
-        if epilogue.alpha:
-            value = b.times(b.broadcast(scalar("alpha"), lanes), value)
-        if epilogue.beta:
-            wanted = b.value(arith.CmpfOp(scalar("beta"), b.number(0, DType.F32), "une"), "reads_old")
-            old = self.load(view, access, lanes, "old", only_if=wanted)
-            value = b.multiply_add(b.broadcast(scalar("beta"), lanes), old, value)
-        if epilogue.bias:
-            value = b.plus(value, per_channel("bias"))
-        if epilogue.batch_norm:
-            scale, shift, mean, variance = map(per_channel, BATCH_NORM_TENSORS)
-            deviation = b.value(
-                MathOp("sqrt", b.plus(variance, b.number(epilogue.epsilon, DType.F32, lanes)))
-            )
-            normal = b.value(arith.DivfOp(b.value(arith.SubfOp(value, mean)), deviation))
-            value = b.multiply_add(normal, scale, shift)
-        if epilogue.activation:
-            value.name_hint = value.name_hint or "result"
-            value = b.value(MathOp(epilogue.activation, value))
-        return value
+
+def _moves_with(source: Resolved, target: Resolved) -> bool:
+    """Whether an epilogue's input depends on all that the target does, as a residual does and no bias."""
+    return source.offset.variables >= target.offset.variables
+
+
+def _guards(source: Resolved, target: Resolved) -> Sequence[Check]:
+    """The checks that keep an epilogue's input from reading, for a lane that is not stored, what it must not.
+
+    Such a lane may hold any value. It only has to stay inside the buffer, and off what others are writing.
+    """
+    if source.buffer is target.buffer:
+        return target.access.checks
+    inside = Check(source.offset, span(types.shape_of(source.buffer), *types.strides_of(source.buffer)))
+    if not inside.needed or isinstance(source.buffer.owner, SplatOp):
+        return ()
+    # The store's masks are there already. A bias does better without them: then rows share one load.
+    return target.access.checks if _moves_with(source, target) else [inside]

@@ -21,6 +21,7 @@ from miopen_ir.model.options import Options
 from miopen_ir.passes.analysis.hazards import check_hazards
 from miopen_ir.passes.analysis.traits import AXES, round_up
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_static
+from miopen_ir.passes.builders.fills import pad_with_zeros
 from miopen_ir.passes.conv.affix_params import AffixParams
 from miopen_ir.passes.schedules.base import Schedule, schedule_of
 from miopen_ir.passes.schedules.choice import record_launch_sizes
@@ -47,6 +48,7 @@ class GemmToGridwise(FunctionPass):
         useful = padded = scratch = 0  # multiplications without and with the padding, and bytes
         for op in gemms:
             require_static(op)
+            pad_with_zeros(op)
             useful += prod(op.sizes.values())
             with replacing(op) as block:
                 check_hazards(op)

@@ -17,6 +17,7 @@ from miopen_ir.passes.analysis.coverage import record_partial_writes
 from miopen_ir.passes.analysis.hazards import check_hazards
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.base import FunctionPass, blaming, ops_of, replacing, require_static
+from miopen_ir.passes.builders.fills import pad_with_zeros
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.conv.affix_params import AffixParams
 from miopen_ir.passes.schedules.base import schedule_of
@@ -55,6 +56,7 @@ class GridwiseGemmToBlockwise(FunctionPass):
                 launcher = Launcher(block, f"{_label(op, function)}_{index}", schedule, resolver)
                 if isinstance(op, GridwiseGemmOp):
                     schedule.check_algorithm(op)
+                    pad_with_zeros(op)
                     schedule.build_gemm(op, launcher)
                 else:
                     schedule.build_elementwise(op, launcher)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 from xdsl.dialects import scf
@@ -16,19 +16,19 @@ from miopen_ir.algebra import Check, Expr, Var
 from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
 from miopen_ir.dialect.declarations import plain
-from miopen_ir.dialect.flat import BufferPrefetchOp, FlattenOp, InRangeOp
+from miopen_ir.dialect.flat import FlattenOp, InRangeOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
-from miopen_ir.dialect.views import SplatOp
+from miopen_ir.dialect.views import ViewOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.passes.analysis.indices import Indices
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing
-from miopen_ir.passes.builders.arithmetic import lane_variable
+from miopen_ir.passes.builders.arithmetic import Arithmetic, lane_variable
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.differences import CarryingArithmetic
-from miopen_ir.passes.builders.memory import Memory
+from miopen_ir.passes.builders.memory import Flatten, Memory
 from miopen_ir.passes.schedules.base import schedule_of
 
 
@@ -59,7 +59,7 @@ class ResolveViews(FunctionPass):
                     resolver.indices.replace(op.result, value)
                     continue
                 with replacing(op) as block:
-                    _resolve(op, Memory(Builder(block, kernel, resolver), arithmetic, flat, *style))
+                    _resolve(op, Builder(block, kernel, resolver), arithmetic, flat, *style)
             arithmetic.finish()
             if arithmetic.largest >= 2**63:
                 raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
@@ -70,13 +70,13 @@ class ResolveViews(FunctionPass):
             wide = largest >= 2**31 or plain(launch.index_bits) == 64
             launch.index_bits = types.i32(64 if wide else 32)
         for unused in list(function.walk(reverse=True, region_first=True)):
-            if unused.results and unused.parent and not unused.regions and _is_dead(unused):
+            if unused.results and unused.parent and _is_dead(unused):
                 unused.parent.erase_op(unused)
 
 
 def _is_dead(op: Operation) -> bool:
     unused = all(result.first_use is None for result in op.results)
-    return unused and (isinstance(op, AllocOp) or is_trivially_dead(op))
+    return unused and (isinstance(op, AllocOp | ViewOp) or (not op.regions and is_trivially_dead(op)))
 
 
 def _flatten(buffer: SSAValue) -> SSAValue:
@@ -111,24 +111,26 @@ def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> l
     return [check for check in checks if Check(check.value.substitute(narrowed), check.extent).needed]
 
 
-def _resolve(op: Operation, memory: Memory) -> None:
+def _resolve(
+    op: Operation, b: Builder, arithmetic: Arithmetic, flat: Flatten, whole_vectors: bool, branchless: bool
+) -> None:
     assert isinstance(op, LoadOp | StoreOp | PrefetchOp)
-    resolver = memory.b.resolver
-    lanes = (
-        1 if isinstance(op, PrefetchOp) else types.lanes_of(op.result if isinstance(op, LoadOp) else op.value)
+    lanes = 1
+    if not isinstance(op, PrefetchOp):
+        lanes = types.lanes_of(op.result if isinstance(op, LoadOp) else op.value)
+    lane = lane_variable(lanes)
+
+    def simplified(checks: Sequence[Check]) -> list[Check]:
+        checks = _still_needed(checks, op, b.indices)
+        return [shared_by_lanes(check, lane) for check in checks] if whole_vectors and lanes > 1 else checks
+
+    memory = Memory(b, arithmetic, flat, simplified, branchless)
+    view = b.resolver.resolve(op.view).placed(
+        b.indices.coordinates(op.coordinates, [Expr.of(lane)], op.symbols)
     )
-    view = resolver.resolve(op.view)
-    access = view.at(
-        resolver.indices.coordinates(op.coordinates, [Expr.of(lane_variable(lanes))], op.symbols)
-    )
-    checks = _still_needed(access.checks, op, resolver.indices)
-    if memory.for_gpu and lanes > 1:
-        checks = [shared_by_lanes(check, lane_variable(lanes)) for check in checks]
-    access = replace(access, checks=tuple(checks))
     if isinstance(op, LoadOp):
-        op.result.replace_all_uses_with(memory.load(view, access, lanes, op.result.name_hint))
+        op.result.replace_all_uses_with(memory.load(view, lanes, op.result.name_hint))
     elif isinstance(op, StoreOp):
-        memory.store(op.value, view, access)
-    elif not isinstance(view.buffer.owner, SplatOp):
-        offset = memory.arithmetic.value(access.coordinates[0], name="at")
-        memory.b.add(BufferPrefetchOp.create(operands=[memory.flat(view.buffer), offset]))
+        memory.store(op.value, view)
+    else:
+        memory.prefetch(view)

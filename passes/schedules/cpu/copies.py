@@ -91,7 +91,7 @@ def copy_block(b: Builder, source: SSAValue, target: SSAValue, max_lanes: int) -
 
 def _rows_in_a_piece(views: list[Resolved], dim: int) -> int:
     """Whole periods of the dimension's fast digits, such as a filter's taps, so that masks are reused."""
-    expressions = [value for view in views for value in view.access.expressions]
+    expressions = [value for view in views for value in view.expressions]
     periods = loop_nest(expressions, views[0].dims[dim])[0]
     rows_in_a_period = views[0].shape[dim] // periods
     together = max(count for count in range(1, MAX_STREAMS + 1) if periods % count == 0)

@@ -39,7 +39,7 @@ def runs_along(views: Mapping[str, Resolved], axis: str, lanes: int) -> list[int
         if axis in AXES[role]:
             dim = AXES[role].index(axis)
             extent = view.shape[dim]
-            runs.update(digit_boundaries(view.access.expressions, view.dims[dim]))
+            runs.update(digit_boundaries(view.expressions, view.dims[dim]))
     return sorted({extent, *(run for run in runs if extent % run == 0 and run >= MIN_USED_LANES * lanes)})
 
 
@@ -131,11 +131,11 @@ def _in_memory_order(
         number = Var("number", 0, count[axis] - 1)
         start = Expr.of(number) * tile[axis]
         origins = {
-            role: view.at([start if name == axis else Expr() for name in AXES[role]])
+            role: view.placed([start if name == axis else Expr() for name in AXES[role]])
             for role, view in views.items()
         }
         extents = loop_nest([value for origin in origins.values() for value in origin.expressions], number)
-        offset = origins[largest].coordinates[0]
+        offset = origins[largest].offset
         for place, extent in enumerate(extents):
             weight = prod(extents[place + 1 :])
             step = offset.evaluate({"number": weight}) - offset.evaluate({"number": 0})

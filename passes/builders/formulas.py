@@ -1,0 +1,247 @@
+"""Turns a scalar formula into ops of the flat level, which work on all the lanes of a vector at once.
+
+A kernel computes only with f32, i32 and conditions. A value of a narrow type travels widened, and each op
+that gives such a type rounds its result to it and widens it again. An op that the flat level lacks is
+rewritten as a formula of simpler ones.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.ir import Operation, SSAValue
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.flat import ConvertOp, SelectOp
+from miopen_ir.dialect.flat_math import BitcastOp, CompareOp, MathOp, Relation
+from miopen_ir.dialect.scalar import number_attribute, scalar_type
+from miopen_ir.model import scalar
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.scalar import BOOL, Scalar, ScalarType, apply, compare, constant, select
+from miopen_ir.passes.builders import math_functions
+from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.math_functions import SIGN_BIT, shift_right
+
+_FLAT_OPS: dict[str, Callable[..., Operation]] = {
+    op.name: op
+    for op in (
+        *(arith.NegfOp, arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.DivfOp),
+        *(arith.AddiOp, arith.SubiOp, arith.MuliOp),
+        *(arith.AndIOp, arith.OrIOp, arith.XOrIOp, arith.ShLIOp, arith.ShRSIOp),
+    )
+}
+# The predicates of MLIR that mean what a comparison in C means.
+_FLOAT_RELATIONS = dict(zip(("oeq", "une", "olt", "ole", "ogt", "oge"), Relation))
+_INTEGER_RELATIONS = dict(zip(("eq", "ne", "slt", "sle", "sgt", "sge"), Relation))
+_OPPOSITES = {"ueq": "one", "ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt", "uno": "ord"}
+
+_TRUNCATE = "truncate"  # This is fptosi for a float that is known to fit an i32.
+_LARGEST_F32_IN_I32 = 2**31 - 128
+
+
+def build_formula(b: Builder, formula: Scalar, arguments: Sequence[SSAValue], lanes: int) -> SSAValue:
+    """Builds the ops that compute `formula` on `lanes` lanes, and returns its value as f32, i32 or i1.
+
+    Each argument is widened, as `Builder.load` gives it. It has `lanes` lanes, or one for them all.
+    """
+    return _FormulaBuilder(b, lanes).build(formula, arguments)
+
+
+def converted(b: Builder, value: SSAValue, dtype: DType) -> SSAValue:
+    """`value` widened or rounded to `dtype`. Rounding what was just widened gives the original back."""
+    if types.dtype_of(value) is dtype:
+        return value
+    widening = value.owner if types.dtype_of(value) is dtype.accumulator else None
+    if isinstance(widening, ConvertOp) and types.dtype_of(widening.operand) is dtype:
+        return widening.operand
+    return b.value(ConvertOp(value, dtype), value.name_hint)
+
+
+def rounded_through(b: Builder, value: SSAValue, dtype: DType) -> SSAValue:
+    """An f32 or i32 value, rounded to `dtype` and widened again."""
+    return converted(b, converted(b, value, dtype), dtype.accumulator)
+
+
+class _FormulaBuilder:
+    def __init__(self, b: Builder, lanes: int) -> None:
+        self.b, self.lanes = b, lanes
+        self._built: dict[Hashable, SSAValue] = {}
+        self._constants: dict[SSAValue, float] = {}
+
+    def build(self, formula: Scalar, arguments: Sequence[SSAValue]) -> SSAValue:
+        values: dict[Scalar, SSAValue] = {}
+        for node in scalar.nodes_of(formula):
+            if node.op == scalar.ARGUMENT:
+                values[node] = self.b.broadcast(arguments[int(node.detail or 0)], self.lanes)
+                continue
+            operands = [values[operand] for operand in node.operands]
+            key = (node.op, node.type, repr(node.detail), *operands)
+            if key not in self._built:
+                self._built[key] = self._value(node, operands)
+            values[node] = self._built[key]
+        return values[formula]
+
+    def _value(self, node: Scalar, operands: Sequence[SSAValue]) -> SSAValue:
+        if node.op == scalar.CONSTANT:
+            return self._constant(node)
+        simpler = _simpler(node, [self._stand_in(value, position) for position, value in enumerate(operands)])
+        value = self._flat_op(node, operands) if simpler is None else self.build(simpler, operands)
+        if isinstance(node.type, DType) and node.op not in ("arith.extf", scalar.SELECT):
+            return rounded_through(self.b, value, node.type)
+        return value
+
+    def _constant(self, node: Scalar) -> SSAValue:
+        assert isinstance(node.detail, int | float)
+        if not isinstance(node.type, DType):
+            zero = self.b.number(0, DType.I32, self.lanes)
+            return self.b.value(CompareOp(Relation.EQ if node.detail else Relation.NE, zero, zero))
+        rounded = number_attribute(node.detail, node.type)
+        assert isinstance(rounded, FloatAttr | IntegerAttr)
+        value = self.b.number(rounded.value.data, node.type.accumulator, self.lanes)
+        self._constants[value] = rounded.value.data
+        return value
+
+    def _stand_in(self, value: SSAValue, position: int) -> Scalar:
+        """How an operand appears in the formula that replaces its op: widened, and as a constant if it is."""
+        type = scalar_type(types.element_type(value.type))
+        if value in self._constants:
+            return constant(self._constants[value], type)
+        return scalar.argument(position, type)
+
+    def _flat_op(self, node: Scalar, operands: Sequence[SSAValue]) -> SSAValue:
+        b = self.b
+        if node.op in _FLAT_OPS:
+            return b.value(_FLAT_OPS[node.op](*operands))
+        if node.op in scalar.COMPARISONS:
+            relations = _FLOAT_RELATIONS | _INTEGER_RELATIONS
+            return b.value(CompareOp(relations[str(node.detail)], *operands))
+        if node.op == scalar.SELECT:
+            return b.value(SelectOp(*operands))
+        if node.op == math_functions.MULTIPLY_ADD:
+            return b.multiply_add(*operands)
+        if node.op == math_functions.BITCAST:
+            return b.value(BitcastOp(*operands))
+        if node.op in ("arith.sitofp", _TRUNCATE):
+            return b.value(ConvertOp(operands[0], DType.F32 if node.is_float else DType.I32))
+        return b.value(MathOp(node.op.removeprefix("math."), *operands))
+
+
+def _simpler(node: Scalar, operands: Sequence[Scalar]) -> Scalar | None:
+    """The op of `node` as a formula over its widened operands, or None if the flat level has that op."""
+    if node.op in _REWRITES:
+        return _REWRITES[node.op](*operands)
+    if node.op == "arith.cmpf":
+        return _float_comparison(str(node.detail), *operands)
+    if node.op == "arith.cmpi":
+        return _integer_comparison(str(node.detail), *operands)
+    if node.op in scalar.CONVERSIONS:
+        return _conversion(node.op, operands[0], node.operands[0].type, node.type)
+    if node.op == scalar.SELECT and node.type == BOOL:
+        condition, chosen, other = operands
+        return _either(_both(condition, chosen), _both(_not(condition), other))
+    return None
+
+
+def _both(left: Scalar, right: Scalar) -> Scalar:
+    return apply("arith.andi", left, right)
+
+
+def _either(left: Scalar, right: Scalar) -> Scalar:
+    return apply("arith.ori", left, right)
+
+
+def _not(condition: Scalar) -> Scalar:
+    return apply("arith.xori", condition, True)
+
+
+def _is_number(x: Scalar) -> bool:
+    """Whether `x` is a constant other than NaN."""
+    return x.op == scalar.CONSTANT and not math.isnan(float(x.detail or 0))
+
+
+def _extreme_or_nan(loses: str, left: Scalar, right: Scalar) -> Scalar:
+    """The maximum or minimum, which is NaN if either is. `loses` is the predicate that rules `left` out."""
+    if _is_number(left):
+        left, right = right, left
+    takes_right = compare(loses, left, right)
+    if not _is_number(right):
+        takes_right = _either(takes_right, compare("une", right, right))
+    return select(takes_right, right, left)
+
+
+def _extreme_number(loses: str, left: Scalar, right: Scalar) -> Scalar:
+    """The maximum or minimum, which is NaN only if both are."""
+    return select(_either(compare(loses, left, right), compare("une", left, left)), right, left)
+
+
+_REWRITES: dict[str, Callable[..., Scalar]] = {
+    "arith.maximumf": lambda x, y: _extreme_or_nan("olt", x, y),
+    "arith.minimumf": lambda x, y: _extreme_or_nan("ogt", x, y),
+    "arith.maxnumf": lambda x, y: _extreme_number("olt", x, y),
+    "arith.minnumf": lambda x, y: _extreme_number("ogt", x, y),
+    "arith.maxsi": lambda x, y: select(compare("slt", x, y), y, x),
+    "arith.minsi": lambda x, y: select(compare("sgt", x, y), y, x),
+    "math.absi": lambda x: select(compare("slt", x, 0), -x, x),
+    **math_functions.FUNCTIONS,
+}
+
+
+def _float_comparison(predicate: str, left: Scalar, right: Scalar) -> Scalar | None:
+    if predicate in _FLOAT_RELATIONS:
+        return None
+    if predicate in _OPPOSITES:
+        return _not(compare(_OPPOSITES[predicate], left, right))
+    if predicate == "one":
+        return _either(compare("olt", left, right), compare("ogt", left, right))
+    if predicate == "ord":
+        return _both(compare("oeq", left, left), compare("oeq", right, right))
+    return constant(predicate == "true", BOOL)
+
+
+def _integer_comparison(predicate: str, left: Scalar, right: Scalar) -> Scalar | None:
+    if left.type == BOOL:
+        return compare(predicate, _signed(left), _signed(right))
+    if predicate in _INTEGER_RELATIONS:
+        return None
+    # Flipping the sign bits turns the unsigned order into the signed one, for a widened i8 too.
+    return compare("s" + predicate[1:], *(apply("arith.xori", x, SIGN_BIT) for x in (left, right)))
+
+
+def _signed(x: Scalar) -> Scalar:
+    """As a signed number, a condition that holds is -1."""
+    return select(x, constant(-1, DType.I32), 0) if x.type == BOOL else x
+
+
+def _unsigned(x: Scalar, type: ScalarType) -> Scalar:
+    """An i1, or a widened i8, as an unsigned number."""
+    return select(x, constant(1, DType.I32), 0) if type == BOOL else apply("arith.andi", x, 0xFF)
+
+
+def _conversion(op: str, x: Scalar, source: ScalarType, target: ScalarType) -> Scalar | None:
+    """What a conversion has to do before its result is rounded to `target`, as that of any op is."""
+    if op == "arith.sitofp":
+        return scalar.convert(_signed(x), DType.F32) if source == BOOL else None
+    if op == "arith.uitofp" and source is DType.I32:
+        high, low = (apply("arith.andi", half, 0xFFFF) for half in (shift_right(x, 16), x))
+        return scalar.convert(high, DType.F32) * 2**16 + scalar.convert(low, DType.F32)
+    if op == "arith.uitofp":
+        return scalar.convert(_unsigned(x, source), DType.F32)
+    if op == "arith.extui":
+        return _unsigned(x, source)
+    if op == "arith.extsi":
+        return _signed(x)
+    if op == "arith.fptosi":
+        x = _saturated(x, DType.I8 if target is DType.I8 else DType.I32)
+    return compare("ne", apply("arith.andi", x, 1), 0) if target == BOOL else x
+
+
+def _saturated(x: Scalar, target: DType) -> Scalar:
+    """Rounds toward zero. A float outside the target's range gives the nearer end, and NaN gives 0."""
+    limit = 2 ** (8 * target.itemsize - 1)
+    number = select(compare("oeq", x, x), x, 0)
+    inside = scalar.minimum(scalar.maximum(number, -limit), min(limit - 1, _LARGEST_F32_IN_I32))
+    whole = Scalar(_TRUNCATE, DType.I32, (inside,))
+    return select(compare("oge", x, limit), limit - 1, whole) if target is DType.I32 else whole
