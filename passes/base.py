@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.function import functions_of
-from miopen_ir.dialect.levels import Level, level_of, next_pass
+from miopen_ir.dialect.levels import FOREIGN_BUFFER_OPS, Level, level_of, next_pass
 from miopen_ir.errors import ArgumentError, IRError
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -45,7 +45,7 @@ class PipelinePass(ModulePass):
 
     def check_level(self, function: FuncOp) -> None:
         for op in function.walk():
-            if (level := level_of(op)) < self.accepts:
+            if (level := level_of(op)) < self.accepts and op.name not in FOREIGN_BUFFER_OPS:
                 raise IRError(op, f"-{self.name} cannot take {op.name}: run -{next_pass(level)} first")
 
 

@@ -7,6 +7,8 @@ This file imports nothing, because every xDSL tool reads it as it starts.
 """
 
 PASS_FILES = (
+    # No other pass knows the ops of linalg or TOSA.
+    "graph/import.py",
     # A program on memrefs must hand its values on as tensors before anything can fuse.
     "graph/forward_stores.py",
     # The next passes look through one view, not through a run of them.

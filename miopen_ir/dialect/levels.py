@@ -12,6 +12,7 @@ from miopen_ir.dialect import fused, gemm, kernel, loops, tensor
 
 
 class Level(IntEnum):
+    FOREIGN = -2
     TENSOR = -1
     CONVOLUTION = 0
     GEMM = 1
@@ -29,6 +30,7 @@ _NEXT_PASS = (
     "miopen-blockwise-gemm-to-threadwise",
     "miopen-threadwise-gemm-lowering",
     "miopen-resolve-views",
+    "miopen-import",
     "miopen-bufferize",
 )
 _LEVELS: dict[type[Operation], Level] = {
@@ -42,8 +44,36 @@ _LEVELS: dict[type[Operation], Level] = {
 }
 
 
+_FOREIGN_DIALECTS = ("linalg.", "tosa.", "tensor.")
+FOREIGN_BUFFER_OPS = frozenset(
+    f"memref.{name}"
+    for name in [
+        "alloc",
+        "alloca",
+        "cast",
+        "collapse_shape",
+        "copy",
+        "dealloc",
+        "expand_shape",
+        "get_global",
+        "subview",
+    ]
+)
+"""`-miopen-import` replaces these too. The other passes let them stand, since host code may have them."""
+
+
+def is_foreign_computation(op: Operation) -> bool:
+    """Whether `op` is of linalg or TOSA, or makes a tensor and is neither ours nor a constant."""
+    if op.name.startswith(_FOREIGN_DIALECTS):
+        return True
+    makes_tensor = bool(op.results) and type(op.results[0].type) is TensorType
+    return makes_tensor and not op.name.startswith("miopen.") and op.name != "arith.constant"
+
+
 def level_of(op: Operation) -> Level:
     """The last level at which `op` may appear. Views count as flat: unused ones do no harm."""
+    if op.name in FOREIGN_BUFFER_OPS or is_foreign_computation(op):
+        return Level.FOREIGN
     if isinstance(op, FuncOp) and any(isinstance(type, TensorType) for type in op.function_type.outputs):
         return Level.TENSOR  # It may have no tensor op at all, and only return an argument or a constant.
     return (

@@ -20,7 +20,7 @@ from xdsl.utils.mlir_lexer import (
 
 from miopen_ir.syntax.limits import MAX_INTEGER_BITS, MAX_NESTING
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _BARE = r"[A-Za-z_][A-Za-z0-9_$.]*"
 _SUFFIX = r"(?:[0-9]+|[A-Za-z$._-][A-Za-z0-9$._-]*)"
 _TOKEN = re.compile(

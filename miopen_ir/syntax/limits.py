@@ -2,11 +2,12 @@
 
 TOO_DEEP = "an expression or attribute is nested too deeply, past the limit of Python's stack"
 
-MAX_FILE_BYTES = 64 * 2**20
+MAX_FILE_BYTES = 512 * 2**20  # A network's weights take eight characters each.
 MAX_NESTING = 64  # of brackets of any kind, and of aliases within aliases
 MAX_RANK = 32
 MAX_INTEGER_BITS = 128
-MAX_CONSTANT_ELEMENTS = 2**20  # of a vector or tensor type, since a constant of that type is stored whole
+MAX_VECTOR_ELEMENTS = 2**20
+MAX_SPLAT_ELEMENTS = 2**27  # of all the splats in a file together, since each is stored whole
 # The text that aliases stand for may be this many characters, plus so many for each character of the file.
 MAX_ALIAS_EXPANSION = 4 * 2**20
 ALIAS_EXPANSION_PER_CHARACTER = 16

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from math import prod
 from typing import Any
@@ -24,7 +25,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue, TypeAttribute
 from xdsl.ir.affine import AffineMap, AffineSet
-from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.parser import ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
@@ -32,8 +33,9 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from miopen_ir.dialect.affine import check_depth
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.model.problem import MAX_ELEMENTS, MAX_EXTENT
-from miopen_ir.syntax import limits, upstream
+from miopen_ir.syntax import foreign, limits, upstream
 from miopen_ir.syntax.attribute_check import attribute_warnings
+from miopen_ir.syntax.constants import ConstantParser
 from miopen_ir.syntax.lexer import Lexer, check_nesting
 from miopen_ir.syntax.source import Diagnostic, Source, SourceError
 from miopen_ir.syntax.verifier import describe, find_errors
@@ -67,7 +69,7 @@ def parse_module(
     return module
 
 
-class _ModuleParser(Parser):
+class _ModuleParser(ConstantParser):
     def __init__(self, context: Context, source: Source) -> None:
         super().__init__(context, "")
         text = Input(source.text, source.name)
@@ -87,6 +89,8 @@ class _ModuleParser(Parser):
             while (kind := self._current_token.kind) != MLIRTokenKind.EOF:
                 if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
                     self._define_alias()
+                elif kind == MLIRTokenKind.FILE_METADATA_BEGIN:
+                    self.skip_resources()
                 else:
                     ops.append(
                         self.expect(self.parse_optional_operation, "expected an operation or an alias")
@@ -122,11 +126,11 @@ class _ModuleParser(Parser):
         self._parser_state.dialect_stack.append(op_type.dialect_name())
         try:
             if bare:
-                op = upstream.parse_custom_form(self, op_type)
+                op = foreign.parse_custom_form(self, op_type) or upstream.parse_custom_form(self, op_type)
                 self.parse_optional_location()
             else:
                 op = self._parse_generic_operation(op_type)
-            op = upstream.modernize(op, name)
+            op = foreign.relaxed(upstream.modernize(op, name))
         except (ParseError, MemoryError):
             raise
         except Exception as error:
@@ -138,7 +142,9 @@ class _ModuleParser(Parser):
         if name in upstream.TRANSIENT_OPS:
             return upstream.TRANSIENT_OPS[name]
         stack = self._parser_state.dialect_stack
-        found = self.ctx.get_optional_op(upstream.OP_NAMES.get(name, name), dialect_stack=stack)
+        found = foreign.op_type(name) or self.ctx.get_optional_op(
+            upstream.OP_NAMES.get(name, name), dialect_stack=stack
+        )
         if found is None:
             close = get_close_matches(name[:100], [op.name for op in self.ctx.loaded_ops], n=1)
             self.raise_error(
@@ -190,9 +196,15 @@ class _ModuleParser(Parser):
     ) -> Any:
         if is_opaque and not is_type and attr_name in upstream.ENUM_NAMES:
             return upstream.parse_enum(self)
-        return super()._parse_dialect_type_or_attribute_body(
-            attr_name, is_type, is_opaque, starting_opaque_pos
-        )
+        strict_context = self.ctx
+        if attr_name.startswith(foreign.OPEN_ATTRIBUTES):
+            self.ctx = replace(strict_context, allow_unregistered=True)
+        try:
+            return super()._parse_dialect_type_or_attribute_body(
+                attr_name, is_type, is_opaque, starting_opaque_pos
+            )
+        finally:
+            self.ctx = strict_context
 
     def parse_affine_map(self) -> AffineMap:
         start = self.pos
@@ -227,7 +239,7 @@ def _excess(of: Attribute | None) -> str | None:
     if not isinstance(of, MemRefType | VectorType | TensorType):
         return None
     shape = of.get_shape()
-    elements = MAX_ELEMENTS if isinstance(of, MemRefType) else limits.MAX_CONSTANT_ELEMENTS
+    elements = limits.MAX_VECTOR_ELEMENTS if isinstance(of, VectorType) else MAX_ELEMENTS
     if len(shape) > limits.MAX_RANK:
         return f"{len(shape)} dimensions exceed the limit of {limits.MAX_RANK}"
     if max(shape, default=0) > MAX_EXTENT:

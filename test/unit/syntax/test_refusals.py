@@ -91,7 +91,7 @@ PAST_A_LIMIT = {
     "extent": ("!a = memref<1099511627777xf32>", "the extent 1099511627777 exceeds the limit"),
     "elements": ("!a = memref<1073741824x1073741824xf32>", "exceeds the limit of 72057594037927936 elements"),
     "rank": ("!a = memref<" + "1x" * 33 + "f32>", "33 dimensions exceed the limit of 32"),
-    "constant": ("#a = dense<0.0> : tensor<99999999999xf32>", "exceeds the limit of 1048576 elements"),
+    "constant": ("#a = dense<0.0> : tensor<99999999999xf32>", "exceed the limit of 134217728 elements"),
     "open string": ('#a = "' + "a" * 10_000, "this string is never closed"),
     "view layers": (casts(257), "the limit of 256 layers"),
     "view terms": (chain(60), "the limit of 2048 terms"),

@@ -1,0 +1,1 @@
+"""The `linalg` dialect, and the `tensor` and `memref` ops around it."""
