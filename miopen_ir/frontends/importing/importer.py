@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import (
@@ -125,6 +126,7 @@ def integers(op: Operation, name: str, count: int | None = None) -> list[int]:
     """An attribute that holds integers, in any of MLIR's spellings. `count` says how many it must hold."""
     found = attribute(op, name)
     items = found.data if isinstance(found, ArrayAttr) else [found]
+    numbers: list[Any]
     if isinstance(found, DenseArrayBase | DenseIntOrFPElementsAttr):
         numbers = list(found.get_values())
     else:

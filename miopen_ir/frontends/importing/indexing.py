@@ -148,7 +148,7 @@ def _reindexed(
     start: int,
     length: int,
 ) -> SSAValue:
-    """Walks `dim` from `start` with loops of these counts and steps, and keeps the first `length` elements."""
+    """Walks `dim` from `start` in loops of these counts and steps, and keeps the first `length` elements."""
     shape = shape_of(tensor)
     sizes = [*shape, *counts]
     walk = range(len(shape), len(sizes))

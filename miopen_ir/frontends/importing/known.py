@@ -32,12 +32,12 @@ from miopen_ir.model.scalar_values import Array, exact_value
 MAX_COMPUTED_ELEMENTS = 2**26
 """The largest array that is worked out from the indices of loops."""
 
-_OTHER_TYPES: dict[Attribute, Any] = {
-    i1: np.bool_,
-    i16: np.int16,
-    i64: np.int64,
-    IndexType(): np.int64,
-    f64: np.float64,
+_OTHER_TYPES: dict[Attribute, np.dtype[Any]] = {
+    i1: np.dtype(np.bool_),
+    i16: np.dtype(np.int16),
+    i64: np.dtype(np.int64),
+    IndexType(): np.dtype(np.int64),
+    f64: np.dtype(np.float64),
 }
 
 
@@ -74,7 +74,7 @@ OPS = frozenset({*_FUNCTIONS, *scalar.OPS})
 
 def array_type(element: Attribute) -> np.dtype[Any]:
     if element in _OTHER_TYPES:
-        return np.dtype(_OTHER_TYPES[element])
+        return _OTHER_TYPES[element]
     return numpy_type(types.dtype_named_by(element))
 
 

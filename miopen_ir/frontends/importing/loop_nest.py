@@ -97,7 +97,7 @@ class LoopNest:
         return np.broadcast_to(item, sizes)
 
     def run(self, block: Block, arguments: Sequence[Item | None], wanted: Sequence[int]) -> list[Item]:
-        """What a body yields at the positions `wanted`. Ops that only the other positions need are skipped."""
+        """What a body yields at the positions `wanted`. Ops that those do not need are skipped."""
         assert block.last_op is not None
         results = [block.last_op.operands[position] for position in wanted]
         items = dict(zip(block.args, arguments, strict=True))

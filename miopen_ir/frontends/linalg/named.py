@@ -113,7 +113,7 @@ def _loops(count: int) -> list[Subscript]:
 
 def _enum_case(op: Operation, name: str) -> str:
     """The `add` of `#linalg.binary_fn<add>`."""
-    return re.findall(r"\w+", str(attribute(op, name)))[-1]
+    return str(re.findall(r"\w+", str(attribute(op, name)))[-1])
 
 
 def _require_signed_cast(op: Operation) -> None:
@@ -122,7 +122,7 @@ def _require_signed_cast(op: Operation) -> None:
 
 
 def _computing(op: Operation, function: Callable[..., Scalar], casts: bool = True) -> Body:
-    """The body that a named op implies. With `casts`, each operand is first converted to the output's type."""
+    """The body that a named op implies. With `casts`, each operand is converted to the output's type."""
     for name in (*op.attributes, *op.properties):
         if name not in _ATTRIBUTES and "." not in name:
             raise ArgumentError(f"it has no attribute '{name}'")

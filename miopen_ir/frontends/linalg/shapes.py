@@ -126,7 +126,7 @@ def _extract_slice(importer: Importer, op: Operation) -> Value:
     """The result's type may leave out dimensions of size 1."""
     part = sliced(importer, importer.value(op.operands[0]), _slice_ranges(importer, op, op.operands[1:]))
     declared, static_sizes = list(_declared_shape(op)), integers(op, "static_sizes")
-    kept = []
+    kept: list[int] = []
     for size, static in zip(shape(part), static_sizes):
         if static != 1 or declared[len(kept) : len(kept) + 1] == [1]:
             kept.append(size)

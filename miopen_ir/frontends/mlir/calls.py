@@ -33,7 +33,7 @@ def inline_calls(module: ModuleOp) -> None:
                 raise IRError(call, f"inlining the calls gives more than the limit of {MAX_INLINED_OPS} ops")
             pending += [(inner, [*callers, callee]) for inner in _inline(call, callee)]
             called[callee] = None
-    still_called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
+    still_called = {op.callee.root_reference.data for op in module.walk() if isinstance(op, CallOp)}
     for callee in called:
         if callee.sym_visibility == StringAttr("private") and callee.sym_name.data not in still_called:
             Rewriter.erase_op(callee)

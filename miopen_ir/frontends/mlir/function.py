@@ -44,7 +44,7 @@ HANDLERS: dict[str, Handler] = {
 
 
 def import_function(function: FuncOp, constant_value: Callable[[SSAValue], Array | None]) -> None:
-    """Replaces the foreign ops in place. `constant_value` computes a tensor that depends only on constants."""
+    """Replaces the foreign ops in place. `constant_value` computes a tensor that only constants decide."""
     block = function.body.blocks[0]
     needed, live = _liveness(list(block.ops))
     if unsupported := _unsupported_ops(function, live):
@@ -111,13 +111,11 @@ def _unsupported_ops(function: FuncOp, live: set[Operation]) -> list[Operation]:
 
 def _listed(ops: Sequence[Operation]) -> str:
     """Each name once. The error itself stands at the first op, so only the others are given their lines."""
-    first_of = {op.name: op for op in reversed(ops)}
-    names = []
+    names = {ops[0].name: ops[0].name}
     for op in ops:
-        if first_of[op.name] is op:
-            has_line = names and isinstance(op.location, FileLineColLoc)
-            names.append(f"{op.name} (line {op.location.line.data})" if has_line else op.name)  # type: ignore[union-attr]
-    return ", ".join(names)
+        line = f" (line {op.location.line.data})" if isinstance(op.location, FileLineColLoc) else ""
+        names.setdefault(op.name, op.name + line)
+    return ", ".join(names.values())
 
 
 def _place(op: Operation) -> str:
@@ -153,9 +151,10 @@ def _argument_type(function: FuncOp, argument: BlockArgument) -> Attribute:
     if not is_array and not any(_is_imported(_outermost(use.operation)) for use in argument.uses):
         return type
     if not known.is_storable(element):
+        names = ", ".join(map(str, types.ELEMENT_TYPES.values()))
         raise IRError(
             function,
-            f"an argument is {type}, but kernels have only {', '.join(map(str, types.ELEMENT_TYPES.values()))} and i1",
+            f"an argument is {type}, but kernels have only {names} and i1",
         )
     stored = i8 if element == i1 else element
     if not isinstance(type, TensorType | MemRefType):

@@ -115,7 +115,7 @@ def test_what_is_within_the_limits_reads_back():
 def test_a_huge_file_is_refused_unread(tmp_path):
     with open(tmp_path / "big.mlir", "wb") as file:
         file.truncate(limits.MAX_FILE_BYTES + 1)
-    with pytest.raises(ArgumentError, match="larger than the limit of 64 MiB"):
+    with pytest.raises(ArgumentError, match="larger than the limit of 512 MiB"):
         Source.read(tmp_path / "big.mlir")
 
 
