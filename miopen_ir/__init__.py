@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from miopen_ir.api.keywords import BatchNorm
     from miopen_ir.api.layer import Conv
     from miopen_ir.api.matmul import gemm
+    from miopen_ir.api.model import Model, load
     from miopen_ir.api.tuning import tune, tune_calls
     from miopen_ir.model.dtypes import DType
     from miopen_ir.model.layout import Layout
@@ -45,6 +46,7 @@ else:
             "api.keywords": ("BatchNorm",),
             "api.layer": ("Conv",),
             "api.matmul": ("gemm",),
+            "api.model": ("Model", "load"),
             "api.tuning": ("tune", "tune_calls"),
             "model.dtypes": ("DType",),
             "model.layout": ("Layout",),
@@ -68,6 +70,7 @@ __all__ = [
     "Error",
     "GemmProblem",
     "Layout",
+    "Model",
     "Plan",
     "TuningResult",
     "compile",
@@ -78,6 +81,7 @@ __all__ = [
     "conv_transpose",
     "gemm",
     "list_devices",
+    "load",
     "tune",
     "tune_calls",
 ]

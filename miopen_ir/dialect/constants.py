@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from miopen_ir.dialect import types
+from miopen_ir.dialect.function import constant_arguments
 from miopen_ir.dialect.tensor import tensor_type
 from miopen_ir.model.dtypes import DType, numpy_type
 
@@ -35,3 +37,9 @@ def constant_array(value: SSAValue) -> NDArray[Any] | None:
     if isinstance(owner, ConstantOp) and isinstance(owner.value, DenseIntOrFPElementsAttr):
         return dense_array(owner.value)
     return None
+
+
+def constant_values(function: FuncOp) -> dict[SSAValue, NDArray[Any]]:
+    """The constant arguments whose values are in the IR, as bufferization leaves a program's weights."""
+    marked = constant_arguments(function).items()
+    return {argument: dense_array(x) for argument, x in marked if isinstance(x, DenseIntOrFPElementsAttr)}

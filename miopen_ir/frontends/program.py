@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,13 @@ class SourceProgram(ABC):
     """Inputs that have a default. One that a run leaves out is a constant."""
     compiled_in: frozenset[str] = frozenset()
     """The inputs whose values decide shapes, such as the target of a reshape. They cannot be arguments."""
+    updated_inputs: frozenset[str] = frozenset()
+    """Inputs that are also outputs, as they stand after a run. The function does not return these."""
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Gives each `IRError` that is raised inside its place in the user's program."""
+        yield
 
     @abstractmethod
     def build(self, given: Specialization) -> ModuleOp:

@@ -23,6 +23,8 @@ class Step:
     """The network's name for each buffer of the program's one function, its scratch included."""
     origins: tuple[str, ...] = ()
     """The ops of the user's program that this step computes."""
+    layout: str = ""
+    """How its result lies in memory, for people."""
 
     @property
     def function(self) -> Function:

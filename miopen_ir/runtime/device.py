@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 from miopen_ir.errors import ArgumentError, DeviceError
+from miopen_ir.model.network import Arena, Network
 from miopen_ir.model.plan import Function, Program
 from miopen_ir.model.target import Target
 from miopen_ir.runtime.executable import Executable
 from miopen_ir.runtime.fork import refuse_after_fork
+from miopen_ir.runtime.network import BoundNetwork
 
 
 class Device(ABC):
@@ -40,6 +42,17 @@ class Device(ABC):
         self.check_fits({buffer.name: buffer.nbytes for buffer in functions[function].buffers})
         return self._build(program, functions[function])
 
+    def load_network(self, network: Network) -> BoundNetwork:
+        """Builds every step, runs the `prepare` launches, and binds the arguments of all the others."""
+        refuse_after_fork()
+        for buffer in network.buffers.values():
+            self.check_fits({buffer.name: buffer.nbytes})
+        kept = [*network.prepared_buffers, *(x for x in network.buffers.values() if x.role != "scratch")]
+        self.check_fits(
+            {"weights and arguments": sum(x.nbytes for x in kept), "arena": Arena.of(network).size}
+        )
+        return self._build_network(network)
+
     def check_fits(self, sizes: Mapping[str, int]) -> None:
         """Raises a `DeviceError` if the device cannot hold these buffers, given as bytes by name."""
         for name, size in sizes.items():
@@ -67,6 +80,10 @@ class Device(ABC):
     @abstractmethod
     def _build(self, program: Program, function: Function) -> Executable:
         """The route's part of `load`."""
+
+    @abstractmethod
+    def _build_network(self, network: Network) -> BoundNetwork:
+        """The route's part of `load_network`."""
 
 
 def _in_units(size: int) -> str:

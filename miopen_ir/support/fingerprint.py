@@ -14,6 +14,7 @@ _NOT_THE_COMPILER = {
     "api",
     "explain",
     "loader.py",
+    "network",
     "runtime",
     "support",
     "tools",

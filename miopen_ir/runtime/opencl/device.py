@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from miopen_ir.errors import DeviceError
+from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Function, Program
 from miopen_ir.runtime.device import Device
 from miopen_ir.runtime.opencl import cl
@@ -12,6 +13,7 @@ from miopen_ir.runtime.opencl.build import BuildFailure, build_program, save_sou
 from miopen_ir.runtime.opencl.drivers import WHAT_TO_INSTALL, Driver, driver_of
 from miopen_ir.runtime.opencl.executable import OpenCLExecutable
 from miopen_ir.runtime.opencl.launcher import Launcher
+from miopen_ir.runtime.opencl.network import OpenCLNetwork
 from miopen_ir.runtime.opencl.target import describe
 from miopen_ir.runtime.opencl.trial import trial_failure
 
@@ -46,16 +48,24 @@ class OpenCLDevice(Device):
         return trial_failure(self.context, self._device)
 
     def _build(self, program: Program, function: Function) -> OpenCLExecutable:
+        return OpenCLExecutable(self.launcher, self._built(program), function)
+
+    def _build_network(self, network: Network) -> OpenCLNetwork:
+        try:
+            return OpenCLNetwork(self.launcher, network, self._built)
+        except cl.Error as error:
+            raise self.launcher.failure(network.name, error) from None
+
+    def _built(self, program: Program) -> cl.Program:
         # The drivers that we know compute rightly if they build at all, so their trial's time is saved.
         if driver_of(self._device.platform) is Driver.OTHER:
             self._require_trial()
         try:
-            built = build_program(self.context, self._device, program.source, program.plan.build_options)
+            return build_program(self.context, self._device, program.source, program.plan.build_options)
         except BuildFailure as log:
             self._require_trial()  # If the driver can build nothing, that is the more useful message.
             saved = save_source(program.source)
             raise DeviceError(f"{self.name} cannot build the kernel; {saved}\n{log}") from None
-        return OpenCLExecutable(self.launcher, built, function)
 
     def _require_trial(self) -> None:
         if self.trial_failure is not None:

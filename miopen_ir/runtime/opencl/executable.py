@@ -37,7 +37,7 @@ class OpenCLExecutable(Executable):
         except cl.Error as error:
             raise DeviceError(f"the source lacks a kernel that {function.name} launches: {error}") from None
         for launch in function.launches:
-            _check_work_group(launch, self._kernels[launch.kernel], launcher.queue.device)
+            check_work_group(launch, self._kernels[launch.kernel], launcher.queue.device)
 
     def run_unchecked(
         self, arrays: Arrays, scalars: Scalars, prepared: Prepared | None, upload_results: bool = False
@@ -170,7 +170,7 @@ class OpenCLExecutable(Executable):
         queue.finish()
 
 
-def _check_work_group(launch: Launch, kernel: cl.Kernel, device: cl.Device) -> None:
+def check_work_group(launch: Launch, kernel: cl.Kernel, device: cl.Device) -> None:
     limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
     items = int(np.prod(launch.local_size))
     if items > limit:

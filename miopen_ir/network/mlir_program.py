@@ -1,0 +1,113 @@
+"""A function of an `.mlir` file as a program that can be loaded."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, TensorType, UnitAttr, i1
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
+from xdsl.rewriter import Rewriter
+from xdsl.utils.exceptions import VerifyException
+
+from miopen_ir.dialect import types
+from miopen_ir.dialect.function import constant_arguments, functions_of
+from miopen_ir.dialect.scalar import number_attribute
+from miopen_ir.errors import ArgumentError, IRError
+from miopen_ir.frontends.mlir import fix_sizes
+from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
+from miopen_ir.model.dtypes import numpy_type
+from miopen_ir.syntax import Source, parse_module
+
+
+class MlirProgram(SourceProgram):
+    """Its inputs are `arg0`, `arg1`, ..., and its outputs `result0`, `result1`, ....
+
+    A function on memrefs also gives back each of those, under its own name, as it stands afterwards.
+    """
+
+    def __init__(self, source: Source, function: str | None) -> None:
+        self._source = source
+        self._module = parse_module(source, on_remark=lambda remark: warnings.warn(str(remark), stacklevel=1))
+        chosen = _choose_function(self._module, function, source.name)
+        self.name = chosen.sym_name.data
+        has_values = {
+            argument for argument, values in constant_arguments(chosen).items() if values != UnitAttr()
+        }
+        given = [argument for argument in chosen.body.blocks[0].args if argument not in has_values]
+        with self.locating():
+            self.inputs = [_spec(f"arg{argument.index}", argument.type, chosen) for argument in given]
+            returned = enumerate(chosen.function_type.outputs)
+            results = [_spec(f"result{index}", type, chosen) for index, type in returned]
+        buffers = [spec for spec, value in zip(self.inputs, given) if isinstance(value.type, MemRefType)]
+        self.outputs = [*buffers, *results]
+        self.updated_inputs = frozenset(spec.name for spec in buffers)
+        if buffers:  # Kernels of a network take only buffers, so scalars such as alpha are compiled in.
+            scalars = (spec for spec, value in zip(self.inputs, given) if not _is_shaped(value.type))
+            self.compiled_in = frozenset(spec.name for spec in scalars)
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        with self._source.locating():
+            yield
+
+    def build(self, given: Specialization) -> ModuleOp:
+        module = self._module.clone()
+        for other in functions_of(module):
+            if other.sym_name.data != self.name and not _is_private(other):
+                Rewriter.erase_op(other)
+        function = _choose_function(module, self.name, self._source.name)
+        block, shapes = function.body.blocks[0], []
+        for argument in block.args:
+            name = f"arg{argument.index}"
+            shapes.append(given.shapes.get(name, _declared_shape(argument.type)))
+            if name in given.values and block.first_op is not None:
+                value = number_attribute(given.values[name].item(), types.dtype_of(argument))
+                constant = ConstantOp.create(result_types=[argument.type], properties={"value": value})
+                block.insert_op_before(constant, block.first_op)
+                argument.replace_all_uses_with(constant.result)
+        fix_sizes(function, shapes)
+        return module
+
+
+def _is_private(function: FuncOp) -> bool:
+    return function.sym_visibility is not None and function.sym_visibility.data == "private"
+
+
+def _choose_function(module: ModuleOp, name: str | None, file: str) -> FuncOp:
+    functions = functions_of(module)
+    if name is None:
+        matching = [function for function in functions if not _is_private(function)] or functions
+    else:
+        matching = [function for function in functions if function.sym_name.data == name.removeprefix("@")]
+    if len(matching) == 1:
+        return matching[0]
+    if not functions:
+        raise ArgumentError(f"{file} has no function")
+    listed = ", ".join(function.sym_name.data for function in functions)
+    problem = "has several functions" if name is None else f"has no one function named '{name}'"
+    raise ArgumentError(f"{file} {problem}; choose among {listed} with function=")
+
+
+def _is_shaped(type: Attribute) -> bool:
+    return isinstance(type, TensorType | MemRefType)
+
+
+def _declared_shape(type: Attribute) -> tuple[int, ...]:
+    return type.get_shape() if isinstance(type, TensorType | MemRefType) else ()
+
+
+def _spec(name: str, type: Attribute, function: FuncOp) -> TensorSpec:
+    element = types.element_type(type)
+    try:
+        dtype = np.dtype(bool) if element == i1 else numpy_type(types.dtype_named_by(element))
+    except VerifyException as error:
+        raise IRError(function, f"{name} is {type}: {error}") from None
+    sizes = enumerate(_declared_shape(type))
+    return TensorSpec(
+        name, dtype, tuple(f"{name}_{dim}" if size == DYNAMIC_INDEX else size for dim, size in sizes)
+    )
