@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 export VENV
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test sweep lint format setup
+.PHONY: demo test test-long sweep lint format setup
 
 demo:
 	@bash scripts/setup.sh
@@ -15,6 +15,9 @@ demo:
 test: setup
 	"$(BIN)/lit" -j $(JOBS) --succinct --verbose test/lit
 	"$(BIN)/pytest" -q -n $(JOBS) --dist worksteal
+
+test-long: setup
+	"$(BIN)/pytest" -q -n $(JOBS) --dist worksteal -m long
 
 sweep: setup
 	"$(BIN)/python" test/sweep.py $(SEEDS) --jobs $(JOBS)
