@@ -10,18 +10,16 @@ from typing import ClassVar
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType, StringAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     attr_def,
     base,
     irdl_op_definition,
     operand_def,
-    opt_attr_def,
     region_def,
     var_operand_def,
 )
 from xdsl.utils.exceptions import VerifyException
 
-from miopen_ir.dialect.attributes import ParamsAttr
+from miopen_ir.dialect.attributes import ScheduledOp
 from miopen_ir.dialect.scalar import formula_of, ir_type, number_attribute, region_of, verify_region
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.dialect.views import ViewOp, verify_readable, verify_writable
@@ -146,13 +144,12 @@ class FusedEpilogueOp(ViewOp):
         verify_region(self.body, [written, *map(dtype_of, self.inputs)], dtype_of(self.source))
 
 
-class ElementwiseOp(IRDLOperation):
+class ElementwiseOp(ScheduledOp):
     """Applies a scalar region to the elements of `sources`, which all have one shape, and writes `target`."""
 
     sources = var_operand_def(MemRefType)
     target = operand_def(MemRefType)
     body = region_def("single_block")
-    params = opt_attr_def(ParamsAttr)
 
     def __init__(
         self, sources: Sequence[SSAValue], target: SSAValue, formula: Scalar, **attributes: Attribute

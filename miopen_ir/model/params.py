@@ -20,6 +20,7 @@ SCHEDULES = {
     "cpu": "miopen_ir.passes.schedules.cpu.schedule:CpuSchedule",
     "winograd": "miopen_ir.passes.schedules.winograd.schedule:WinogradSchedule",
     "direct": "miopen_ir.passes.schedules.direct.schedule:DirectSchedule",
+    "map": "miopen_ir.passes.schedules.maps.params:MapParams",
 }
 """The class of each schedule, by the name that it has in a `perf_config` and in `#miopen.params`.
 

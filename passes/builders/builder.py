@@ -147,6 +147,24 @@ class Builder:
             yield counter
             self.add(scf.YieldOp())
 
+    @contextmanager
+    def loop_over_share(self, name: str, count: int, part: Expr, parts: int) -> Iterator[Expr]:
+        """A loop over one of `parts` stretches of `range(count)`, whose lengths differ by at most one."""
+        if count % parts == 0:
+            with self.loop(name, count // parts) as step:
+                yield part * (count // parts) + step
+            return
+        body = Block(arg_types=[INDEX])
+        body.args[0].name_hint = name
+        first, end = (
+            self.index(part * count // parts, "first"),
+            self.index((part + 1) * count // parts, "end"),
+        )
+        self.add(scf.ForOp(first, end, self.index_constant(1), [], body))
+        with self.inside(body):
+            yield self.indices.variable(body.args[0], 0, count - 1)
+            self.add(scf.YieldOp())
+
     def fold(
         self,
         name: str,

@@ -14,6 +14,7 @@ from miopen_ir.dialect.annotations import PERF_CONFIG, PROBLEM
 from miopen_ir.dialect.attributes import ScheduledOp
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.function import constant_arguments, enclosing_function, filter_argument
+from miopen_ir.dialect.fused import ElementwiseOp
 from miopen_ir.dialect.gemm import FillOp, GemmOp, GridwiseGemmOp, ProductOp, TransferOp, WholeProductOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.views import buffer_of
@@ -53,7 +54,8 @@ class AffixParams(FunctionPass):
     def run(self, function: FuncOp) -> None:
         warn_if_too_late(function, self._all_options())
         record_problem(function)
-        self.run_on(function, [*ops_of(function, ConvOp), *ops_of(function, GemmOp, GridwiseGemmOp)])
+        products = [*ops_of(function, ConvOp), *ops_of(function, GemmOp, GridwiseGemmOp)]
+        self.run_on(function, [*products, *ops_of(function, ElementwiseOp)])
         record_launch_sizes(function)
 
     def run_on(self, function: FuncOp, ops: Sequence[ScheduledOp]) -> None:
@@ -67,6 +69,9 @@ class AffixParams(FunctionPass):
                 with blaming(op):
                     require_static(op)
                     chooser.affix(op, cache(partial(forms_of, op)), problem_texts(op))
+            elif isinstance(op, ElementwiseOp):
+                with blaming(op):
+                    chooser.affix_to_map(op)
         first_gemm = next(iter(ops_of(function, GridwiseGemmOp)), None)
         for op in ops:
             if op.params is None and first_gemm is not None:
@@ -96,7 +101,7 @@ def mark_filters_as_constant(function: FuncOp) -> None:
     written = {buffer_of(op.tensors[op.written]) for op in convolutions}
     written |= {buffer_of(op.c) for op in ops_of(function, ProductOp)}
     written |= {buffer_of(op.target) for op in ops_of(function, TransferOp)}
-    written |= {buffer_of(op.target) for op in ops_of(function, FillOp)}
+    written |= {buffer_of(op.operands[-1]) for op in ops_of(function, FillOp, ElementwiseOp)}
     for argument in function.body.blocks[0].args:
         if argument in filters and argument not in written:
             mark_as_constant(function, argument)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from miopen_ir.dialect.fused import ElementwiseOp
 from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ReduceOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.levels import Level
@@ -21,6 +22,7 @@ from miopen_ir.passes.builders.fills import pad_with_zeros
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.conv.affix_params import AffixParams
 from miopen_ir.passes.schedules.base import schedule_of
+from miopen_ir.passes.schedules.maps.kernel import build_map
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,9 @@ class GridwiseGemmToBlockwise(FunctionPass):
     """Turns each gridwise op into a `miopen.launch`, in which one work-group does one block of the work.
 
     The schedule in the op's `params` lays out the grid, the staging buffers and the loop over K, and fills
-    that loop with `miopen.blockwise_copy` and `miopen.blockwise_gemm`. If an op has no `params`,
-    `-miopen-affix-params` runs on it first.
+    that loop with `miopen.blockwise_copy` and `miopen.blockwise_gemm`. A map or a reduction becomes loops of
+    `miopen.load` and `miopen.store` at once. If an op has no `params`, `-miopen-affix-params` runs on it
+    first.
     """
 
     name = "miopen-gridwise-gemm-to-blockwise"
@@ -38,7 +41,8 @@ class GridwiseGemmToBlockwise(FunctionPass):
     options: Options = field(default=Options(), repr=False)
 
     def run(self, function: FuncOp) -> None:
-        ops = [op for op in function.walk() if isinstance(op, GridwiseGemmOp | FillOp | CopyOp | ReduceOp)]
+        gridwise = GridwiseGemmOp | FillOp | CopyOp | ReduceOp | ElementwiseOp
+        ops = [op for op in function.walk() if isinstance(op, gridwise)]
         for op in ops:
             if op.parent_op() is not function:
                 raise ArgumentError(f"{op.name} must stand directly in its function, to become a launch")
@@ -50,10 +54,14 @@ class GridwiseGemmToBlockwise(FunctionPass):
         record_partial_writes(function)
         resolver = Resolver()
         for index, op in enumerate(ops, len(ops_of(function, LaunchOp))):
-            schedule = schedule_of(op)
-            assert schedule is not None
+            label = f"{_label(op, function)}_{index}"
             with replacing(op) as block:
-                launcher = Launcher(block, f"{_label(op, function)}_{index}", schedule, resolver)
+                if isinstance(op, ElementwiseOp):
+                    build_map(op, block, label, resolver)
+                    continue
+                schedule = schedule_of(op)
+                assert schedule is not None
+                launcher = Launcher(block, label, schedule, resolver)
                 if isinstance(op, GridwiseGemmOp):
                     schedule.check_algorithm(op)
                     pad_with_zeros(op)

@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ProductOp, ReduceOp
-from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
+from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp, LaunchOp
 from miopen_ir.dialect.matrices import Matrix
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import Params
@@ -178,7 +178,10 @@ class Schedule(Params):
 
 
 def schedule_of(op: Operation) -> Schedule | None:
-    """The schedule in the op's `params` attribute."""
+    """The schedule in the op's `params` attribute. The launch of a map has parameters, but no schedule."""
     params = get_params(op)
-    assert params is None or isinstance(params, Schedule)
-    return params
+    if params is None or isinstance(params, Schedule):
+        return params
+    if isinstance(op, LaunchOp):
+        return None
+    raise ArgumentError(f"{op.name} cannot take parameters of the kind {params.kind}")

@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import ARCH, BLOCK_SIZE, GRID_SIZE, NUM_CU, PERF_CONFIG, TUNED
-from miopen_ir.dialect.attributes import ParamsAttr, ScheduledOp
+from miopen_ir.dialect.attributes import ParamsAttr, ScheduledOp, get_params
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import LaunchOp
@@ -24,6 +24,7 @@ from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.base import ops_of
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, Schedule, schedule_of
 from miopen_ir.passes.schedules.direct.schedule import DirectSchedule
+from miopen_ir.passes.schedules.maps.params import MapParams
 from miopen_ir.passes.schedules.ranking import best_params, check_params, parse_schedule
 
 FormsOn = Callable[[MachineKind], Forms]
@@ -61,6 +62,11 @@ class Chooser:
         PERF_CONFIG.put(self.function, StringAttr(chosen.perf_config))
         if options.arch:
             op.arch = StringAttr(options.arch)
+
+    def affix_to_map(self, op: ScheduledOp) -> None:
+        """The parameters of a map or a reduction only describe the target, so there is nothing to rank."""
+        if op.params is None or self.options.arch:
+            op.params = ParamsAttr(MapParams.for_target(target_of(op, self.options)))
 
     def _choose(self, op: ScheduledOp, forms_on: FormsOn, problems: Iterable[str]) -> Schedule:
         options, target = self.options, target_of(op, self.options)
@@ -116,7 +122,7 @@ def warn_if_too_late(function: FuncOp, options: Options) -> None:
         agrees = parse_schedule(options.perf_config).perf_config in (chosen or "").split(" + ")
     else:
         option, wanted = "arch", target_of(function, options).kind
-        agrees = all(schedule.machine is wanted for schedule in filter(None, map(schedule_of, launches)))
+        agrees = all(params.machine is wanted for params in filter(None, map(get_params, launches)))
     if not agrees:
         tiles = f" with '{chosen}'" if chosen else ""
         name = function.sym_name.data

@@ -14,7 +14,8 @@ from miopen_ir.passes.schedules.base import Forms, Request, Schedule
 
 def parse_schedule(perf_config: str) -> Schedule:
     schedule = parse_perf_config(perf_config)
-    assert isinstance(schedule, Schedule)
+    if not isinstance(schedule, Schedule):
+        raise ArgumentError(f"invalid perf_config '{perf_config}': it is not for a convolution or a GEMM")
     return schedule
 
 

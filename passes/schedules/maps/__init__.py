@@ -1,0 +1,5 @@
+"""Kernels for `miopen.map` and `miopen.reduction`.
+
+`space.py` finds the loops that the operands' addresses call for, and `values.py` builds what one step of
+them computes. `cpu.py` and `gpu.py` share the steps out among work-groups, items and lanes.
+"""

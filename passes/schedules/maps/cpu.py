@@ -1,0 +1,226 @@
+"""Maps and reductions on a CPU: each work-group is one item, which walks its share of the results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from math import gcd, prod
+
+from xdsl.ir import SSAValue
+
+from miopen_ir.algebra import Expr
+from miopen_ir.dialect import types
+from miopen_ir.passes.analysis.traits import MASK_CYCLES, Walk, ceil_div
+from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.launcher import Launcher
+from miopen_ir.passes.schedules.cpu.costs import transpose_cycles
+from miopen_ir.passes.schedules.maps.params import MapParams
+from miopen_ir.passes.schedules.maps.space import Space
+from miopen_ir.passes.schedules.maps.values import Operands, Place, Reducer, Spread, Unrolling
+
+VECTOR_WIDTHS = (16, 8, 4, 1)
+
+# These are estimates, in cycles of one core. They only have to tell a good choice from a poor one.
+CYCLES_PER_INSTRUCTION = 0.5
+CYCLES_TO_HALVE_A_VECTOR = 2.0
+STAGING_CYCLES = 2.0  # A transposed vector is stored to a private square, and loaded again.
+MIN_SHARED_CYCLES = 4000  # Less work is done before a second core has woken up.
+MIN_GROUP_CYCLES = 50_000  # Several groups for each core pay only if each is this long.
+
+MAX_GROUPS_PER_CORE = 4
+MIN_UNEVEN_TASKS = 16  # With this many tasks in each group, it matters little that some have one more.
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Vectors of `lanes` run along the axis `along`.
+
+    The sources at the positions `turned` are instead read along the axis `across`, and transposed.
+    """
+
+    lanes: int
+    along: int
+    across: int | None = None
+    turned: tuple[int, ...] = ()
+
+
+def build(space: Space, params: MapParams, launcher: Launcher) -> None:
+    vectors = min(_choices(space, params.lanes), key=lambda choice: _cycles(space, choice))
+    groups = _group_count(_cycles(space, vectors), params.units)
+    if vectors.turned:
+        _build_in_squares(space, vectors, groups, launcher)
+    elif vectors.along in space.kept_axes:
+        _build_along_results(space, vectors, groups, launcher)
+    else:
+        _build_along_terms(space, vectors, groups, launcher)
+
+
+# Choosing the vectors
+
+
+def _choices(space: Space, max_lanes: int) -> Iterator[Vectors]:
+    """Of choices that cost the same, the earlier one is the better."""
+    for along in [*reversed(space.kept_axes), *reversed(space.reduced_axes)]:
+        for lanes in (lanes for lanes in VECTOR_WIDTHS if lanes <= max_lanes):
+            yield Vectors(lanes, along)
+            if space.combiner is None and lanes > 1:
+                yield from _transposing_choices(space, lanes, along)
+
+
+def _transposing_choices(space: Space, lanes: int, along: int) -> Iterator[Vectors]:
+    for across in (axis for axis in space.kept_axes if axis != along):
+        turned = tuple(
+            position
+            for position, view in enumerate(space.reads)
+            if Walk.along(view, across).stride == 1 and abs(Walk.along(view, along).stride) > 1
+        )
+        if turned:
+            yield Vectors(lanes, along, across, turned)
+
+
+def _cycles(space: Space, vectors: Vectors) -> float:
+    """Roughly how long one core would take over the whole op."""
+    lanes, along, across = vectors.lanes, vectors.along, vectors.across
+    steps = list(space.extents)
+    steps[along] = ceil_div(steps[along], lanes)
+
+    each_term = CYCLES_PER_INSTRUCTION * (space.formula_size + 1)
+    if space.extents[along] % lanes:
+        each_term += (
+            MASK_CYCLES * (len(space.reads) + 1) / steps[along]
+        )  # Only a row's last vector has masks.
+    for position, view in enumerate(space.reads):
+        if across is not None and position in vectors.turned:
+            square = Walk.along(view, across).vector_cycles(lanes) + transpose_cycles(lanes) + STAGING_CYCLES
+            each_term += square * lanes * ceil_div(steps[across], lanes) / steps[across]
+        else:
+            each_term += Walk.along(view, along).vector_cycles(lanes)
+
+    if along in space.kept_axes:
+        each_store = sum(Walk.along(view, along).vector_cycles(lanes) for view in space.writes)
+    else:
+        each_store = len(space.writes) + CYCLES_TO_HALVE_A_VECTOR * (lanes.bit_length() - 1)
+    return prod(steps) * each_term + prod(steps[: space.kept]) * each_store
+
+
+def _group_count(cycles: float, cores: int) -> int:
+    if cycles < MIN_SHARED_CYCLES or cores == 1:
+        return 1
+    return cores * max(min(int(cycles / cores / MIN_GROUP_CYCLES), MAX_GROUPS_PER_CORE), 1)
+
+
+# Sharing out the results
+
+
+class _Rows:
+    """Opens the launch, and shares out rows among about `groups` work-groups.
+
+    `counts` has the steps along each outer axis, and each row has `row_steps` of its own. The outermost
+    loops are joined into one loop over tasks, as few of them as give every group an equal share. If there
+    are too few rows for that, a task is one of the `pieces` of a row.
+    """
+
+    def __init__(self, launcher: Launcher, groups: int, counts: Mapping[int, int], row_steps: int) -> None:
+        def is_even(tasks: int) -> bool:
+            return tasks % groups == 0 or tasks >= MIN_UNEVEN_TASKS * groups
+
+        self.joined: dict[int, int] = {}
+        self.nested = dict(counts)
+        for axis in counts:
+            if not is_even(prod(self.joined.values())):
+                self.joined[axis] = self.nested.pop(axis)
+        rows = prod(self.joined.values())
+        self.pieces = 1 if is_even(rows) else max(min(groups // gcd(rows, groups), row_steps), 1)
+        self.tasks = rows * self.pieces
+        self.groups = min(groups, self.tasks)
+        self.b, (self.group,), _ = launcher.launch(1, share=self.groups)
+
+    @contextmanager
+    def loops(self) -> Iterator[tuple[dict[int, Expr], Expr]]:
+        """Loops over this group's rows. Gives the step along each outer axis, and which piece is meant."""
+        b = self.b
+        with ExitStack() as loops:
+            task = loops.enter_context(b.loop_over_share("task", self.tasks, self.group, self.groups))
+            names = {f"i{axis}": count for axis, count in self.joined.items()}
+            *digits, piece = b.split_index(task, **names, piece=self.pieces)
+            place = dict(zip(self.joined, digits))
+            for axis, count in self.nested.items():
+                place[axis] = loops.enter_context(b.loop(f"i{axis}", count))
+            yield place, piece
+
+
+def _outer_counts(space: Space, along: int) -> dict[int, int]:
+    return {axis: space.extents[axis] for axis in space.kept_axes if axis != along}
+
+
+def _build_along_results(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:
+    """Each lane has a result of its own. A row's tail has its own code, so that the rest needs no mask."""
+    lanes, along = vectors.lanes, vectors.along
+    stretch = lanes * _vectors_side_by_side(space, vectors, groups)
+    steps, tail = divmod(space.extents[along], stretch)
+    rows = _Rows(launcher, groups, _outer_counts(space, along), steps)
+    b, operands = rows.b, Operands(rows.b, space, lanes, along)
+
+    def compute(row: Place, start: Expr, length: int) -> None:
+        places = [{**row, along: start + offset} for offset in range(0, length, lanes)]
+        values = Reducer(operands).totals(places) if space.combiner else map(operands.evaluate, places)
+        for place, value in zip(places, values):
+            operands.store(value, place)
+
+    with rows.loops() as (row, piece):
+        if steps:
+            with b.loop_over_share("vector", steps, piece, rows.pieces) as step:
+                compute(row, step * stretch, stretch)
+        if tail:
+            with b.when(piece, high=1):  # The first piece is never longer than the others.
+                compute(row, Expr.of(steps * stretch), tail)
+
+
+def _vectors_side_by_side(space: Space, vectors: Vectors, groups: int) -> int:
+    """A long reduction takes neighbouring vectors together, so that it uses whole cache lines."""
+    unrolling = Unrolling.of(space)
+    if space.terms <= unrolling.terms:
+        return 1
+    return max(min(unrolling.accumulators, space.results // (vectors.lanes * groups)), 1)
+
+
+def _build_along_terms(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:
+    """The lanes share the terms of one result, and are combined at the end."""
+    rows = _Rows(launcher, groups, _outer_counts(space, vectors.along), row_steps=1)
+    operands = Operands(rows.b, space, vectors.lanes, vectors.along)
+    reducer = Reducer(operands, Spread(vectors.along, vectors.lanes))
+    with rows.loops() as (result, _):
+        (by_lane,) = reducer.totals([result])
+        operands.store(reducer.across_lanes(by_lane), result)
+
+
+def _build_in_squares(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:
+    """Transposes a square of each turned source into private memory, and then maps the square row by row."""
+    lanes, along, across = vectors.lanes, vectors.along, vectors.across
+    assert across is not None
+    counts = _outer_counts(space, along) | {across: ceil_div(space.extents[across], lanes)}
+    steps = ceil_div(space.extents[along], lanes)
+    rows = _Rows(launcher, groups, counts, steps)
+    b, operands = rows.b, Operands(rows.b, space, lanes, along)
+
+    with rows.loops() as (outer, piece), b.loop_over_share("vector", steps, piece, rows.pieces) as step:
+        corner = outer | {across: outer[across] * lanes, along: step * lanes}
+        squares = {at: _turned_square(b, operands.sources[at], corner, vectors) for at in vectors.turned}
+        with b.loop("row", lanes) as row, b.when(corner[across] + row, high=space.extents[across]):
+            loaded = {at: b.load(square, [row, 0], lanes, name="x") for at, square in squares.items()}
+            place = corner | {across: corner[across] + row}
+            operands.store(operands.evaluate(place, loaded), place)
+
+
+def _turned_square(b: Builder, source: SSAValue, corner: Place, vectors: Vectors) -> SSAValue:
+    """A private copy of the square at `corner`, whose rows lie as the vectors do."""
+    shape = (vectors.lanes, vectors.lanes)
+
+    def place(row: Expr, lane: Expr) -> list[Expr]:
+        moves = {vectors.across: row, vectors.along: lane}
+        return [corner[axis] + moves.get(axis, 0) for axis in range(len(corner))]
+
+    square = b.alloc("turned", "private", shape, types.dtype_of(source).accumulator)
+    b.threadwise_copy(b.window(source, shape, place), square, vectors.lanes, read_dim=0, write_dim=1)
+    return square
