@@ -27,7 +27,7 @@ CONVOLUTIONS = """
     depthwise_conv_2d_nhwc_hwc nhwc hwc nhwc; depthwise_conv_2d_nhwc_hwcm nhwc hwcm nhwcm;
     depthwise_conv_3d_ncdhw_cdhw ncdhw cdhw ncdhw; depthwise_conv_3d_ndhwc_dhwc ndhwc dhwc ndhwc;
     depthwise_conv_3d_ndhwc_dhwcm ndhwc dhwcm ndhwcm
-""".split(";")
+""".strip().split(";")
 PRODUCTS = {
     "matmul": "mk,kn->mn",
     "matmul_transpose_a": "km,kn->mn",
@@ -117,7 +117,9 @@ def test_mlir_spells_each_op_so_that_it_imports_alike(flag):
     cases += [pooling_case(*pair) for pair in POOLINGS[3:6]] + list(map(product_case, PRODUCTS))
     named = [function_text(*case) for case in cases]
     command = [MLIR_OPT, "--split-input-file", flag]
-    done = subprocess.run(command, input="\n// -----\n".join(named), text=True, capture_output=True, check=True)
+    done = subprocess.run(
+        command, input="\n// -----\n".join(named), text=True, capture_output=True, check=True
+    )
     for (_, expected, *arrays), text, other in zip(cases, named, done.stdout.split("// -----"), strict=True):
         function = imported(other)
         np.testing.assert_array_equal(evaluate(function, arrays)[0], expected)
@@ -167,7 +169,10 @@ X, Y = np.abs(whole_numbers(2, 3)) + 1, whole_numbers(3, 2).reshape(2, 3) + np.f
         ("elementwise kind=#linalg.elementwise_kind<sub> ins(%a, %b : !a, !b) outs(%e : !r) -> !r", X - Y),
         ("copy ins(%b : !b) outs(%e : !r) -> !r", Y.astype(np.int32)),
         ("map { arith.subf } ins(%a, %b : !a, !b) outs(%e : !r)", X - Y),
-        ("map ins(%b : !b) outs(%e : !r) (%x: f32) { %y = math.absf %x : f32 linalg.yield %y : f32 }", abs(Y)),
+        (
+            "map ins(%b : !b) outs(%e : !r) (%x: f32) { %y = math.absf %x : f32 linalg.yield %y : f32 }",
+            abs(Y),
+        ),
         ("reduce { arith.addf } ins(%b : !b) outs(%e : !r) dimensions = [0]", Y.sum(0)),
         ("transpose ins(%b : !b) outs(%e : !r) permutation = [1, 0]", Y.T),
         ("broadcast ins(%b : !b) outs(%e : !r) dimensions = [1]", np.stack([Y] * 4, 1)),
@@ -191,5 +196,7 @@ def test_other_named_ops(op, expected):
     ],
 )
 def test_a_wrong_op_is_refused_at_its_line(op, message):
-    with pytest.raises(Error, match=f"test.mlir:6:6: error: cannot compile linalg.{op.split()[0]}: {message}"):
+    with pytest.raises(
+        Error, match=f"test.mlir:6:6: error: cannot compile linalg.{op.split()[0]}: {message}"
+    ):
         check(binary(op), X, X, X, X)

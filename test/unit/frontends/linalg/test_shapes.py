@@ -19,7 +19,10 @@ def inserted(target, index, part):
     ("body", "expected"),
     [
         ("%r = tensor.extract_slice %a[1, 1] [1, 3] [1, 2] : !a to !r", X[1, 1::2]),
-        ("%r = tensor.insert_slice %b into %a[1, 0] [2, 2] [2, 5] : !b into !a", inserted(X, np.s_[1::2, ::5], PART)),
+        (
+            "%r = tensor.insert_slice %b into %a[1, 0] [2, 2] [2, 5] : !b into !a",
+            inserted(X, np.s_[1::2, ::5], PART),
+        ),
         ("%r = tensor.concat dim(1) %a, %a : (!a, !a) -> !r", np.hstack([X, X])),
         ("%r = tensor.expand_shape %a [[0], [1, 2]] : !a into !r", X.reshape(4, 2, 3)),
         (
@@ -40,7 +43,8 @@ def inserted(target, index, part):
         (
             """%one = arith.constant 1 : index
             %x = tensor.extract %b[%one, %one] : !b
-            %r = tensor.pad %a low[%one, 0] high[0, 2] { ^bb0(%i: index, %j: index): tensor.yield %x : f32 } : !a to !r""",
+            %r = tensor.pad %a low[%one, 0] high[0, 2] {
+                ^bb0(%i: index, %j: index): tensor.yield %x : f32 } : !a to !r""",
             np.pad(X, [(1, 0), (0, 2)], constant_values=PART[1, 1]),
         ),
         (
@@ -62,7 +66,9 @@ def test_tensor_ops(body, expected):
 @pytest.mark.parametrize("dilation", [1, 2])
 def test_an_input_spread_among_zeros_makes_a_transposed_convolution(offset, stride, length, dilation):
     x, w = whole_numbers(2, 3, 4), whole_numbers(5, 3, 3)
-    spread = inserted(np.zeros((2, 3, length), np.float32), np.s_[..., offset : offset + 4 * stride : stride], x)
+    spread = inserted(
+        np.zeros((2, 3, length), np.float32), np.s_[..., offset : offset + 4 * stride : stride], x
+    )
     windows = np.lib.stride_tricks.sliding_window_view(spread, 2 * dilation + 1, 2)[..., ::dilation]
     wide = f"tensor<2x3x{length}xf32>"
     body = f"""%zeros = arith.constant dense<0.0> : {wide}
@@ -74,5 +80,5 @@ def test_an_input_spread_among_zeros_makes_a_transposed_convolution(offset, stri
 
 
 def test_a_slice_must_stay_inside():
-    with pytest.raises(Error, match="cannot compile tensor.insert_slice: the slice .* leaves a dimension"):
+    with pytest.raises(Error, match=r"cannot compile tensor.insert_slice: the slice .* leaves a dimension"):
         check("%r = tensor.insert_slice %b into %a[3, 0] [2, 2] [1, 1] : !b into !a", X, X, PART)

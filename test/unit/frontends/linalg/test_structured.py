@@ -77,8 +77,10 @@ def test_a_gather_by_data_is_refused():
     body = """%at = arith.index_cast %x : i32 to index
         %y = tensor.extract %b[%at, %at] : !b
         linalg.yield %y : f32"""
-    with pytest.raises(Error, match="cannot compile arith.index_cast: its operands must be known"):
-        check(generic("i, j; i, j", "%a : !a", body, arguments="%x: i32, %out: f32"), X, X.astype(np.int32), X)
+    with pytest.raises(Error, match=r"cannot compile arith.index_cast: its operands must be known"):
+        check(
+            generic("i, j; i, j", "%a : !a", body, arguments="%x: i32, %out: f32"), X, X.astype(np.int32), X
+        )
 
 
 def test_an_unused_index_of_the_maximum_is_left_out():
@@ -126,7 +128,7 @@ def test_a_sum_in_a_narrow_type_is_rounded_once():
 
 def test_a_product_is_no_reduction_that_we_have():
     body = "%y = arith.mulf %x, %out : f32\nlinalg.yield %y : f32"
-    with pytest.raises(Error, match="the sum, the maximum or the minimum .* ends in arith.mulf"):
+    with pytest.raises(Error, match=r"the sum, the maximum or the minimum .* ends in arith.mulf"):
         check(generic("i, j; i", "%a : !a", body), X[:, 0], X)
 
 
@@ -134,7 +136,7 @@ def test_arithmetic_in_f64_is_refused():
     body = """%wide = arith.extf %x : f32 to f64
         %y = arith.truncf %wide : f64 to f32
         linalg.yield %y : f32"""
-    with pytest.raises(Error, match="cannot compile arith.extf: the element type f64"):
+    with pytest.raises(Error, match=r"cannot compile arith.extf: the element type f64"):
         check(generic("i, j; i, j", "%a : !a", body), X, X)
 
 
@@ -155,5 +157,5 @@ def test_an_assertion_on_constants_is_evaluated():
         return f"%c = arith.constant dense<{values}> : !r\n%s = arith.mulf %c, %c : !r\n"
 
     check(squares([1.0, 2.0]) + generic("i; i", "%s : !r", ASSERTING), np.float32([1, 4]))
-    with pytest.raises(Error, match='cf.assert "a zero" fails'):
+    with pytest.raises(Error, match=r'cf.assert "a zero" fails'):
         check(squares([1.0, 0.0]) + generic("i; i", "%s : !r", ASSERTING), np.float32([1, 0]))

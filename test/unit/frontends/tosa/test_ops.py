@@ -18,7 +18,8 @@ def const(name, value, type):
 
 def shape(name, values):
     count = len(values)
-    return f"%{name} = tosa.const_shape {{values = dense<{values}> : tensor<{count}xindex>}} : () -> !tosa.shape<{count}>\n"
+    attribute = f"dense<{values}> : tensor<{count}xindex>"
+    return f"%{name} = tosa.const_shape {{values = {attribute}}} : () -> !tosa.shape<{count}>\n"
 
 
 def windows(image, padding, taps, **pad):
@@ -42,7 +43,8 @@ def windows(image, padding, taps, **pad):
             np.minimum(X, ROW),
         ),
         (
-            "%r = tosa.clamp %a {min_fp = -1.0 : f32, max_fp = 2.0 : f32, min_int = 0, max_int = 0} : (!a) -> !r",
+            "%r = tosa.clamp %a {min_fp = -1.0 : f32, max_fp = 2.0 : f32, min_int = 0, max_int = 0}"
+            " : (!a) -> !r",
             X.clip(-1, 2),
         ),
         ("%r = tosa.reduce_sum %a {axis = 1 : i32} : (!a) -> !r", X.sum(1, keepdims=True)),
@@ -85,7 +87,9 @@ def test_nan_mode(mode):
 
 def test_average_pooling_does_not_count_padding():
     means = np.nanmean(windows(IMAGE, [(1, 1), (2, 0)], (3, 3), constant_values=np.nan)[:, ::2], (4, 5))
-    body = "%r = tosa.avg_pool2d %a kernel([3, 3]) stride([2, 1]) pad([1, 1, 2, 0]) acc_type(f32) : (!a) -> !r"
+    body = (
+        "%r = tosa.avg_pool2d %a kernel([3, 3]) stride([2, 1]) pad([1, 1, 2, 0]) acc_type(f32) : (!a) -> !r"
+    )
     check(body, means, IMAGE, rtol=1e-6)
 
 
@@ -93,8 +97,8 @@ def test_padding_reads_as_the_zero_point():
     x, w, bias = IMAGE.astype(np.int8), whole_numbers(4, 2, 2, 3, dtype=np.int8), np.int32([100])
     taps = windows(x.astype(np.int32) + 128, [(1, 0), (0, 1)], (2, 2))
     body = const("p", -128, "1xi8") + const("q", 2, "1xi8")
-    body += """%r = tosa.conv2d %a, %b, %c, %p, %q pad([1, 0, 0, 1]) stride([1, 1]) dilation([1, 1]) acc_type(i32)
-        : (!a, !b, !c, tensor<1xi8>, tensor<1xi8>) -> !r"""
+    body += """%r = tosa.conv2d %a, %b, %c, %p, %q pad([1, 0, 0, 1]) stride([1, 1]) dilation([1, 1])
+        acc_type(i32) : (!a, !b, !c, tensor<1xi8>, tensor<1xi8>) -> !r"""
     check(body, np.einsum("nhwcyx,fyxc->nhwf", taps, w.astype(np.int32) - 2) + bias, x, w, bias)
 
 
@@ -128,7 +132,10 @@ def test_matmul():
     ("op", "message"),
     [
         ("mul %a, %a {shift = 1 : i8} : (!a, !a)", "its shift must be 0"),
-        ("negate %a {quantization_info = #tosa.unary_quant<input_zp = 1, output_zp = 0>} : (!a)", "the zero points"),
+        (
+            "negate %a {quantization_info = #tosa.unary_quant<input_zp = 1, output_zp = 0>} : (!a)",
+            "the zero points",
+        ),
         ("transpose %a perms([1, 0]) : (!a)", r"its result has the sizes \[6, 4\], but is declared as"),
         ("reverse %a : (!a)", "it needs the attribute 'axis'"),
         ("add %a : (!a)", "it needs 2 operands"),
