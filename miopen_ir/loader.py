@@ -14,7 +14,7 @@ from miopen_ir.errors import Error
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Plan, Program
 from miopen_ir.model.problem import Problem
-from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.model.problem_text import problem_to_text, tuning_texts
 from miopen_ir.model.target import choose_target
 from miopen_ir.runtime.cache import read_entry, write_entry
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
@@ -39,7 +39,8 @@ def load_problem(
     opened.check_fits({name: tensor.span * tensor.dtype.itemsize for name, tensor in problem.tensors.items()})
     options = replace(options, device=opened.target)
     if options.lookup is None and options.perf_config is None:
-        tuned = stored_params(problem_to_text(problem), options, opened.name, opened.driver)
+        own, *similar = tuning_texts(problem)
+        tuned = stored_params(own, options, opened.name, opened.driver, *similar)
     else:
         tuned = _looked_up(problem, options)
     return _load(problem, replace(options, lookup=None), tuned, opened)
@@ -58,7 +59,8 @@ def _looked_up(problem: Problem, options: Options) -> str | None:
     if options.lookup is None or options.perf_config is not None:
         return None
     target = choose_target(options.arch, options.num_cu, options.device)
-    return options.lookup(problem_to_text(problem), target, options.constant_filter)
+    found = (options.lookup(text, target, options.constant_filter) for text in tuning_texts(problem))
+    return next(filter(None, found), None)
 
 
 @lru_cache(maxsize=1024)

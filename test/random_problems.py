@@ -6,6 +6,7 @@ from math import prod
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.epilogue import PLAIN_ACTIVATIONS
 from miopen_ir.model.layout import Layout, least_offset
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import CpuParams, DirectParams, GpuParams, WinogradParams
@@ -36,7 +37,25 @@ def _decorated(rng, problem):
         problem = replace(problem, epilogue=_epilogue(rng, problem))
     style = rng.choice(["default", "channels last", "any order", "any strides"])
     tensors = [tensor for tensor in problem.tensors.values() if len(tensor.dims) > 1]
-    return replace(problem, **{f"{tensor.name}_layout": _layout(rng, tensor, style) for tensor in tensors})
+    problem = replace(problem, **{f"{tensor.name}_layout": _layout(rng, tensor, style) for tensor in tensors})
+    # This draws last, so that all else that a seed means stays as it is without it.
+    return random_fusion(rng, problem) if problem.epilogue and rng.random() < 0.4 else problem
+
+
+def random_fusion(rng, problem):
+    """The problem with a residual, with any of the activations, or with both."""
+    epilogue = problem.epilogue
+    if not problem.dtype.is_integer:
+        with_parameters = [("leaky_relu", 0.25), ("leaky_relu", -2), ("elu", 0.5), ("clip", -0.3, 1.5)]
+        epilogue = replace(epilogue, activation=rng.choice([*PLAIN_ACTIVATIONS, *with_parameters]))
+    if getattr(problem, "direction", Direction.FORWARD) is Direction.FORWARD:
+        kind = rng.choice(["none", "apart", "apart", "in place"])
+        epilogue = replace(epilogue, residual=kind == "apart", residual_in_place=kind == "in place")
+    problem = replace(problem, epilogue=epilogue)
+    if epilogue.residual and rng.random() < 0.6:
+        style = rng.choice(["any order", "any strides"])
+        problem = replace(problem, residual_layout=_layout(rng, problem.tensors["residual"], style))
+    return problem
 
 
 def random_scalars(problem, seed):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from miopen_ir import runtime
 from miopen_ir.api.forms import Form, packed_form
 from miopen_ir.api.keywords import Keywords, make_options
-from miopen_ir.api.operation import RESULT, VECTORS, Operation
+from miopen_ir.api.operation import RESIDUAL, RESULT, VECTORS, Operation
 from miopen_ir.api.results import allocator
 from miopen_ir.errors import ArgumentError
 from miopen_ir.loader import load_problem
@@ -70,7 +70,7 @@ def plan_call(
 
     labels = dict(zip(forms, operation.labels))
     problem, result_shape, result_order = operation.read_shapes(forms, operation.settings, keywords)
-    factors = {labels[name]: form for name, form in forms.items() if name not in (*VECTORS, RESULT)}
+    factors = {labels[name]: form for name, form in forms.items() if name not in (*VECTORS, RESIDUAL, RESULT)}
     problem = replace(
         problem, dtype=_common_type(factors), epilogue=_epilogue(operation, forms, has_alpha, has_beta)
     )
@@ -78,6 +78,8 @@ def plan_call(
         _check_form(labels[name], forms[name], problem.tensors[name].shape, problem.tensors[name].dtype)
     result = forms.get(RESULT) or packed_form(result_shape, result_order, numpy_type(problem.result.dtype))
     _check_form(RESULT, result, result_shape, problem.result.dtype)
+    if RESIDUAL in forms:
+        _check_residual(forms[RESIDUAL], result_shape, problem.result.dtype)
     if result.is_empty:
         return Call(problem, options, result)
     if may_overlap(result.shape, result.strides):
@@ -92,6 +94,8 @@ def plan_call(
     }
     used = {**forms, RESULT: result, **stand_ins}
     used[problem.result.name] = used.pop(RESULT)
+    if RESIDUAL in used:
+        used[RESIDUAL] = used[RESIDUAL].broadcast_to(result_shape)
     problem = _with_layouts(problem, {name: form for name, form in used.items() if name not in VECTORS})
     return Call(problem, options, result, device, load_problem(problem, options, device), stand_ins)
 
@@ -119,7 +123,14 @@ def _common_type(operands: Mapping[str, Form]) -> DType:
 def _epilogue(operation: Operation, forms: Mapping[str, Form], has_alpha: bool, has_beta: bool) -> Epilogue:
     if has_beta and RESULT not in forms:
         raise ArgumentError("beta scales what out holds, so it needs out=")
-    epilogue = Epilogue(alpha=has_alpha, beta=has_beta, bias="bias" in forms, activation=operation.activation)
+    epilogue = Epilogue(
+        alpha=has_alpha,
+        beta=has_beta,
+        bias="bias" in forms,
+        activation=operation.activation,
+        residual=RESIDUAL in forms,
+        residual_in_place=operation.residual_in_place,
+    )
     if "bn_scale" not in forms:
         return epilogue
     epsilon = operation.epsilon
@@ -133,6 +144,13 @@ def _check_form(label: str, form: Form, shape: tuple[int, ...], dtype: DType) ->
         raise ArgumentError(f"{label} must have shape {shape}, but has {form.shape}")
     if form.dtype.name != dtype.numpy_name:
         raise ArgumentError(f"{label} must be {dtype.numpy_name}, but is {form.dtype}")
+
+
+def _check_residual(form: Form, shape: tuple[int, ...], dtype: DType) -> None:
+    fits = all(size in (1, wanted) for size, wanted in zip(reversed(form.shape), reversed(shape)))
+    if len(form.shape) > len(shape) or not fits:
+        raise ArgumentError(f"residual must broadcast to the result's shape {shape}, but has {form.shape}")
+    _check_form(RESIDUAL, form, form.shape, dtype)
 
 
 def _with_layouts(problem: Problem, forms: Mapping[str, Form]) -> Problem:

@@ -8,7 +8,8 @@ from typing import Unpack
 from miopen_ir.api.conv_shapes import read_conv_shapes
 from miopen_ir.api.dispatch import dispatch
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis
-from miopen_ir.api.operation import Operation, with_epilogue
+from miopen_ir.api.operation import Operation, with_epilogue, with_residual
+from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.problem import Direction
 
 
@@ -24,21 +25,27 @@ def conv(
     out: ArrayT | None = None,
     alpha: float = 1.0,
     beta: float = 0.0,
-    activation: str | None = None,
+    activation: Activation | None = None,
     batch_norm: BatchNorm | None = None,
+    residual: ArrayT | None = None,
     **keywords: Unpack[ConvKeywords],
 ) -> ArrayT:
     """Convolves `x`, of shape (N, C, *spatial), with `w`, of shape (K, C / groups, *taps).
 
-    Returns `activation(batch_norm(alpha * sum + beta * out + bias))`, in `out` or in a new array with the
-    layout of `x`. `padding` is an int, one int or `(before, after)` pair per axis, "valid" or "same".
-    `activation` is "relu", "sigmoid" or "tanh". The other keywords are `flip`, `input_cast`, `filter_cast`,
-    `winograd`, `workspace_limit`, `arch`, `perf_config` and `device`.
+    Returns `activation(batch_norm(alpha * sum + beta * out + bias) + residual)`, in `out` or in a new array
+    with the layout of `x`. `residual` broadcasts against the result, and may be `out` itself. `padding` is an
+    int, one int or `(before, after)` pair per axis, "valid" or "same".
+
+    `activation` is "relu", "relu6", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "mish",
+    "hardsigmoid", "leaky_relu", "elu", `("leaky_relu", slope)`, `("elu", alpha)` or `("clip", low, high)`.
+    The other keywords are `flip`, `input_cast`, `filter_cast`, `winograd`, `workspace_limit`, `arch`,
+    `perf_config` and `device`.
     """
     settings = (Direction.FORWARD, stride, padding, dilation, groups)
     operands = {"input": x, "filter": w}
     operation = Operation(read_conv_shapes, ("x", "w"), settings, tuple(keywords.items()))
     operation = with_epilogue(operation, operands, bias, batch_norm, activation)
+    operation = with_residual(operation, operands, residual, out)
     return dispatch(operation, operands, out, alpha, beta)
 
 
@@ -55,8 +62,9 @@ def conv_transpose(
     out: ArrayT | None = None,
     alpha: float = 1.0,
     beta: float = 0.0,
-    activation: str | None = None,
+    activation: Activation | None = None,
     batch_norm: BatchNorm | None = None,
+    residual: ArrayT | None = None,
     **keywords: Unpack[ConvKeywords],
 ) -> ArrayT:
     """The transposed convolution of `x`, (N, C, *spatial), with `w`, (C, K / groups, *taps).
@@ -67,6 +75,7 @@ def conv_transpose(
     operands = {"input": x, "filter": w}
     operation = Operation(read_conv_shapes, ("x", "w"), settings, tuple(keywords.items()))
     operation = with_epilogue(operation, operands, bias, batch_norm, activation)
+    operation = with_residual(operation, operands, residual, out)
     return dispatch(operation, operands, out, alpha, beta)
 
 

@@ -105,13 +105,13 @@ def _array_kind(label: str, array: object) -> str:
 
 def _made_hashable(operation: Operation) -> Operation:
     """Settings such as `stride` may be lists or arrays. Any other value that has no hash is a mistake."""
-    settings = frozen(operation.settings)
-    for value in (*settings, *dict(operation.keywords).values(), operation.activation, operation.epsilon):
+    settings, activation = frozen(operation.settings), frozen(operation.activation)
+    for value in (*settings, *dict(operation.keywords).values(), activation, operation.epsilon):
         try:
             hash(value)
         except TypeError:
             raise ArgumentError(f"{value!r} is not a valid argument here") from None
-    return operation._replace(settings=settings)
+    return operation._replace(settings=settings, activation=activation)
 
 
 @lru_cache(maxsize=1024)

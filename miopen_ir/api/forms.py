@@ -48,6 +48,11 @@ class Form(NamedTuple):
         order = sorted(range(len(self.shape)), key=lambda axis: -abs(self.byte_strides[axis]))
         return packed_form([max(size, 1) for size in self.shape], order, self.dtype)
 
+    def broadcast_to(self, shape: tuple[int, ...]) -> Form:
+        """The form of the same memory, repeated along the axes that it lacks or has with size 1."""
+        strides = [0 if size == 1 else stride for size, stride in zip(self.shape, self.byte_strides)]
+        return self._replace(shape=shape, byte_strides=(*[0] * (len(shape) - len(strides)), *strides))
+
     def element_type(self, name: str) -> DType:
         """`name` is the array's name in the error, if the kernels have no such type."""
         if self.dtype.name not in _BY_NUMPY_NAME:

@@ -12,7 +12,8 @@ from miopen_ir.api import dispatch, on_host
 from miopen_ir.api.call import Call
 from miopen_ir.api.conv_shapes import read_conv_shapes
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis, frozen, refuse_unknown
-from miopen_ir.api.operation import Operation, with_epilogue
+from miopen_ir.api.operation import Operation, with_epilogue, with_residual
+from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.problem import Direction
 from miopen_ir.runtime.executable import Prepared
 
@@ -47,7 +48,7 @@ class Conv(Generic[ArrayT]):
         dilation: PerAxis = 1,
         groups: int = 1,
         *,
-        activation: str | None = None,
+        activation: Activation | None = None,
         batch_norm: BatchNorm | None = None,
         **keywords: Unpack[ConvKeywords],
     ) -> None:
@@ -57,7 +58,7 @@ class Conv(Generic[ArrayT]):
         operation: Operation = Operation(
             read_conv_shapes, ("w",), settings, tuple(keywords.items()), constant_filter=True
         )
-        operation = with_epilogue(operation, constants, bias, batch_norm, activation)
+        operation = with_epilogue(operation, constants, bias, batch_norm, frozen(activation))
         dispatch.check_kinds(operation, constants)
         # A pickle holds `_constants` and `_operation`, so their names and meanings must stay.
         self._constants: dict[str, Any] = {
@@ -72,17 +73,24 @@ class Conv(Generic[ArrayT]):
         self._repeats: dict[Hashable, _Shortcut] = {}
 
     def __call__(
-        self, x: ArrayT, *, out: ArrayT | None = None, alpha: float = _ONE, beta: float = _ZERO
+        self,
+        x: ArrayT,
+        *,
+        out: ArrayT | None = None,
+        alpha: float = _ONE,
+        beta: float = _ZERO,
+        residual: ArrayT | None = None,
     ) -> ArrayT:
-        key: Hashable = None  # Only calls on NumPy arrays that need no copy and no scalars get a shortcut.
-        if alpha is _ONE and beta is _ZERO and type(x) is np.ndarray and x.flags.aligned:
+        key: Hashable = None  # Only calls on NumPy arrays with no copy, scalar or residual get a shortcut.
+        if alpha is _ONE and beta is _ZERO and residual is None and type(x) is np.ndarray and x.flags.aligned:
             if out is None:
                 key = x.shape, x.strides, x.dtype, dispatch.generation
             elif type(out) is np.ndarray and out.flags.behaved and not np.may_share_memory(x, out):
                 key = x.shape, x.strides, x.dtype, dispatch.generation, out.shape, out.strides, out.dtype
             if shortcut := self._repeats.get(key):
                 return shortcut.run(x, out)
-        arrays = dispatch.describe(self._operation, {"input": x, **self._constants}, out)
+        operands = {"input": x, **self._constants}
+        arrays = dispatch.describe(with_residual(self._operation, operands, residual, out), operands, out)
         call = dispatch.find_call(arrays, alpha, beta)
         prepared = self._prepared.get(call)
         if prepared is None:

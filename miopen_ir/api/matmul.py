@@ -14,6 +14,7 @@ from miopen_ir.api.keywords import ArrayT, BatchNorm, Keywords
 from miopen_ir.api.on_host import refuse_overlap
 from miopen_ir.api.operation import RESULT, Operation, with_epilogue
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.layout import may_overlap
 
 
@@ -25,13 +26,13 @@ def gemm(
     out: ArrayT | None = None,
     alpha: float = 1.0,
     beta: float = 0.0,
-    activation: str | None = None,
+    activation: Activation | None = None,
     batch_norm: BatchNorm | None = None,
     **keywords: Unpack[Keywords],
 ) -> ArrayT:
     """`a @ b`, for matrices or batches of them, which broadcast as in `numpy.matmul`.
 
-    `bias` and `batch_norm` have one value for each column. The keywords are as in `conv`.
+    `bias` and `batch_norm` have one value for each column. The keywords are as in `conv`, less `residual`.
     """
     operands: dict[str, Any] = {"a": a, "b": b}
     operation = Operation(read_gemm_shapes, ("a", "b"), (), tuple(keywords.items()))

@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from miopen_ir.api.forms import Form
 from miopen_ir.api.keywords import BatchNorm
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.problem import BATCH_NORM_TENSORS, Problem
 
 VECTORS = ("bias", *BATCH_NORM_TENSORS)
 """The operands that have one value for each channel. Kernels need them contiguous."""
+
+RESIDUAL = "residual"
 
 RESULT = "out"
 """The result's name among a call's arrays. Each operand goes by the name of its tensor in the problem."""
@@ -41,18 +46,23 @@ class Operation(NamedTuple):
     """The caller's name for each operand, in order, for error messages."""
     settings: Hashable
     keywords: tuple[tuple[str, Any], ...]
-    activation: str | None = None
+    activation: Activation | None = None
     epsilon: float | None = None
     constant_filter: bool = False
+    residual_in_place: bool = False
 
 
 def with_epilogue(
-    operation: Operation, operands: dict[str, Any], bias: object, batch_norm: object, activation: str | None
+    operation: Operation,
+    operands: dict[str, Any],
+    bias: object,
+    batch_norm: object,
+    activation: Activation | None,
 ) -> Operation:
     """Returns the operation with this epilogue, and adds the epilogue's vectors to `operands`."""
     if bias is None and batch_norm is None and activation is None:
         return operation
-    read_shapes, labels, settings, keywords, _, epsilon, constant_filter = operation
+    read_shapes, labels, settings, keywords, _, epsilon, constant_filter, in_place = operation
     if bias is not None:
         operands["bias"] = bias
         labels += ("bias",)
@@ -63,4 +73,27 @@ def with_epilogue(
         operands.update(zip(BATCH_NORM_TENSORS, vectors))
         labels += _BATCH_NORM_LABELS
     # `_replace` would say this more briefly, but it is slow, and this runs in every call.
-    return Operation(read_shapes, labels, settings, keywords, activation, epsilon, constant_filter)
+    return Operation(read_shapes, labels, settings, keywords, activation, epsilon, constant_filter, in_place)
+
+
+def with_residual(operation: Operation, operands: dict[str, Any], residual: object, out: object) -> Operation:
+    """Returns the operation with this residual, which joins `operands` unless it is `out` itself."""
+    if residual is None:
+        return operation
+    if residual is out or (out is not None and _is_same_view(residual, out)):
+        return operation._replace(residual_in_place=True)
+    operands[RESIDUAL] = residual
+    return operation._replace(labels=(*operation.labels, RESIDUAL))
+
+
+def _is_same_view(one: Any, other: Any) -> bool:
+    """Whether two array objects show the same elements in the same places, as two equal slices do."""
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        starts_alike = one.ctypes.data == other.ctypes.data
+    elif hasattr(one, "base_data") and hasattr(other, "base_data"):  # PyOpenCL's
+        starts_alike = (one.base_data, one.offset) == (other.base_data, other.offset)
+    else:
+        return False
+    if not starts_alike or (one.shape, one.dtype) != (other.shape, other.dtype):
+        return False
+    return all(size == 1 or a == b for size, a, b in zip(one.shape, one.strides, other.strides))

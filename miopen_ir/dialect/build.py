@@ -19,12 +19,14 @@ from miopen_ir.dialect.declarations import (
 )
 from miopen_ir.dialect.fused import FusedEpilogueOp
 from miopen_ir.dialect.gemm import GemmOp
-from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
+from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, ViewOp
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.epilogue import ACTIVATIONS, Epilogue
 from miopen_ir.model.layout import Layout, Tensor, packed_strides
 from miopen_ir.model.problem import ConvProblem, Direction, GemmProblem, Problem
 from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.model.scalar import Scalar
 
 _OPPOSITE = {Direction.FORWARD: Direction.BACKWARD_DATA, Direction.BACKWARD_DATA: Direction.FORWARD}
 
@@ -48,7 +50,11 @@ def build_module(
     KERNEL.put(function, types.i32(0))
     block = function.body.block
     arguments: dict[str, SSAValue] = dict(zip([*tensors, *scalars], block.args))
-    views = {name: _operand_view(block, problem, tensor, arguments) for name, tensor in tensors.items()}
+    views = {name: _operand_view(block, problem, tensor, arguments[name]) for name, tensor in tensors.items()}
+    result = tensors[problem.result.name]
+    if epilogue := _epilogue_op(block, problem, result, arguments | views):
+        block.add_op(epilogue)
+        views[result.name] = epilogue.result
     if isinstance(problem, GemmProblem):
         op = _gemm(block, problem, views)
     elif problem.direction is Direction.BACKWARD_BIAS:
@@ -116,31 +122,63 @@ def named_after(source: SSAValue, layer: TransformMap) -> TransformMap:
     return replace(layer, transforms=tuple(renamed))
 
 
-def _operand_view(
-    block: Block, problem: Problem, tensor: Tensor, arguments: Mapping[str, SSAValue]
-) -> SSAValue:
-    """The tensor's buffer, under the views that broadcast it, cast it or apply the epilogue to it."""
-    value = arguments[tensor.name]
+def _operand_view(block: Block, problem: Problem, tensor: Tensor, value: SSAValue) -> SSAValue:
+    """The tensor's buffer, under the views that broadcast it or cast it."""
     if repeated := _broadcast_dims(tensor):
         stored = View.of(**dict(zip(tensor.layout.order, types.shape_of(value))))
         size = dict(zip(tensor.dims, tensor.shape))
         value = add_view(block, value, stored.embed(**{dim: {dim: (size[dim], 0)} for dim in repeated}))
-    op: Operation
     if cast := getattr(problem, f"{tensor.name}_cast", None):
-        op = CastOp(value, cast)
-    elif tensor.written and problem.epilogue:
-        vectors = problem.epilogue.tensors(tensor.dtype, channels=1)
-        names = [*problem.epilogue.scalars, *(vector.name for vector in vectors)]
-        # A convolution's channels are its group and its c or k, which follow the batch.
-        channels = "n" if isinstance(problem, GemmProblem) else tensor.dims[1:3]
-        channel_dims = [tensor.layout.order.index(dim) for dim in channels]
-        op = EpilogueOp(value, problem.epilogue, {name: arguments[name] for name in names}, channel_dims)
-    elif tensor.written and tensor.dtype is DType.I8:
-        op = FusedEpilogueOp(value, DType.I32, [], scalar.convert(scalar.argument(0, DType.I32), DType.I8))
-    else:
-        return value
-    block.add_op(op)
-    return op.results[0]
+        block.add_op(op := CastOp(value, cast))
+        return op.result
+    return value
+
+
+def _epilogue_op(
+    block: Block, problem: Problem, result: Tensor, values: Mapping[str, SSAValue]
+) -> ViewOp | None:
+    """The view to write the result through. It is the short `miopen.epilogue` wherever that can say it."""
+    epilogue, target = problem.epilogue, values[result.name]
+    if not epilogue and result.dtype is not DType.I8:
+        return None
+    inputs = {name: values[name] for name in epilogue.scalars}
+    vectors = {vector.name: values[vector.name] for vector in epilogue.tensors(result.dtype, channels=1)}
+    # A convolution's channels are its group and its c or k, which follow the batch.
+    channels = "n" if isinstance(problem, GemmProblem) else result.dims[1:3]
+    if epilogue and epilogue.activation in (None, *ACTIVATIONS) and not epilogue.has_residual:
+        channel_dims = [result.layout.order.index(dim) for dim in channels]
+        return EpilogueOp(target, epilogue, inputs | vectors, channel_dims)
+
+    size = dict(zip(result.dims, result.shape))
+    in_result_order = {dim: [dim] for dim in result.layout.order}
+    for name, vector in vectors.items():
+        view = View.of(channel=types.shape_of(vector)[0]).unmerge(
+            channel={dim: size[dim] for dim in channels}
+        )
+        view = view.add_dim(**{dim: size[dim] for dim in result.dims if dim not in channels})
+        inputs[name] = add_view(block, vector, view.merge(**in_result_order))
+    if epilogue.beta:
+        inputs["old"] = target
+    if epilogue.residual_in_place:
+        inputs["residual"] = target
+    elif epilogue.residual:
+        order = problem.tensors["residual"].layout.order
+        view = View.of(**{dim: size[dim] for dim in order})
+        view = view if order == result.layout.order else view.merge(**in_result_order)
+        inputs["residual"] = add_view(block, values["residual"], view)
+    formula = _stored_formula(epilogue, result.dtype, {name: types.dtype_of(x) for name, x in inputs.items()})
+    return FusedEpilogueOp(target, result.dtype.accumulator, list(inputs.values()), formula)
+
+
+def _stored_formula(epilogue: Epilogue, result: DType, inputs: Mapping[str, DType]) -> Scalar:
+    """The epilogue's formula, from inputs of the types that they are stored in to the result's type."""
+    wide = result.accumulator
+    total, *stored = scalar.arguments([wide, *inputs.values()])
+    given = {name: scalar.convert(value, wide) for name, value in zip(inputs, stored)}
+    if epilogue.beta:  # With a beta of zero, even a NaN in the old result must not count.
+        given["old"] = scalar.select(scalar.compare("une", given["beta"], 0), given["old"], 0)
+    formula = scalar.substitute(epilogue.formula(wide, list(given)), [total, *given.values()])
+    return scalar.convert(formula, result)
 
 
 def convolution_op(problem: ConvProblem, views: Mapping[str, SSAValue]) -> Operation:

@@ -255,7 +255,7 @@ class EpilogueOp(ViewOp):
     ) -> None:
         attributes: dict[str, Attribute | None] = {
             "inputs": types.string_array(inputs) if inputs else None,
-            "activation": StringAttr(epilogue.activation) if epilogue.activation else None,
+            "activation": StringAttr(str(epilogue.activation)) if epilogue.activation else None,
             "channel_dims": types.int_array(channel_dims) if epilogue.bias or epilogue.batch_norm else None,
             "epsilon": FloatAttr(epilogue.epsilon, f32) if epilogue.batch_norm else None,
         }

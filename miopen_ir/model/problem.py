@@ -32,6 +32,7 @@ class _Problem:
 
     epilogue: Epilogue
     dtype: DType
+    residual_layout: Layout
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -41,6 +42,25 @@ class _Problem:
     @property
     def result(self) -> Tensor:
         return next(tensor for tensor in self.tensors.values() if tensor.written)
+
+    def _with_epilogue(self, found: list[Tensor], channels: int) -> dict[str, Tensor]:
+        """The tensors by name, followed by those that the epilogue reads."""
+        result = next(tensor for tensor in found if tensor.written)
+        found = found + self.epilogue.tensors(result.dtype, channels)
+        if self.epilogue.residual:
+            layout = self.residual_layout if self.residual_layout.order else Layout(result.layout.order)
+            found.append(replace(result, name="residual", written=False, layout=layout))
+        return {tensor.name: tensor for tensor in found}
+
+    def _set_residual_layout(self) -> None:
+        """The default, which is packed and in the result's order, is always spelled as the empty layout."""
+        given = self.residual_layout
+        layout = Layout.parse(given) if isinstance(given, str) else given
+        self._set("residual_layout", Layout())
+        if self.epilogue.residual and layout != Layout():
+            layout = layout.completed("residual", self.result.dims)
+            if layout != Layout(self.result.layout.order):
+                self._set("residual_layout", layout)
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -69,6 +89,7 @@ class _Problem:
         if self.dtype is DType.I32:
             raise ArgumentError("i32 is a result type; integer operands must be i8")
         self.epilogue.check(self.dtype)
+        self._set_residual_layout()
         for tensor in self.tensors.values():
             tensor.check()
             if max(tensor.span, prod(tensor.shape)) > MAX_ELEMENTS:
@@ -82,7 +103,7 @@ class ConvProblem(_Problem):
     Channels are totals over the groups. Empty `stride`, `dilation`, `padding` and layouts take the
     defaults. With `transposed`, the input is the transposed convolution's own, and the filter's `k` counts
     input channels and its `c` output channels, as in PyTorch. A cast rounds that operand before it is
-    multiplied. `gemm_id` picks one phase of backward data.
+    multiplied. `gemm_id` picks one phase of backward data. An empty `residual_layout` is the output's order.
     """
 
     batch: int
@@ -107,6 +128,7 @@ class ConvProblem(_Problem):
     output_cast: DType | None = None
     epilogue: Epilogue = Epilogue()
     gemm_id: int | None = None
+    residual_layout: Layout = Layout()
 
     def __post_init__(self) -> None:
         per_axis = ("input_size", "filter_size", "stride", "dilation", "padding", "output_padding")
@@ -162,6 +184,8 @@ class ConvProblem(_Problem):
         per_channel = epilogue.bias or epilogue.batch_norm
         if per_channel and self.direction in (Direction.BACKWARD_WEIGHT, Direction.BACKWARD_BIAS):
             raise ArgumentError(f"{self.direction} takes neither a bias nor batch norm")
+        if epilogue.has_residual and self.direction is not Direction.FORWARD:
+            raise ArgumentError(f"{self.direction} takes no residual; beta adds to what the result holds")
         self._check_tensors()
 
     def _check_axis(self, axis: int, name: str) -> None:
@@ -252,19 +276,19 @@ class ConvProblem(_Problem):
         if self.direction is Direction.BACKWARD_BIAS:
             found.append(Tensor("bias", True, self.dtype.result, "k", (self.out_channels,), Layout("k")))
         channels = self.in_channels if self.result_name == "input" else self.out_channels
-        found += self.epilogue.tensors(self.dtype.result, channels)
-        return {tensor.name: tensor for tensor in found}
+        return self._with_epilogue(found, channels)
 
     def with_strides(self, strides: Mapping[str, Sequence[int]]) -> Self:
         """The same problem with these tensors at these strides, in elements and in PyTorch's order."""
         layouts = {}
         for name, given in strides.items():
-            shape = self.grouped_shape(name)
+            shaped_as = "output" if name == "residual" else name
+            shape = self.grouped_shape(shaped_as)
             if len(given) != len(shape) - 1:
                 raise ArgumentError(f"{name} has {len(shape) - 1} dimensions but {len(given)} strides")
             axis = 0 if name == "filter" else 1
             grouped = (*given[:axis], given[axis] * shape[axis + 1], *given[axis:])
-            layouts[f"{name}_layout"] = Layout.of_strides(self._dims[name], shape, grouped)
+            layouts[f"{name}_layout"] = Layout.of_strides(self._dims[shaped_as], shape, grouped)
         return replace(self, **layouts)  # type: ignore[arg-type]
 
 
@@ -281,6 +305,7 @@ class GemmProblem(_Problem):
     b_layout: Layout = Layout()
     c_layout: Layout = Layout()
     epilogue: Epilogue = Epilogue()
+    residual_layout: Layout = Layout()
 
     def __post_init__(self) -> None:
         self._set_integers("m", "n", "k", "batch")
@@ -304,7 +329,7 @@ class GemmProblem(_Problem):
             dtype = self.dtype.result if name == "c" else self.dtype
             shape = tuple(size[dim] for dim in dims)
             found.append(Tensor(name, name == "c", dtype, dims, shape, getattr(self, f"{name}_layout")))
-        return {tensor.name: tensor for tensor in found + self.epilogue.tensors(self.dtype.result, self.n)}
+        return self._with_epilogue(found, self.n)
 
     def with_strides(self, strides: Mapping[str, Sequence[int]]) -> Self:
         """The same problem with these tensors at these strides, in elements: batch, row, column."""

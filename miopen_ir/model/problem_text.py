@@ -8,7 +8,7 @@ Whatever has its default is left out, so a field added later changes no existing
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
 from typing import Any
 
 from miopen_ir.errors import ArgumentError
@@ -27,6 +27,12 @@ def problem_to_text(problem: Problem) -> str:
     else:
         kind, plainest = "gemm", GemmProblem(m=1, n=1, k=1)
     return " ".join([kind, *_words(problem, plainest)])
+
+
+def tuning_texts(problem: Problem) -> list[str]:
+    """The texts whose tuning records serve the problem, best first. An epilogue hardly changes the tiles."""
+    bare = replace(problem, epilogue=Epilogue())
+    return list(dict.fromkeys(map(problem_to_text, (problem, bare))))
 
 
 def _words(value: Problem | Epilogue, plainest: Problem | Epilogue) -> Iterator[str]:
@@ -68,7 +74,10 @@ def _take(record: type[Problem | Epilogue], given: dict[str, str]) -> dict[str, 
         if field.name not in given:
             continue
         text, annotation = given.pop(field.name), str(field.type).removesuffix(" | None")
-        if annotation.startswith("tuple"):
+        if field.name == "activation":
+            name, *parameters = text.split(",")
+            taken[field.name] = (name, *map(float, parameters)) if parameters else name
+        elif annotation.startswith("tuple"):
             numbers = [int(part) for part in text.split(",")]
             if field.name == "padding" and len(numbers) % 2:
                 raise ValueError(f"padding needs two numbers for each axis, but has {len(numbers)}")

@@ -34,29 +34,37 @@ def use_in_this_process(key: Key, perf_config: str | None) -> None:
         _unstored[default_database(), key] = perf_config
 
 
-def stored_params(problem: str, options: Options, device: str, driver: str) -> str | None:
-    """The `perf_config` that the default database has for this device, whose target is `options.device`."""
+def stored_params(
+    problem: str, options: Options, device: str, driver: str, bare: str | None = None
+) -> str | None:
+    """The `perf_config` that the default database has for this device, whose target is `options.device`.
+
+    `bare` is the problem with no epilogue. Its record serves until the problem has had a search of its own.
+    """
     path, key = default_database(), make_key(problem, options, device, driver)
     if (path, key) in _unstored:
         return _unstored[path, key]
     failed_lately = path in _failed_at and time.monotonic() < _failed_at[path] + _RETRY_AFTER
-    if failed_lately or not os.path.exists(path):
-        return None
-    from miopen_ir.tuning.database import Database
+    if not failed_lately and os.path.exists(path):
+        from miopen_ir.tuning.database import Database
 
-    database = Database(path, READER_PATIENCE)
-    try:
-        usable = _usable(
-            database.records(problem=problem, device=device, driver=driver, target=key.target), options
-        )
-        # A record that was tuned without these limits serves only until there has been a search with them,
-        # even one that found the default best.
-        if usable and (usable[0].key == key or not database.was_searched(key)):
-            return usable[0].perf_config
-    except Error as error:
-        _failed_at[path] = time.monotonic()
-        warnings.warn(f"using default parameters: {error}", stacklevel=1)
-    return None
+        database = Database(path, READER_PATIENCE)
+        try:
+            usable = _usable(
+                database.records(problem=problem, device=device, driver=driver, target=key.target), options
+            )
+            if usable and usable[0].key == key:
+                return usable[0].perf_config
+            # A record that was tuned without these limits or this epilogue serves only until there has been
+            # a search with them, even one that found the default best.
+            if (usable or bare) and database.was_searched(key):
+                return None
+            if usable:
+                return usable[0].perf_config
+        except Error as error:
+            _failed_at[path] = time.monotonic()
+            warnings.warn(f"using default parameters: {error}", stacklevel=1)
+    return None if bare is None else stored_params(bare, options, device, driver)
 
 
 def lookup_in_file(path: str, options: Options) -> ParamsLookup:

@@ -58,7 +58,7 @@ def make_arrays(
 ) -> dict[str, Array]:
     """Make a flat buffer of test data for each tensor.
 
-    Gaps in a buffer hold NaN. So does the result, unless beta reads it.
+    Gaps in a buffer hold NaN. So does the result, unless the epilogue reads it.
 
     The values are scaled so that a sum is about 1 however long it is. Then nothing overflows, and neither
     fp8 nor an activation saturates. With `integers` they are small whole numbers instead, whose sums f32
@@ -70,7 +70,7 @@ def make_arrays(
     arrays = {}
     for name, tensor in problem.tensors.items():
         has_gaps = tensor.layout.strides is not None or tensor.offset > 0
-        if tensor.written and not problem.epilogue.beta:
+        if tensor.written and not problem.epilogue.reads_result:
             arrays[name] = poisoned(tensor.dtype, tensor.span)
         elif has_gaps:
             arrays[name] = poisoned(tensor.dtype, tensor.span)

@@ -7,15 +7,17 @@ terms plus the total. The textbook `K * u * (1-norm)` holds for any data, but pa
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.epilogue import Activation, split_activation
 from miopen_ir.model.problem import ConvProblem, Epilogue, Problem
 from miopen_ir.verification import reference
+from miopen_ir.verification.activations import activate
 from miopen_ir.verification.reference import Array, Index
 
 UNIT_ROUNDOFF = 2.0**-24  # of f32, in which every floating-point type is summed
@@ -25,6 +27,17 @@ WINOGRAD_FACTOR = 32  # its transforms amplify the error of the sum
 WINOGRAD_TRANSFORM_STEPS = 16  # and round by themselves, however few the channels
 WINOGRAD_REACH = 3  # pixels, from one edge of a 4x4 tile to the other
 _FLUSHED = 2.0**-126  # a device may flush f32 subnormals to zero
+
+# These activations dip below zero and come back, so their steepest slope bounds them: that of hardswish.
+_DIPPING = ("silu", "mish", "gelu", "gelu_tanh", "hardswish")
+_STEEPEST_DIPPING = 1.5
+# These add terms that cancel for negative inputs, as in `1 + erf(x)`. Their error follows the terms' size.
+_CANCELLING: dict[str, Callable[[Array], Array]] = {
+    "gelu": lambda x: np.abs(x) / 2,
+    "gelu_tanh": lambda x: np.abs(x) / 2,
+    "hardswish": lambda x: np.abs(x) / 2,
+    "hardsigmoid": lambda x: np.full_like(x, 1 / 2),
+}
 
 
 class Bounded(NamedTuple):
@@ -47,7 +60,7 @@ def bounded_sums(
 def through_epilogue(
     epilogue: Epilogue, sums: Bounded, inputs: Mapping[str, Array], scalars: Mapping[str, float], exact: bool
 ) -> Bounded:
-    """The result before it is rounded to its type. With `exact`, only batch norm, sigmoid and tanh round."""
+    """The result before it is rounded to its type. With `exact`, only batch norm and activations round."""
     if not epilogue:
         return sums
     gain, terms = reference.epilogue_terms(epilogue, sums.values, inputs, scalars)
@@ -97,11 +110,19 @@ def _largest_nearby(size: Array) -> Array:
     return size
 
 
-def _activate(name: str, values: Array, slack: Array) -> Bounded:
-    """Every activation is monotonic, so the ends of the interval bound it."""
-    function = reference.ACTIVATIONS[name]
-    result = function(values)
-    slack = np.fmax(np.fmax(function(values + slack) - result, result - function(values - slack)), 0)
-    if name != "relu":
-        slack += EPILOGUE_FACTOR * UNIT_ROUNDOFF * np.abs(result) + _FLUSHED
+def _activate(activation: Activation, values: Array, slack: Array) -> Bounded:
+    name, _ = split_activation(activation)
+    result = activate(activation, values)
+    if name in _DIPPING:
+        slack = slack * _STEEPEST_DIPPING
+    else:  # The others are monotonic on each side of zero, and so the ends of the interval bound them.
+        above, below = (
+            np.abs(activate(activation, end) - result) for end in (values + slack, values - slack)
+        )
+        slack = np.fmax(np.fmax(above, below), 0)
+    if name not in ("relu", "relu6"):
+        size = np.abs(result)
+        if name in _CANCELLING:
+            size = np.maximum(size, _CANCELLING[name](values))
+        slack = slack + EPILOGUE_FACTOR * UNIT_ROUNDOFF * np.nan_to_num(size, nan=0, posinf=0) + _FLUSHED
     return Bounded(result, slack)

@@ -62,7 +62,7 @@ def verify(
     views = {name: logical_view(tensor, before[name]) for name, tensor in problem.tensors.items()}
     actual = logical_view(result, after)
     keeps_some = written is not None or after.size > prod(result.shape)
-    if (keeps_some or problem.epilogue.beta) and np.may_share_memory(before[result.name], after):
+    if (keeps_some or problem.epilogue.reads_result) and np.may_share_memory(before[result.name], after):
         raise ArgumentError(f"verifying needs the {result.name} as it was before the run: pass a copy")
     if keeps_some and (trespass := _trespass(result, written, before[result.name], after)) is not None:
         return trespass

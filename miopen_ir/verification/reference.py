@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import IN_NUMPY, DType, numpy_type
 from miopen_ir.model.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
+from miopen_ir.verification.activations import activate
 
 Array = NDArray[Any]
 Index = tuple[slice, ...]
@@ -25,12 +26,6 @@ Factor = Callable[[str, Array], Array]
 
 BLOCK_ELEMENTS = 1 << 21
 SATURATING = (DType.FP8, DType.BF8)
-
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": lambda x: np.maximum(x, 0),
-    "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
-    "tanh": np.tanh,
-}
 
 
 def float_info(dtype: DType) -> Any:
@@ -61,7 +56,7 @@ def round_to(values: Array, dtype: DType) -> Array:
 def compute(
     problem: Problem, arrays: Mapping[str, Array], scalars: Mapping[str, float] | None = None
 ) -> Array:
-    """The result tensor. `arrays` needs its old value only for beta, or for one phase of backward data."""
+    """The result tensor. `arrays` needs its old value only if the epilogue reads it, or for one phase."""
     tensor = problem.result
     result = np.empty(tensor.shape, numpy_type(tensor.dtype))
     for index, sums in sum_blocks(problem, arrays):
@@ -70,7 +65,7 @@ def compute(
         )
         values = sum(terms[1:], terms[0])
         if problem.epilogue.activation:
-            values = ACTIVATIONS[problem.epilogue.activation](values)
+            values = activate(problem.epilogue.activation, values)
         result[index] = round_to(values, tensor.dtype)
     written = written_pixels(problem)
     return result if written is None else np.where(written, result, arrays[tensor.name])
@@ -80,6 +75,8 @@ def epilogue_inputs(problem: Problem, arrays: Mapping[str, Array], index: Index)
     """What the epilogue reads for one block of the result, shaped to broadcast against it."""
     result = problem.result
     inputs = {"old": arrays[result.name][index]} if problem.epilogue.beta else {}
+    if problem.epilogue.has_residual:
+        inputs["residual"] = arrays["residual" if problem.epilogue.residual else result.name][index]
     for vector in problem.epilogue.tensors(result.dtype, 1):
         shape = (-1,) if isinstance(problem, GemmProblem) else (*result.shape[1:3], *(1,) * problem.rank)
         inputs[vector.name] = arrays[vector.name].reshape(shape)
@@ -101,6 +98,8 @@ def epilogue_terms(
         scale = inputs["bn_scale"] / np.sqrt(inputs["bn_variance"] + epilogue.epsilon)
         terms = [term * scale for term in (*terms, -inputs["bn_mean"])] + [inputs["bn_shift"]]
         gain = gain * scale
+    if epilogue.has_residual:
+        terms.append(inputs["residual"])
     return gain, terms
 
 

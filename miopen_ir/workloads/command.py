@@ -101,7 +101,11 @@ def build_command(flags: Invocation) -> Command:
 
 def tensors_read(problem: Problem) -> list[str]:
     """The tensors whose contents matter: the operands and, with a beta, the old result."""
-    return [name for name, tensor in problem.tensors.items() if problem.epilogue.beta or not tensor.written]
+    return [
+        name
+        for name, tensor in problem.tensors.items()
+        if problem.epilogue.reads_result or not tensor.written
+    ]
 
 
 def _epsilon(flags: Invocation, batch_norm: bool) -> float:

@@ -16,18 +16,20 @@ from miopen_ir.dialect.gemm import GemmOp, WholeProductOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, chain_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import GemmProblem, Problem
-from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.model.problem_text import problem_from_text, problem_to_text, tuning_texts
 from miopen_ir.passes.analysis.traits import Gemm
 
 
 def problem_texts(op: ConvOp | WholeProductOp) -> Iterator[str]:
     """The texts to look up for `op`, the most exact one first.
 
-    A function that states its problem has only that. Otherwise the op speaks for itself: first with its
+    The problem is the one that the function states, or else the op speaks for itself. It comes first with its
     epilogue, if a problem can state that, and then without, since an epilogue hardly changes the best tiles.
     """
     if stated := plain(PROBLEM.of(enclosing_function(op))):
         yield stated
+        with suppress(ArgumentError):  # The text is only a key here, and need not be readable.
+            yield from tuning_texts(problem_from_text(stated))[1:]
         return
     problem, result = None, op.tensors[op.written] if isinstance(op, ConvOp) else op.c
     with suppress(ArgumentError):  # An op can mix types and layouts in ways that no problem does.
