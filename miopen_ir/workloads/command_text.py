@@ -43,6 +43,8 @@ def describe(problem: Problem, command: Command | None = None) -> Invocation:
     """The flags that give this problem."""
     command = command or Command(problems=[problem], scalars=_ANY_SCALARS)
     epilogue = problem.epilogue
+    if epilogue.has_residual or epilogue.activation not in ACTIVATION_MODES:
+        raise ArgumentError("no driver command has a residual, or an activation but relu, sigmoid and tanh")
     if isinstance(problem, GemmProblem):
         family, values = GEMM, _gemm_flags(problem) | _epilogue_flags(epilogue)
     elif _is_fusion(problem, command):

@@ -17,6 +17,7 @@ from miopen_ir.model.problem_text import problem_from_text, problem_to_text
 from miopen_ir.tuning.lookup import use_in_this_process
 from miopen_ir.tuning.records import make_key
 from miopen_ir.verification.activations import activate
+from miopen_ir.workloads import format_command
 
 X, W, BIAS, SKIP = integers(2, 3, 5, 6), integers(4, 3, 1, 1), integers(4), integers(2, 4, 5, 6, seed=1)
 SUMS = plain_conv(X, W)
@@ -145,6 +146,8 @@ def test_the_problems_text_has_all_that_decides_the_kernel():
     text = problem_to_text(problem)
     assert text.endswith(" activation=clip,0.0,inf residual residual_layout=nhwgk")
     assert problem_from_text(text) == problem
+    with pytest.raises(ArgumentError, match="no driver command has a residual"):
+        format_command(problem)
 
 
 def test_fusing_adds_no_launch_and_keeps_the_short_op_where_that_serves():
