@@ -186,8 +186,10 @@ def _epilogue(given: Flags) -> Epilogue:
 
 def _stated_types(given: Flags) -> dict[str, DType]:
     """Each tensor's type by its prefix, with rocmlir-gen's defaults. Empty if -t names one type for all."""
-    names = {prefix: given[f"{prefix}_dtype"] for prefix in _DTYPE_ALIASES if f"{prefix}_dtype" in given}
-    shared = given.get("type", "f32")
+    names: dict[str, str] = {
+        prefix: given[f"{prefix}_dtype"] for prefix in _DTYPE_ALIASES if f"{prefix}_dtype" in given
+    }
+    shared: str = given.get("type", "f32")
     # `-t fp8_bf8` names both operands. NumPy's names, such as float8_e4m3fnuz, are not such pairs.
     if "_" in shared and not shared.startswith("float8_"):
         first, _, second = shared.partition("_")
@@ -226,7 +228,8 @@ def _convolution(given: Flags) -> ConvProblem:
         return tuple(flags.get(flag.format(axis), default) for axis in axes)
 
     def padding(axis: str, side: str) -> int:
-        return int(flags.get(f"padding_{axis}_{side}", flags.get(f"padding_{axis}", 0)))
+        both_sides: int = flags.get(f"padding_{axis}", 0)
+        return int(flags.get(f"padding_{axis}_{side}", both_sides))
 
     per_tensor: dict[str, Any] = {}
     for tensor, prefix in _PREFIXES.items():
