@@ -1,142 +1,242 @@
-"""Evaluates a function with NumPy and no device, from the convolution level down to gridwise."""
+"""Evaluates a function with NumPy and no device, from the tensor level down to gridwise."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.arith import ConstantOp
-from xdsl.dialects.builtin import FloatAttr, MemRefType
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType, TensorType
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from miopen_ir.dialect import types
+from miopen_ir.dialect import tensor, types
+from miopen_ir.dialect.constants import constant_array
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.declarations import plain
+from miopen_ir.dialect.fused import Combiner, FillValueOp, FusedEpilogueOp, MapOp, ReductionOp
 from miopen_ir.dialect.gemm import CopyOp, FillOp, GemmOp, GridwiseGemmOp, ProductOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
 from miopen_ir.errors import IRError
-from miopen_ir.model.layout import span
-from miopen_ir.model.problem import GemmProblem, Problem
-from miopen_ir.verification import reference
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.layout import Tensor
+from miopen_ir.model.problem import ConvProblem, GemmProblem
+from miopen_ir.model.scalar import Scalar
+from miopen_ir.verification import reference, sums
 from miopen_ir.verification.arrays import Argument, poisoned
-from miopen_ir.verification.bounds import UNIT_ROUNDOFF, Bounded, bounded_sums
-from miopen_ir.verification.ir_views import Memory
+from miopen_ir.verification.bounds import UNIT_ROUNDOFF, Bounded, exactly, rounded_to
+from miopen_ir.verification.formulas import evaluate_formula
+from miopen_ir.verification.ir_views import Memory, view_of_tensor
 from miopen_ir.verification.reference import Array
+from miopen_ir.verification.signature import Parameter, with_constants
 
-MAX_VIEW_ELEMENTS = 2**26  # views are expanded in memory, at some 40 bytes an element
+MAX_VIEW_ELEMENTS = 2**26  # A view is expanded in memory, at some 40 bytes an element.
+# Winograd's matrices were rounded to f32, and applying one to the rows and the columns rounds a few times.
+_MATRIX_ROUNDINGS = 4
 
-_COMPUTING = (ConvOp, GemmOp, GridwiseGemmOp, FillOp, CopyOp, ReduceOp)
-_PASSIVE = (TransformOp, CastOp, EpilogueOp, SplatOp, ScratchOp, ConstantOp, ReturnOp)
+_COMPUTING = (ConvOp, GemmOp, GridwiseGemmOp, FillOp, CopyOp, ReduceOp, MapOp, ReductionOp, *tensor.TENSOR_OPS)
+_VIEWS = (TransformOp, CastOp, EpilogueOp, FusedEpilogueOp, FillValueOp)
+_PASSIVE = (*_VIEWS, SplatOp, ScratchOp, ConstantOp, ReturnOp)
+
+
+class Evaluated(NamedTuple):
+    """One flat buffer after a function. `written` marks the elements that the function stored."""
+
+    values: Array
+    slack: Array
+    written: Array
 
 
 def obstacle(function: FuncOp) -> IRError | None:
-    """Why NumPy cannot evaluate this function, if it cannot."""
-    for op in function.body.walk():
+    """Why NumPy cannot evaluate this function, or None if it can."""
+    if len(function.body.blocks) > 1:
+        return IRError(function, "NumPy evaluates only a function of one block")
+    for op in function.body.block.ops:
         if not isinstance(op, _COMPUTING + _PASSIVE):
             return IRError(op, f"{op.name} is below the gridwise level, where NumPy's evaluation ends")
-        for view in op.operands if isinstance(op, _COMPUTING) else ():
+        for view in (*op.operands, *op.results) if isinstance(op, _COMPUTING) else ():
             if not types.is_static(view) or prod(types.shape_of(view)) > MAX_VIEW_ELEMENTS:
                 return IRError(op, f"NumPy evaluates static views of up to 2**26 elements, not {view.type}")
     return None
 
 
-def elements_of(buffer: SSAValue) -> int:
-    return span(types.shape_of(buffer), *types.strides_of(buffer))
-
-
 @np.errstate(all="ignore")
-def evaluate(function: FuncOp, arguments: Sequence[Argument], winograd: bool = False) -> dict[int, Bounded]:
-    """Each flat buffer after the function, by its argument's position. `arguments` stay as they are.
+def evaluate(function: FuncOp, arguments: Sequence[Argument], winograd: bool = False) -> dict[int, Evaluated]:
+    """Run the function on a value for each of its parameters (see `signature.py`), which stay unchanged.
 
-    With `winograd`, the slack allows for a device that computes the convolution ops that way.
+    Returns each flat buffer by its position among the function's arguments. The results that a function on
+    tensors returns follow its arguments. With `winograd`, the slack allows for a device that computes the 3x3
+    convolutions that way.
     """
     if error := obstacle(function):
         raise error
-    parameters = function.body.block.args
-    memory = Memory(dict(zip(parameters, arguments)))
-    for op in function.body.block.ops:
+    block, evaluator = function.body.block, _Evaluator(winograd)
+    given = with_constants(function, arguments)
+    for value, argument in zip(block.args, given):
+        evaluator.bind(value, argument)
+    for op in block.ops:
+        evaluator.run(op)
+
+    after = {}
+    for position, (value, argument) in enumerate(zip(block.args, given)):
+        if isinstance(value.type, MemRefType):
+            after[position] = Evaluated(*evaluator.memory.buffers[value], evaluator.memory.written[value])
+        elif isinstance(argument, np.ndarray):
+            after[position] = Evaluated(argument, np.zeros(argument.shape), np.zeros(argument.shape, bool))
+    results = block.last_op.operands if isinstance(block.last_op, ReturnOp) else ()
+    for position, result in enumerate(results, len(block.args)):
+        if result not in evaluator.tensors:
+            raise IRError(function, f"NumPy evaluates functions that return tensors, not {result.type}")
+        values, slack = (part.reshape(-1) for part in evaluator.tensors[result])
+        stored = reference.round_to(values, types.dtype_of(result))
+        after[position] = Evaluated(stored, slack, np.ones(values.shape, bool))
+    return after
+
+
+class _Evaluator:
+    """Runs one op after another. Buffers live in `memory`, and the values of tensors in `tensors`."""
+
+    def __init__(self, winograd: bool) -> None:
+        self.winograd = winograd
+        self.memory = Memory()
+        self.tensors: dict[SSAValue, Bounded] = {}
+
+    def bind(self, value: SSAValue, argument: Argument) -> None:
+        if not isinstance(argument, np.ndarray):
+            self.memory.scalars[value] = argument
+        elif isinstance(value.type, TensorType):
+            self._define(value, exactly(Parameter.of(value).view(argument)))
+        else:
+            self.memory.add(value, argument)
+
+    def run(self, op: Operation) -> None:
+        memory = self.memory
         match op:
-            case ConstantOp(value=FloatAttr() as constant):
-                memory.scalars[op.result] = constant.value.data
+            case ConstantOp(value=FloatAttr() | IntegerAttr() as number):
+                memory.scalars[op.result] = number.value.data
+            case ConstantOp() if (array := constant_array(op.result)) is not None:
+                self._define(op.result, exactly(array))
             case ScratchOp():
-                memory.add(op.result, poisoned(types.dtype_of(op.result), elements_of(op.result)))
+                scratch = Parameter.of(op.result)
+                memory.add(op.result, poisoned(scratch.dtype, scratch.elements))
+            case tensor.TensorLoadOp():
+                self._define(op.result, memory.read(op.source))
+            case tensor.TensorStoreOp():
+                memory.write(op.target, self.tensors[op.value])
+            case tensor.TensorViewOp():
+                self._define(op.result, view_of_tensor(self.tensors[op.source], op.layers, op.fill_value))
+            case tensor.StoredTensorOp():
+                self._define(op.result, rounded_to(self._tensor_result(op), types.dtype_of(op.result)))
             case ConvOp():
-                _convolve(op, memory, winograd)
+                self._convolve(op)
             case ProductOp():
-                _multiply(op, memory)
+                self._multiply(op)
             case FillOp():
-                memory.write(op.target, Bounded(np.zeros(()), np.zeros(())))
+                memory.write(op.target, exactly(0))
             case CopyOp():
-                memory.write(op.target, _transformed(memory.read(op.source), get_matrix(op)))
+                memory.write(op.target, _through_matrix(memory.read(op.source), get_matrix(op)))
             case ReduceOp():
-                values, slack = memory.read(op.source)
-                roundings = 0 if types.dtype_of(op.source).is_integer else len(values)
-                slack = slack + roundings * UNIT_ROUNDOFF * np.abs(values)
-                memory.write(op.target, Bounded(values.sum(axis=0), slack.sum(axis=0)))
-    return {value.index: memory.buffers[value] for value in parameters if isinstance(value.type, MemRefType)}
+                parts = memory.read(op.source)
+                memory.write(op.target, sums.combine(Combiner.SUM, parts, (0,), types.dtype_of(op.source)))
+            case MapOp():
+                sources = [memory.read(source) for source in op.sources]
+                memory.write(op.target, evaluate_formula(op.formula, sources, types.shape_of(op.target)))
+            case ReductionOp():
+                sources = [memory.read(source) for source in op.sources]
+                memory.write(op.target, _reduce(op.combiner, op.formula, sources, op.target))
+
+    def _define(self, value: SSAValue, found: Bounded) -> None:
+        self.tensors[value] = Bounded(*(np.broadcast_to(part, types.shape_of(value)) for part in found))
+
+    def _tensor_result(self, op: tensor.StoredTensorOp) -> Bounded:
+        """The op's result, before it is rounded to its type."""
+        operands, shape = [self.tensors[value] for value in op.operands], types.shape_of(op.result)
+        match op:
+            case tensor.TensorConcatOp():
+                values, slack = zip(*operands)
+                axis = op.axis.value.data
+                return Bounded(np.concatenate(values, axis), np.concatenate(slack, axis))
+            case tensor.TensorMapOp():
+                return evaluate_formula(op.formula, operands, shape)
+            case tensor.TensorReduceOp():
+                return _reduce(op.combiner, op.formula, operands, op.result)
+            case tensor.TensorMatmulOp():
+                return _matrix_product(*operands, dtype=types.dtype_of(op.a))
+        assert isinstance(op, tensor.TensorConvOp)
+        problem = op.problem()
+        grouped = {
+            name: _reshaped(operand, problem.grouped_shape(name))
+            for name, operand in zip(("input", "filter"), operands)
+        }
+        return _reshaped(sums.multiply(problem, grouped, self._may_use_winograd(problem)), shape)
+
+    def _may_use_winograd(self, problem: ConvProblem) -> bool:
+        return self.winograd and problem.filter_size == (3, 3)
+
+    def _multiply(self, op: ProductOp) -> None:
+        a = _through_matrix(self.memory.read(op.a), op.matrices.get("a"))
+        b = _through_matrix(self.memory.read(op.b), op.matrices.get("b"))
+        a_by_rows = Bounded(a.values.swapaxes(1, 2), a.slack.swapaxes(1, 2))  # The IR's A is G x K x M.
+        product = _matrix_product(a_by_rows, b, dtype=types.dtype_of(op.a))
+        self.memory.write(op.c, _through_matrix(product, op.matrices.get("c")))
+
+    def _convolve(self, op: ConvOp) -> None:
+        problem = replace(op.geometry(), gemm_id=plain(op.gemm_id))
+        operands = {}
+        for name in problem.operand_names:
+            found = self.memory.read(op.tensors[name])
+            operands[name] = Bounded(*(_to_logical_order(part, op, problem.tensors[name]) for part in found))
+        result = sums.multiply(problem, operands, self._may_use_winograd(problem))
+        result = Bounded(*(_to_stored_order(part, op, problem.result) for part in result))
+        pixels = reference.written_pixels(problem)
+        only = None if pixels is None else _to_stored_order(pixels, op, problem.result)
+        self.memory.write(op.tensors[op.written], result, only)
 
 
-def _multiply(op: ProductOp, memory: Memory) -> None:
-    size = op.sizes
-    problem = GemmProblem(batch=size["g"], m=size["m"], n=size["n"], k=size["k"], dtype=types.dtype_of(op.a))
-    a, b = (_transformed(memory.read(getattr(op, role)), op.matrices.get(role)) for role in "ab")
-    a = Bounded(*(part.swapaxes(1, 2) for part in a))
-    memory.write(op.c, _transformed(_product(problem, {"a": a, "b": b}, False), op.matrices.get("c")))
+def _reduce(combiner: Combiner, term: Scalar, sources: Sequence[Bounded], result: SSAValue) -> Bounded:
+    """Combine the formula `term` over those last dimensions of the sources that `result` lacks."""
+    shape = sources[0].values.shape
+    axes = tuple(range(len(types.shape_of(result)), len(shape)))
+    return sums.combine(combiner, evaluate_formula(term, sources, shape), axes, types.dtype_of(result))
 
 
-def _transformed(planes: Bounded, matrix: Matrix | None) -> Bounded:
-    """The matrix applied to the rows and the columns of the square that the planes form."""
+def _matrix_product(a: Bounded, b: Bounded, *, dtype: DType) -> Bounded:
+    """G x M x K by G x K x N."""
+    (batch, m, k), n = a.values.shape, b.values.shape[2]
+    return sums.multiply(GemmProblem(batch=batch, m=m, n=n, k=k, dtype=dtype), {"a": a, "b": b}, winograd=False)
+
+
+def _reshaped(found: Bounded, shape: tuple[int, ...]) -> Bounded:
+    return Bounded(found.values.reshape(shape), found.slack.reshape(shape))
+
+
+def _through_matrix(planes: Bounded, matrix: Matrix | None) -> Bounded:
+    """Apply one of Winograd's matrices to the rows and the columns of the square that the planes form."""
     if matrix is None:
         return planes
     both = np.kron(matrix, matrix)
-    # Each of the two passes rounds a few times, and the matrices were rounded too.
-    uncertain = planes.slack + 4 * UNIT_ROUNDOFF * np.abs(planes.values)
+    uncertain = planes.slack + _MATRIX_ROUNDINGS * UNIT_ROUNDOFF * np.abs(planes.values)
     return Bounded(np.tensordot(both, planes.values, 1), np.tensordot(np.abs(both), uncertain, 1))
 
 
-def _convolve(op: ConvOp, memory: Memory, winograd: bool) -> None:
-    problem = replace(op.geometry(), gemm_id=plain(op.gemm_id))
-
-    def logical(name: str, array: Array) -> Array:
-        tensor, letters = problem.tensors[name], [dim[0] for dim in op.dimension_names(name)]
-        array = array.transpose([letters.index(dim) for dim in tensor.dims if dim in letters])
-        array = array if "g" in letters else np.expand_dims(array, tensor.dims.index("g"))
-        # With output padding, the op's output can end before the last window.
-        return np.pad(array, [(0, full - size) for full, size in zip(tensor.shape, array.shape)])
-
-    def stored(array: Array) -> Array:
-        tensor, letters = problem.result, [dim[0] for dim in op.dimension_names(op.written)]
-        size = dict(zip(letters, types.shape_of(op.tensors[op.written])))
-        array = np.broadcast_to(array, tensor.shape)[
-            tuple(slice(size[d]) if d in size else 0 for d in tensor.dims)
-        ]
-        return array.transpose(
-            [[dim for dim in tensor.dims if dim in size].index(letter) for letter in letters]
-        )
-
-    operands = {
-        name: Bounded(*(logical(name, part) for part in memory.read(op.tensors[name])))
-        for name in problem.operand_names
-    }
-    result, written = _product(problem, operands, winograd), reference.written_pixels(problem)
-    memory.write(
-        op.tensors[op.written], Bounded(*map(stored, result)), written if written is None else stored(written)
-    )
+def _to_logical_order(array: Array, op: ConvOp, logical: Tensor) -> Array:
+    """From the order in which the op's layout lists an operand's dimensions, to the reference's."""
+    letters = [name[0] for name in op.dimension_names(logical.name)]
+    array = array.transpose([letters.index(dim) for dim in logical.dims if dim in letters])
+    if "g" not in letters:
+        array = np.expand_dims(array, logical.dims.index("g"))
+    # With output padding, the op's output can end before the last window.
+    return np.pad(array, [(0, full - size) for full, size in zip(logical.shape, array.shape)])
 
 
-def _product(problem: Problem, operands: Mapping[str, Bounded], winograd: bool) -> Bounded:
-    values, slack = np.empty(problem.result.shape), np.empty(problem.result.shape)
-    exact = {name: operand.values for name, operand in operands.items()}
-    for index, sums in bounded_sums(problem, exact, winograd, problem.dtype.is_integer):
-        values[index], slack[index] = sums
-    # What an earlier op left uncertain in one operand is multiplied by the other.
-    for name, operand in operands.items():
-        if operand.slack.any():
-            largest = {other: np.abs(found.values) + found.slack for other, found in operands.items()}
-            for index, carried in reference.sum_blocks(problem, largest | {name: operand.slack}):
-                slack[index] += carried
-    return Bounded(values, slack)
+def _to_stored_order(array: Array, op: ConvOp, logical: Tensor) -> Array:
+    """The reverse of `_to_logical_order`, for the tensor that the op writes."""
+    letters = [name[0] for name in op.dimension_names(op.written)]
+    sizes = dict(zip(letters, types.shape_of(op.tensors[op.written])))
+    part = tuple(slice(sizes[dim]) if dim in sizes else 0 for dim in logical.dims)
+    remaining = [dim for dim in logical.dims if dim in sizes]
+    return np.broadcast_to(array, logical.shape)[part].transpose([remaining.index(dim) for dim in letters])

@@ -5,7 +5,7 @@ The transforms are stated a second time here, on arrays of coordinates, so that 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -14,124 +14,150 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Kind, Transform, TransformMap
 from miopen_ir.dialect import types
+from miopen_ir.dialect.fused import FillValueOp, FusedEpilogueOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, buffer_of, chain_of
-from miopen_ir.model.dtypes import DType
-from miopen_ir.verification import reference
-from miopen_ir.verification.bounds import Bounded, through_epilogue
+from miopen_ir.verification.bounds import Bounded, distance, exactly, rounded_to, through_epilogue
+from miopen_ir.verification.formulas import evaluate_formula
 from miopen_ir.verification.reference import Array
 
 
-@dataclass
-class _Located:
-    """Where each element of a view lies. Everything broadcasts to the view's shape."""
-
-    inside: Array
-    address: Array
-    epilogue: EpilogueOp | None
-    channel: Array
-
-
 class Memory:
-    """A function's flat buffers and its scalars. Each stored value carries how far a device's may be off."""
+    """A function's scalars and flat buffers, as an evaluation has left them so far.
 
-    def __init__(self, values: Mapping[SSAValue, Array | float]) -> None:
-        self.scalars = {key: value for key, value in values.items() if isinstance(value, float)}
+    A buffer's values keep their own type, and each has a slack. `written` marks the elements that were stored.
+    """
+
+    def __init__(self) -> None:
+        self.scalars: dict[SSAValue, float] = {}
         self.buffers: dict[SSAValue, Bounded] = {}
-        for key, value in values.items():
-            if isinstance(value, np.ndarray):
-                self.add(key, value)
+        self.written: dict[SSAValue, Array] = {}
 
     def add(self, buffer: SSAValue, flat: Array) -> None:
         self.buffers[buffer] = Bounded(flat.copy(), np.zeros(flat.shape))
+        self.written[buffer] = np.zeros(flat.shape, bool)
 
     def read(self, view: SSAValue) -> Bounded:
+        """The elements that a view shows, in its shape."""
         located, buffer = _locate(view), buffer_of(view)
         if isinstance(buffer.owner, SplatOp):
-            found = Bounded(np.array(float(buffer.owner.value.value.data)), np.zeros(()))
+            found = exactly(buffer.owner.value.value.data)
         else:
             found = self._load(buffer, np.where(located.inside, located.address, 0))
+        fill = 0.0
         for op in reversed(list(chain_of(view))):
             if isinstance(op, CastOp):
-                found = _rounded(found, op.dtype)
-        shape = types.shape_of(view)
-        return Bounded(*(np.broadcast_to(np.where(located.inside, part, 0), shape) for part in found))
+                found = rounded_to(found, op.dtype)
+            elif isinstance(op, FillValueOp):
+                fill = op.number
+        return _filled(found, located.inside, fill, types.shape_of(view))
 
     def write(self, view: SSAValue, new: Bounded, only: Array | None = None) -> None:
-        located, buffer = _locate(view), buffer_of(view)
-        kept = np.broadcast_to(
-            located.inside if only is None else located.inside & only, types.shape_of(view)
-        )
-        address, channel, values, slack = (
-            np.broadcast_to(part, kept.shape)[kept] for part in (located.address, located.channel, *new)
-        )
-        new = Bounded(values, slack)
-        if located.epilogue:
-            new = self._apply(located.epilogue, new, self._load(buffer, address), channel)
+        """Store `new`, which broadcasts to the view's shape. `only` is a mask of the elements to store."""
+        located, buffer, shape = _locate(view), buffer_of(view), types.shape_of(view)
+        mask = np.broadcast_to(located.inside if only is None else located.inside & only, shape)
+
+        def stored_part(array: Array) -> Array:
+            return np.broadcast_to(array, shape)[mask]
+
+        address, new = stored_part(located.address), Bounded(*map(stored_part, new))
+        coordinates = tuple(map(stored_part, located.epilogue_coordinates))
+        if isinstance(located.epilogue, EpilogueOp):
+            new = self._named_epilogue(located.epilogue, new, self._load(buffer, address), coordinates)
+        elif isinstance(located.epilogue, FusedEpilogueOp):
+            inputs = [self._epilogue_input(value, coordinates) for value in located.epilogue.inputs]
+            new = evaluate_formula(located.epilogue.formula, [new, *inputs], address.shape)
         stored = self.buffers[buffer]
-        stored.values[address], stored.slack[address] = _rounded(new, types.dtype_of(buffer))
+        stored.values[address], stored.slack[address] = rounded_to(new, types.dtype_of(buffer))
+        self.written[buffer][address] = True
 
     def _load(self, buffer: SSAValue, address: Array) -> Bounded:
         values, slack = self.buffers[buffer]
-        return Bounded(values[address].astype(np.float64), slack[address] if slack.any() else np.zeros(()))
+        return Bounded(np.asarray(values[address], np.float64), slack[address] if slack.any() else np.zeros(()))
 
-    def _apply(self, op: EpilogueOp, sums: Bounded, old: Bounded, channel: Array) -> Bounded:
+    def _epilogue_input(self, value: SSAValue, coordinates: tuple[Array, ...]) -> Bounded:
+        if value in self.scalars:
+            return exactly(self.scalars[value])
+        return Bounded(*(part[coordinates] for part in self.read(value)))
+
+    def _named_epilogue(
+        self, op: EpilogueOp, sums: Bounded, old: Bounded, coordinates: tuple[Array, ...]
+    ) -> Bounded:
+        """Apply a `miopen.epilogue`. `old` is what the buffer held, which beta scales."""
+        channel = np.zeros((), np.int64)
+        for dim in op.channel_dims:
+            channel = channel * types.shape_of(op.source)[dim] + coordinates[dim]
         epilogue = op.epilogue
         scalars = {name: self.scalars[op.inputs[name]] for name in epilogue.scalars}
         inputs = {"old": old} if epilogue.beta else {}
         for name in op.inputs.keys() - scalars.keys():
-            inputs[name] = Bounded(*(part[channel] for part in self.read(op.inputs[name])))
+            inputs[name] = self._epilogue_input(op.inputs[name], (channel,))
         exact = types.dtype_of(op.source).is_integer
 
-        def finish(**changed: Array) -> Bounded:
+        def result_with(**changed: Array) -> Bounded:
             values = {name: found.values for name, found in inputs.items()} | changed
             return through_epilogue(epilogue, sums, values, scalars, exact)
 
-        values, slack = finish()
+        values, slack = result_with()
         for name, found in inputs.items():
-            if found.slack.any():  # an earlier op computed it
+            if found.slack.any():  # An earlier op computed this input, so it is uncertain too.
                 for end in (found.values - found.slack, found.values + found.slack):
-                    slack = slack + np.abs(finish(**{name: end}).values - values)
+                    slack = slack + distance(result_with(**{name: end}).values, values)
         return Bounded(values, slack)
 
 
-def _rounded(found: Bounded, dtype: DType) -> Bounded:
-    """Rounding is monotonic, so the device's value lies between the rounded ends of the interval."""
+def view_of_tensor(source: Bounded, layers: Sequence[TransformMap], fill: float) -> Bounded:
+    """A tensor as the layers show it. They are listed from the tensor upwards."""
+    shape = layers[-1].upper_shape if layers else source.values.shape
+    coordinates, inside = _descend(layers, np.indices(shape, np.int64, sparse=True))
+    index = tuple(np.clip(at, 0, size - 1) for at, size in zip(coordinates, source.values.shape))
+    return _filled(Bounded(source.values[index], source.slack[index]), inside, fill, shape)
 
-    def rounded(values: Array) -> Array:
-        return reference.round_to(np.asarray(values), dtype).astype(np.float64)
 
-    values = rounded(found.values)
-    if not found.slack.any():
-        return Bounded(values, found.slack)
-    above, below = rounded(found.values + found.slack) - values, values - rounded(found.values - found.slack)
-    return Bounded(values, np.fmax(np.fmax(above, below), 0))
+def _filled(found: Bounded, inside: Array, fill: float, shape: tuple[int, ...]) -> Bounded:
+    values, slack = np.where(inside, found.values, fill), np.where(inside, found.slack, 0)
+    return Bounded(np.broadcast_to(values, shape), np.broadcast_to(slack, shape))
+
+
+@dataclass
+class _Located:
+    """Where each element of a view lies. Every array broadcasts to the view's shape."""
+
+    inside: Array
+    address: Array
+    epilogue: EpilogueOp | FusedEpilogueOp | None
+    epilogue_coordinates: Sequence[Array]
+    """The element's coordinates at the point of the chain where the epilogue stands."""
 
 
 def _locate(view: SSAValue) -> _Located:
     coordinates: Sequence[Array] = np.indices(types.shape_of(view), np.int64, sparse=True)
-    zero = np.zeros((), np.int64)
-    inside, epilogue, channel = np.ones((), bool), None, zero
+    located = _Located(np.ones((), bool), np.zeros((), np.int64), None, ())
     for op in chain_of(view):
-        if isinstance(op, EpilogueOp):
-            epilogue = op
-            for dim in op.channel_dims:
-                channel = channel * types.shape_of(op.source)[dim] + coordinates[dim]
+        if isinstance(op, EpilogueOp | FusedEpilogueOp):
+            located.epilogue, located.epilogue_coordinates = op, coordinates
         elif isinstance(op, TransformOp):
-            for layer in reversed(op.layers):
-                coordinates = _step_down(layer, coordinates)
-                for coordinate, size in zip(coordinates, layer.lower_shape):
-                    if coordinate.min() < 0 or coordinate.max() >= size:
-                        inside = inside & (coordinate >= 0) & (coordinate < size)
-    strides, offset = types.strides_of(buffer_of(view))
-    return _Located(inside, _embed(coordinates, strides, offset), epilogue, channel)
+            coordinates, inside = _descend(op.layers, coordinates)
+            located.inside = located.inside & inside
+    located.address = _embed(coordinates, *types.strides_of(buffer_of(view)))
+    return located
+
+
+def _descend(layers: Sequence[TransformMap], coordinates: Sequence[Array]) -> tuple[Sequence[Array], Array]:
+    """The coordinates below all the layers, and a mask of the elements that stayed in bounds on the way."""
+    inside = np.ones((), bool)
+    for layer in reversed(layers):
+        coordinates = _step_down(layer, coordinates)
+        for coordinate, size in zip(coordinates, layer.lower_shape):
+            if coordinate.min() < 0 or coordinate.max() >= size:
+                inside = inside & (coordinate >= 0) & (coordinate < size)
+    return coordinates, inside
 
 
 def _step_down(layer: TransformMap, upper: Sequence[Array]) -> list[Array]:
     lower: dict[int, Array] = {}
     for transform in layer.transforms:
-        lower.update(
-            zip(transform.lower_dims, _apply(transform, [upper[dim] for dim in transform.upper_dims]))
-        )
+        results = _apply(transform, [upper[dim] for dim in transform.upper_dims])
+        lower.update(zip(transform.lower_dims, results))
     return [lower[dim] for dim in range(len(lower))]
 
 
@@ -160,5 +186,6 @@ def _apply(transform: Transform, upper: list[Array]) -> list[Array]:
 
 
 def _embed(coordinates: Sequence[Array], strides: Sequence[int], offset: int) -> Array:
+    # Adding the smallest arrays first keeps the partial sums small.
     terms = sorted((coordinate * stride for coordinate, stride in zip(coordinates, strides)), key=np.size)
     return np.asarray(sum(terms, np.array(offset, np.int64)))
