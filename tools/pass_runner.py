@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from miopen_ir.dialect.function import functions_of
+from miopen_ir.dialect.levels import Level, level_within
 from miopen_ir.errors import ArgumentError, Error, IRError
 from miopen_ir.model.options import Options
 from miopen_ir.passes.registry import PassGroup, describe_crash
@@ -67,6 +68,10 @@ class PassRunner:
             from miopen_ir.verification.modules import PassChecker
 
             checker = PassChecker(module.clone(), self.options)
+            if level_within(module) is Level.FOREIGN:
+                self._warn(
+                    "NumPy evaluates linalg and TOSA by importing them, so -miopen-import is not checked"
+                )
             if not passes:
                 self._warn("--verify-each-numerically checked nothing, since no pass ran")
         for step in passes:
@@ -109,8 +114,8 @@ class PassRunner:
             except IRError as error:
                 raise IRError(error.op, f"cannot run the IR after -{pass_name}: {error}") from None
             for function, report in zip(functions_of(module), reports):
-                if report.caveat:
-                    self._warn(report.caveat)
+                for warning in report.warnings:
+                    self._warn(warning)
                 if report.ok:
                     continue
                 # Before the pass is blamed, see whether the fault was there from the start.

@@ -79,8 +79,8 @@ def _run_on_test_data(arguments: argparse.Namespace, options: Options) -> int:
             check_races=arguments.check_races,
         ):
             print(report, flush=True)
-            if report.caveat:
-                print(f"warning: {report.caveat}", file=sys.stderr)
+            for warning in report.warnings:
+                print(f"warning: {warning}", file=sys.stderr)
             all_ok &= report.ok
     return 0 if all_ok else FAILURE
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import StrEnum
 from math import log2, prod
 
@@ -38,9 +39,14 @@ def logical_view(tensor: Tensor, flat: Array) -> Array:
     """Show the tensor inside its flat buffer, with its dimensions in logical order. Nothing is copied."""
     if flat.ndim != 1 or flat.size < tensor.span:
         raise ArgumentError(f"{tensor.name} needs a flat buffer of {tensor.span} elements, not {flat.shape}")
-    strides = [stride * flat.strides[0] for stride in tensor.strides]
+    return strided_view(flat, tensor.shape, tensor.strides, tensor.offset)
+
+
+def strided_view(flat: Array, shape: Sequence[int], strides: Sequence[int], offset: int) -> Array:
+    """Show a flat buffer in `shape`. The strides and the offset count elements."""
+    in_bytes = [stride * flat.strides[0] for stride in strides]
     # as_strided does not know the types of ml_dtypes, so it is given their bits.
-    return as_strided(bits(flat)[tensor.offset :], tensor.shape, strides).view(flat.dtype)
+    return as_strided(bits(flat)[offset:], shape, in_bytes).view(flat.dtype)
 
 
 def bits(array: Array) -> Array:

@@ -26,7 +26,8 @@ EPILOGUE_FACTOR = 16  # OpenCL allows sqrt, division, exp and tanh up to 5 ulp, 
 WINOGRAD_FACTOR = 32  # its transforms amplify the error of the sum
 WINOGRAD_TRANSFORM_STEPS = 16  # and round by themselves, however few the channels
 WINOGRAD_REACH = 3  # pixels, from one edge of a 4x4 tile to the other
-_FLUSHED = 2.0**-126  # a device may flush f32 subnormals to zero
+FLUSHED = 2.0**-126  # a device may flush f32 subnormals to zero
+PROMISED_SHARE = 1e-4  # no f32 sum may be off by more than this share of the sum of its terms' sizes
 
 # These activations dip below zero and come back, so their steepest slope bounds them: that of hardswish.
 _DIPPING = ("silu", "mish", "gelu", "gelu_tanh", "hardswish")
@@ -45,6 +46,44 @@ class Bounded(NamedTuple):
 
     values: Array
     slack: Array
+
+
+def exactly(values: Array | float) -> Bounded:
+    """Values that a device must hold exactly."""
+    return Bounded(np.asarray(values, np.float64), np.zeros(()))
+
+
+def is_uncertain(found: Bounded) -> bool:
+    """Whether any element has slack. A slack that is only broadcast is looked at once."""
+    distinct = tuple(slice(None if stride else 1) for stride in found.slack.strides)
+    return bool(found.slack[distinct].any())
+
+
+@np.errstate(invalid="ignore")
+def distance(one: Array, other: Array) -> Array:
+    """How far apart the elements are. Two NaNs count as equal, and a NaN is infinitely far from a number."""
+    gap = np.abs(one - other)
+    if np.isfinite(gap).all():
+        return np.asarray(gap)
+    same = (one == other) | (np.isnan(one) & np.isnan(other))
+    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def rounded_to(found: Bounded, dtype: DType) -> Bounded:
+    """Round to `dtype`. Rounding keeps order, so a device's value lies between the rounded ends of the range."""
+
+    def rounded(values: Array) -> Array:
+        values = np.asarray(values)
+        if dtype.is_integer:  # Integers wrap around, which NumPy does only from another integer type.
+            values = values.astype(np.int64)
+        return reference.round_to(values, dtype).astype(np.float64)
+
+    values = rounded(found.values)
+    if not found.slack.any():
+        return Bounded(values, found.slack)
+    low, high = rounded(found.values - found.slack), rounded(found.values + found.slack)
+    slack = np.maximum(distance(values, low), distance(values, high))
+    return Bounded(values, np.where(np.isinf(found.slack), np.inf, slack))
 
 
 def bounded_sums(
@@ -96,8 +135,8 @@ def _sum_slack(problem: Problem, sums: Array, squares: Array, winograd: bool) ->
     steps = sqrt(reference.reduction_length(problem))
     if winograd and isinstance(problem, ConvProblem):
         size = _largest_nearby(np.where(np.isfinite(size), size, 0))
-        return size * (WINOGRAD_FACTOR * UNIT_ROUNDOFF * (steps + WINOGRAD_TRANSFORM_STEPS)) + _FLUSHED
-    return size * (SUM_FACTOR * UNIT_ROUNDOFF * steps) + _FLUSHED
+        return size * (WINOGRAD_FACTOR * UNIT_ROUNDOFF * (steps + WINOGRAD_TRANSFORM_STEPS)) + FLUSHED
+    return size * (SUM_FACTOR * UNIT_ROUNDOFF * steps) + FLUSHED
 
 
 def _largest_nearby(size: Array) -> Array:
@@ -124,5 +163,5 @@ def _activate(activation: Activation, values: Array, slack: Array) -> Bounded:
         size = np.abs(result)
         if name in _CANCELLING:
             size = np.maximum(size, _CANCELLING[name](values))
-        slack = slack + EPILOGUE_FACTOR * UNIT_ROUNDOFF * np.nan_to_num(size, nan=0, posinf=0) + _FLUSHED
+        slack = slack + EPILOGUE_FACTOR * UNIT_ROUNDOFF * np.nan_to_num(size, nan=0, posinf=0) + FLUSHED
     return Bounded(result, slack)

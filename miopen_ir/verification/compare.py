@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import inf, prod
@@ -15,8 +15,11 @@ from miopen_ir.model.layout import Tensor
 from miopen_ir.model.problem import Problem
 from miopen_ir.verification import reference
 from miopen_ir.verification.arrays import bits, logical_view
-from miopen_ir.verification.bounds import Bounded, bounded_sums, half_spacing, through_epilogue
+from miopen_ir.verification.bounds import Bounded, bounded_sums, distance, half_spacing, through_epilogue
 from miopen_ir.verification.reference import Array
+
+# An element whose limit exceeds this share of its array's typical size would pass with nearly any value.
+_USELESS_LIMIT = 0.25
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Verdict:
 
     `error` and `limit` are those of the element that comes closest to its limit, or is furthest past it.
     After a failure, `message` has the first wrong index and both values. `compared_with` says in words
-    where the expected values came from.
+    where the expected values came from. `caveat` is a sentence if the check could tell only little.
     """
 
     ok: bool
@@ -33,6 +36,7 @@ class Verdict:
     limit: float
     message: str = ""
     compared_with: str = "the NumPy reference"
+    caveat: str = ""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -54,7 +58,7 @@ def verify(
     perf_config: str | None = None,
     exact: bool = False,
 ) -> Verdict:
-    """Checks `after`, the flat result buffer, given all flat buffers as they were `before` the run.
+    """Check `after`, the flat result buffer, given all flat buffers as they were `before` the run.
 
     `exact` is for data from `make_arrays(integers=True)`: the sums may then have no error at all.
     """
@@ -90,9 +94,30 @@ class Tally:
     """Gathers the errors of block after block into one verdict."""
 
     def __init__(self) -> None:
-        self._worst = (-1.0, 0.0, 0.0)  # error over limit, error, limit
-        self._first_wrong = ""
+        self._worst = (-1.0, 0.0, 0.0)  # The error over the limit, the error and the limit.
+        self._first_wrong = self._caveat = ""
         self._wrong = self._seen = 0
+
+    @np.errstate(all="ignore")
+    def add_array(
+        self, name: str, got: Array, expected: Bounded, computed: Array, dims: Sequence[str] = ()
+    ) -> None:
+        """Compare a whole array. `computed` marks the elements that are results, and `dims` names the axes."""
+        got, wanted, limit = (np.atleast_1d(part).astype(np.float64) for part in (got, *expected))
+        axes = dims or [f"d{axis}" for axis in range(got.ndim)]
+        self.add(name, dict.fromkeys(axes), got, wanted, distance(got, wanted), limit)
+
+        results, limits = wanted[np.atleast_1d(computed)], limit[np.atleast_1d(computed)]
+        sizes = np.abs(results[np.isfinite(results) & (results != 0)])
+        typical_size = sizes.mean() if sizes.size else inf
+        vague = np.count_nonzero(
+            np.isnan(results) | np.isinf(limits) | (limits > _USELESS_LIMIT * typical_size)
+        )
+        if 2 * vague > results.size and not self._caveat:
+            self._caveat = (
+                f"{vague} of the {results.size} elements of {name} are NaN on this data, "
+                "or have a limit so wide that nearly any value passes"
+            )
 
     def add(
         self,
@@ -105,6 +130,7 @@ class Tally:
     ) -> None:
         """`block` names each dimension, and gives the part of it that the arrays cover (None for all)."""
         ratio = error / np.maximum(limit, np.finfo(np.float64).tiny)
+        ratio[np.isinf(limit)] = 0
         at = np.unravel_index(ratio.argmax(), ratio.shape)
         self._worst = max(self._worst, (float(ratio[at]), float(error[at]), float(limit[at])))
         wrong = ~(error <= limit)
@@ -124,11 +150,11 @@ class Tally:
         message = (
             f"{self._first_wrong}; {self._wrong} of {self._seen} elements are wrong" if self._wrong else ""
         )
-        return Verdict(not self._wrong, *self._worst[1:], message)
+        return Verdict(not self._wrong, *self._worst[1:], message, caveat=self._caveat)
 
 
 def _measure(got: Array, expected: Bounded, dtype: DType) -> tuple[Array, Array]:
-    """Each element's error and limit."""
+    """Return each element's error, and the largest error that it may have."""
     if dtype.is_integer:
         return np.abs(got - expected.values), np.zeros(got.shape)
     values = reference.saturate(expected.values, dtype)

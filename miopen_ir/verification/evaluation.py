@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.arith import ConstantOp
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType, TensorType
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
@@ -32,13 +32,23 @@ from miopen_ir.verification.bounds import UNIT_ROUNDOFF, Bounded, exactly, round
 from miopen_ir.verification.formulas import evaluate_formula
 from miopen_ir.verification.ir_views import Memory, view_of_tensor
 from miopen_ir.verification.reference import Array
-from miopen_ir.verification.signature import Parameter, with_constants
+from miopen_ir.verification.signature import Parameter, constant_buffers, parameters_of, with_constants
 
 MAX_VIEW_ELEMENTS = 2**26  # A view is expanded in memory, at some 40 bytes an element.
 # Winograd's matrices were rounded to f32, and applying one to the rows and the columns rounds a few times.
 _MATRIX_ROUNDINGS = 4
 
-_COMPUTING = (ConvOp, GemmOp, GridwiseGemmOp, FillOp, CopyOp, ReduceOp, MapOp, ReductionOp, *tensor.TENSOR_OPS)
+_COMPUTING = (
+    ConvOp,
+    GemmOp,
+    GridwiseGemmOp,
+    FillOp,
+    CopyOp,
+    ReduceOp,
+    MapOp,
+    ReductionOp,
+    *tensor.TENSOR_OPS,
+)
 _VIEWS = (TransformOp, CastOp, EpilogueOp, FusedEpilogueOp, FillValueOp)
 _PASSIVE = (*_VIEWS, SplatOp, ScratchOp, ConstantOp, ReturnOp)
 
@@ -64,56 +74,68 @@ def obstacle(function: FuncOp) -> IRError | None:
     return None
 
 
-@np.errstate(all="ignore")
 def evaluate(function: FuncOp, arguments: Sequence[Argument], winograd: bool = False) -> dict[int, Evaluated]:
     """Run the function on a value for each of its parameters (see `signature.py`), which stay unchanged.
 
-    Returns each flat buffer by its position among the function's arguments. The results that a function on
-    tensors returns follow its arguments. With `winograd`, the slack allows for a device that computes the 3x3
-    convolutions that way.
+    Returns the flat buffer of each parameter that is no scalar, by its position. With `winograd`, the slack
+    allows for a device that computes the 3x3 convolutions that way.
     """
-    if error := obstacle(function):
-        raise error
-    block, evaluator = function.body.block, _Evaluator(winograd)
-    given = with_constants(function, arguments)
-    for value, argument in zip(block.args, given):
-        evaluator.bind(value, argument)
-    for op in block.ops:
-        evaluator.run(op)
-
-    after = {}
-    for position, (value, argument) in enumerate(zip(block.args, given)):
-        if isinstance(value.type, MemRefType):
-            after[position] = Evaluated(*evaluator.memory.buffers[value], evaluator.memory.written[value])
-        elif isinstance(argument, np.ndarray):
-            after[position] = Evaluated(argument, np.zeros(argument.shape), np.zeros(argument.shape, bool))
-    results = block.last_op.operands if isinstance(block.last_op, ReturnOp) else ()
-    for position, result in enumerate(results, len(block.args)):
-        if result not in evaluator.tensors:
-            raise IRError(function, f"NumPy evaluates functions that return tensors, not {result.type}")
-        values, slack = (part.reshape(-1) for part in evaluator.tensors[result])
-        stored = reference.round_to(values, types.dtype_of(result))
-        after[position] = Evaluated(stored, slack, np.ones(values.shape, bool))
-    return after
+    evaluator = Evaluator(function, arguments)
+    for op in function.body.block.ops:
+        evaluator.run(op, winograd)
+    return evaluator.buffers()
 
 
-class _Evaluator:
-    """Runs one op after another. Buffers live in `memory`, and the values of tensors in `tensors`."""
+class Evaluator:
+    """Runs a function's ops, one call for each. Buffers live in `memory`, and tensors in `tensors`.
 
-    def __init__(self, winograd: bool) -> None:
-        self.winograd = winograd
+    A tensor is dropped after its last use, so that a deep network fits in memory.
+    """
+
+    def __init__(self, function: FuncOp, arguments: Sequence[Argument]) -> None:
+        if error := obstacle(function):
+            raise error
         self.memory = Memory()
         self.tensors: dict[SSAValue, Bounded] = {}
+        self._function, self._arguments, self._winograd = function, arguments, False
+        block = function.body.block
+        self._last_user = {value: op for op in block.ops for value in op.operands}
+        for value, argument in zip(block.args, with_constants(arguments, constant_buffers(function))):
+            if not isinstance(argument, np.ndarray):
+                self.memory.scalars[value] = argument
+            elif isinstance(value.type, TensorType):
+                self._define(value, exactly(Parameter.of(value).view(argument)))
+            else:
+                self.memory.add(value, argument)
 
-    def bind(self, value: SSAValue, argument: Argument) -> None:
-        if not isinstance(argument, np.ndarray):
-            self.memory.scalars[value] = argument
-        elif isinstance(value.type, TensorType):
-            self._define(value, exactly(Parameter.of(value).view(argument)))
-        else:
-            self.memory.add(value, argument)
+    def buffers(self) -> dict[int, Evaluated]:
+        """Each parameter's flat buffer, once all ops have run."""
+        after = {}
+        for position, parameter in enumerate(parameters_of(self._function)):
+            value = parameter.value
+            if parameter.is_result:
+                if value not in self.tensors:
+                    raise IRError(
+                        self._function, f"NumPy evaluates results that are tensors, not {value.type}"
+                    )
+                values, slack = (part.reshape(-1) for part in self.tensors[value])
+                stored = reference.round_to(values, parameter.dtype)
+                after[position] = Evaluated(stored, slack, np.ones(values.shape, bool))
+            elif value in self.memory.buffers:
+                after[position] = Evaluated(*self.memory.buffers[value], self.memory.written[value])
+            elif isinstance(given := self._arguments[position], np.ndarray):
+                after[position] = Evaluated(given, np.zeros(given.shape), np.zeros(given.shape, bool))
+        return after
 
-    def run(self, op: Operation) -> None:
+    @np.errstate(all="ignore")
+    def run(self, op: Operation, winograd: bool = False) -> None:
+        self._winograd = winograd
+        self._compute(op)
+        for value in () if isinstance(op, ReturnOp) else op.operands:
+            if self._last_user[value] is op:
+                self.tensors.pop(value, None)
+
+    def _compute(self, op: Operation) -> None:
         memory = self.memory
         match op:
             case ConstantOp(value=FloatAttr() | IntegerAttr() as number):
@@ -175,7 +197,7 @@ class _Evaluator:
         return _reshaped(sums.multiply(problem, grouped, self._may_use_winograd(problem)), shape)
 
     def _may_use_winograd(self, problem: ConvProblem) -> bool:
-        return self.winograd and problem.filter_size == (3, 3)
+        return self._winograd and problem.filter_size == (3, 3)
 
     def _multiply(self, op: ProductOp) -> None:
         a = _through_matrix(self.memory.read(op.a), op.matrices.get("a"))
@@ -189,7 +211,7 @@ class _Evaluator:
         operands = {}
         for name in problem.operand_names:
             found = self.memory.read(op.tensors[name])
-            operands[name] = Bounded(*(_to_logical_order(part, op, problem.tensors[name]) for part in found))
+            operands[name] = Bounded(*(to_logical_order(part, op, problem.tensors[name]) for part in found))
         result = sums.multiply(problem, operands, self._may_use_winograd(problem))
         result = Bounded(*(_to_stored_order(part, op, problem.result) for part in result))
         pixels = reference.written_pixels(problem)
@@ -207,7 +229,9 @@ def _reduce(combiner: Combiner, term: Scalar, sources: Sequence[Bounded], result
 def _matrix_product(a: Bounded, b: Bounded, *, dtype: DType) -> Bounded:
     """G x M x K by G x K x N."""
     (batch, m, k), n = a.values.shape, b.values.shape[2]
-    return sums.multiply(GemmProblem(batch=batch, m=m, n=n, k=k, dtype=dtype), {"a": a, "b": b}, winograd=False)
+    return sums.multiply(
+        GemmProblem(batch=batch, m=m, n=n, k=k, dtype=dtype), {"a": a, "b": b}, winograd=False
+    )
 
 
 def _reshaped(found: Bounded, shape: tuple[int, ...]) -> Bounded:
@@ -223,7 +247,7 @@ def _through_matrix(planes: Bounded, matrix: Matrix | None) -> Bounded:
     return Bounded(np.tensordot(both, planes.values, 1), np.tensordot(np.abs(both), uncertain, 1))
 
 
-def _to_logical_order(array: Array, op: ConvOp, logical: Tensor) -> Array:
+def to_logical_order(array: Array, op: ConvOp, logical: Tensor) -> Array:
     """From the order in which the op's layout lists an operand's dimensions, to the reference's."""
     letters = [name[0] for name in op.dimension_names(logical.name)]
     array = array.transpose([letters.index(dim) for dim in logical.dims if dim in letters])
@@ -234,7 +258,7 @@ def _to_logical_order(array: Array, op: ConvOp, logical: Tensor) -> Array:
 
 
 def _to_stored_order(array: Array, op: ConvOp, logical: Tensor) -> Array:
-    """The reverse of `_to_logical_order`, for the tensor that the op writes."""
+    """The reverse of `to_logical_order`, for the tensor that the op writes."""
     letters = [name[0] for name in op.dimension_names(op.written)]
     sizes = dict(zip(letters, types.shape_of(op.tensors[op.written])))
     part = tuple(slice(sizes[dim]) if dim in sizes else 0 for dim in logical.dims)

@@ -108,7 +108,9 @@ def _slack_between_the_ends(node: Scalar, operands: Sequence[Bounded]) -> Array:
         return np.where((both > 0) & (np.abs(first.values - last.values) <= both), 1, 0)
     if node.type != scalar.BOOL and (node.op in scalar.BITWISE_OPS or node.op == "arith.trunci"):
         # A slack of 1 has no whole number between a value and its ends.
-        return np.where(first.slack + (last.slack if len(operands) > 1 else 0) > 1, _unless_it_fits(node, first), 0)
+        return np.where(
+            first.slack + (last.slack if len(operands) > 1 else 0) > 1, _unless_it_fits(node, first), 0
+        )
     return np.zeros(())
 
 
@@ -146,4 +148,8 @@ def _typed(values: Array, type: ScalarType) -> Array:
 
 
 def _in_type(found: Bounded, type: ScalarType) -> Bounded:
-    return rounded_to(found, type) if isinstance(type, DType) else Bounded(found.values, np.minimum(found.slack, 1))
+    return (
+        rounded_to(found, type)
+        if isinstance(type, DType)
+        else Bounded(found.values, np.minimum(found.slack, 1))
+    )

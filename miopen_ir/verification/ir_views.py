@@ -16,7 +16,14 @@ from miopen_ir.algebra import Kind, Transform, TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import FillValueOp, FusedEpilogueOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, buffer_of, chain_of
-from miopen_ir.verification.bounds import Bounded, distance, exactly, rounded_to, through_epilogue
+from miopen_ir.verification.bounds import (
+    Bounded,
+    distance,
+    exactly,
+    is_uncertain,
+    rounded_to,
+    through_epilogue,
+)
 from miopen_ir.verification.formulas import evaluate_formula
 from miopen_ir.verification.reference import Array
 
@@ -72,7 +79,9 @@ class Memory:
 
     def _load(self, buffer: SSAValue, address: Array) -> Bounded:
         values, slack = self.buffers[buffer]
-        return Bounded(np.asarray(values[address], np.float64), slack[address] if slack.any() else np.zeros(()))
+        return Bounded(
+            np.asarray(values[address], np.float64), slack[address] if slack.any() else np.zeros(())
+        )
 
     def _epilogue_input(self, value: SSAValue, coordinates: tuple[Array, ...]) -> Bounded:
         if value in self.scalars:
@@ -105,12 +114,18 @@ class Memory:
         return Bounded(values, slack)
 
 
+def inside_of(view: SSAValue) -> Array:
+    """A mask of the view's elements that lie in its buffer, and not in padding."""
+    return np.broadcast_to(_locate(view).inside, types.shape_of(view))
+
+
 def view_of_tensor(source: Bounded, layers: Sequence[TransformMap], fill: float) -> Bounded:
     """A tensor as the layers show it. They are listed from the tensor upwards."""
     shape = layers[-1].upper_shape if layers else source.values.shape
     coordinates, inside = _descend(layers, np.indices(shape, np.int64, sparse=True))
     index = tuple(np.clip(at, 0, size - 1) for at, size in zip(coordinates, source.values.shape))
-    return _filled(Bounded(source.values[index], source.slack[index]), inside, fill, shape)
+    slack = source.slack[index] if is_uncertain(source) else np.zeros(())
+    return _filled(Bounded(source.values[index], slack), inside, fill, shape)
 
 
 def _filled(found: Bounded, inside: Array, fill: float, shape: tuple[int, ...]) -> Bounded:

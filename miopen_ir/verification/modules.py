@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
@@ -14,12 +15,22 @@ from miopen_ir.compiler import compile_module
 from miopen_ir.dialect.annotations import PERF_CONFIG
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.function import functions_of
+from miopen_ir.dialect.levels import Level, level_within
 from miopen_ir.errors import IRError
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Program
+from miopen_ir.passes.pipeline import remaining_passes
 from miopen_ir.verification import races
+from miopen_ir.verification.arrays import Argument
+from miopen_ir.verification.compare import changed_input
 from miopen_ir.verification.evaluation import evaluate, obstacle
 from miopen_ir.verification.running import FunctionReport, WatchedFunction
+from miopen_ir.verification.signature import (
+    constant_buffers,
+    parameters_of,
+    with_constants,
+    without_constants,
+)
 from miopen_ir.verification.trials import Trial, make_trial, stated_problem
 
 if TYPE_CHECKING:
@@ -33,6 +44,13 @@ class Reference(NamedTuple):
 
     module: ModuleOp
     name: str
+
+    def imported(self) -> Reference:
+        """NumPy evaluates only our own ops. So linalg and TOSA mean what the importer makes of them."""
+        module = _imported(self.module)
+        return (
+            self if module is self.module else Reference(module, f"{self.name}, as -miopen-import reads it")
+        )
 
 
 def check_module(
@@ -51,7 +69,8 @@ def check_module(
     Without a `reference`, a function is compared with what it states itself. That checks the passes that
     remain, but not those that made the module.
     """
-    reference = reference or Reference(module, "this same IR")
+    own = Reference(module, "this same IR").imported()
+    module, reference = own.module, reference.imported() if reference else own
     sources = _counterparts(module, reference)
     kernels = _Kernels(module, options, device)
     for index, source in enumerate(sources):
@@ -67,13 +86,14 @@ class PassChecker:
     """
 
     def __init__(self, original: ModuleOp, options: Options = _DEFAULT_OPTIONS) -> None:
-        self._reference = Reference(original, "the IR before the first pass")
+        self._reference = Reference(original, "the IR before the first pass").imported()
         self._options = options
         self._trials: dict[FuncOp, Trial] = {}
         # The passes below gridwise mostly lead to one and the same program, which is then run only once.
         self._reports: dict[tuple[Program, int, Trial], FunctionReport] = {}
 
     def check(self, module: ModuleOp) -> Iterator[FunctionReport]:
+        module = _imported(module)
         functions, sources = functions_of(module), _counterparts(module, self._reference)
         kernels = _Kernels(module, self._options, None) if any(map(obstacle, functions)) else None
         for index, (function, source) in enumerate(zip(functions, sources)):
@@ -119,24 +139,47 @@ class _Kernels:
         self._device = runtime.open_device(device)
         self._flat = module.clone()
         self.program = compile_module(self._flat, replace(options, device=self._device.target))
+        self._constants = [constant_buffers(function) for function in functions_of(self._flat)]
 
     def run(self, index: int, trial: Trial, *, verify: bool = True, repeat: int = 1) -> FunctionReport:
         function = WatchedFunction(self._device, self.program, index)
-        seconds, after = function.run(trial.arguments)
+        arguments, constants = self._arguments(index, trial), self._constants[index]
+        seconds, after = function.run(arguments)
         for _ in range(repeat - 1):
-            seconds = min(seconds, function.run(trial.arguments)[0])
-        verdict = trial.judge(after, function.plan.perf_config) if verify else None
+            seconds = min(seconds, function.run(arguments)[0])
+        if not verify:
+            return FunctionReport(function.plan.name, None, seconds, trial.flops)
+        verdict = trial.judge(without_constants(after, constants), function.plan.perf_config)
+        for position, values in constants.items():
+            if (failure := changed_input("constant", values, after[position])) is not None:
+                verdict = replace(failure, compared_with=trial.compared_with)
         return FunctionReport(function.plan.name, verdict, seconds, trial.flops)
+
+    def _arguments(self, index: int, trial: Trial) -> list[Argument]:
+        return with_constants(trial.arguments, self._constants[index])
 
     def with_race_check(self, index: int, trial: Trial, report: FunctionReport) -> FunctionReport:
         """Add what Oclgrind finds to a report that has not failed yet."""
         if not report.ok:
             return report
         try:
-            failure = races.find_fault(functions_of(self._flat)[index], self.program, index, trial.arguments)
+            failure = races.find_fault(
+                functions_of(self._flat)[index], self.program, index, self._arguments(index, trial)
+            )
         except races.NotChecked as reason:
             return replace(report, caveat=f"@{report.name} was not checked for races: {reason}")
         return report if failure is None else replace(report, verdict=failure)
+
+
+def _imported(module: ModuleOp) -> ModuleOp:
+    """A copy with our own ops in place of linalg's and TOSA's, or else the module itself."""
+    if level_within(module) is not Level.FOREIGN:
+        return module
+    module = module.clone()
+    for step in remaining_passes(module):
+        if step.accepts is Level.FOREIGN:
+            step.apply(Context(), module)
+    return module
 
 
 def _with_numpy(function: FuncOp, trial: Trial) -> FunctionReport:
@@ -161,7 +204,9 @@ def _counterparts(module: ModuleOp, reference: Reference) -> list[FuncOp]:
     if sorted(names) == sorted(by_name):
         sources = [by_name[name] for name in names]
     for function, source in zip(functions, sources):
-        if function.function_type != source.function_type:
+        if function.function_type != source.function_type and parameters_of(function) != parameters_of(
+            source
+        ):
             raise IRError(
                 function,
                 f"results cannot be compared: this function's type is {function.function_type}, "

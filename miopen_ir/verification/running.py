@@ -43,6 +43,14 @@ class FunctionReport:
         return self.verdict is None or self.verdict.ok
 
     @property
+    def warnings(self) -> list[str]:
+        """A sentence for each way in which the checks fell short of what was asked for."""
+        found = [self.caveat] if self.caveat else []
+        if self.verdict is not None and self.verdict.ok and self.verdict.caveat:
+            found.append(f"the check of @{self.name} tells little: {self.verdict.caveat}")
+        return found
+
+    @property
     def gflops(self) -> float:
         return self.flops / self.seconds / 1e9 if self.seconds else 0.0
 

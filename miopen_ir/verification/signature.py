@@ -7,22 +7,25 @@ A function then has the same parameters before and after that pass, and its runs
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, TensorType
+from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
-from miopen_ir.dialect.constants import dense_array
-from miopen_ir.dialect.function import argument_names, constant_arguments
+from miopen_ir.dialect.constants import constant_values
+from miopen_ir.dialect.function import argument_names
 from miopen_ir.errors import IRError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides, span
 from miopen_ir.verification.arrays import Argument, poisoned, strided_view
 from miopen_ir.verification.reference import Array
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Parameter:
             return Parameter(name, value, is_result, dtype, is_scalar=True)
         shape = types.shape_of(value)
         if min(shape, default=1) < 1:
-            raise VerifyException(f"running needs static sizes of at least 1, but {name} is {value.type}")
+            raise VerifyException(
+                f"running needs known sizes of at least 1, but {name} is {value.type}; --shape fixes a '?'"
+            )
         is_memref = isinstance(value.type, MemRefType)
         strides, offset = types.strides_of(value) if is_memref else (packed_strides(shape), 0)
         return Parameter(name, value, is_result, dtype, False, shape, strides, offset)
@@ -73,29 +78,34 @@ def parameters_of(function: FuncOp) -> list[Parameter]:
     results = end.operands if isinstance(end, ReturnOp) else ()
     try:
         named = zip(block.args, argument_names(function))
-        arguments = [Parameter.of(value, name) for value, name in named if value.index not in constants]
+        arguments = [Parameter.of(value, name) for value, name in named if value not in constants]
         return arguments + [Parameter.of(value, f"result{at}", True) for at, value in enumerate(results)]
     except VerifyException as error:
         raise IRError(function, str(error)) from None
 
 
-def constant_values(function: FuncOp) -> dict[int, Array]:
-    """The values of each argument that carries them in `miopen.constant`, by the argument's position."""
-    positions = {argument: position for position, argument in enumerate(function.body.blocks[0].args)}
+def constant_buffers(function: FuncOp) -> dict[int, Array]:
+    """A flat buffer for each argument that carries its values, by the argument's position."""
+    constants = constant_values(function)
     return {
-        positions[argument]: dense_array(attribute)
-        for argument, attribute in constant_arguments(function).items()
-        if isinstance(attribute, DenseIntOrFPElementsAttr)
+        position: Parameter.of(argument).buffer_holding(constants[argument])
+        for position, argument in enumerate(function.body.blocks[0].args)
+        if argument in constants
     }
 
 
-def with_constants(function: FuncOp, arguments: Sequence[Argument]) -> list[Argument]:
-    """Given a value for each parameter, add the buffers of the constants, each at its argument's position."""
+def with_constants(arguments: Sequence[Argument], constants: Mapping[int, Array]) -> list[Argument]:
+    """Given a value for each parameter, insert the constants, each at its argument's position."""
     complete = list(arguments)
-    for position, values in sorted(constant_values(function).items()):
-        complete.insert(position, Parameter.of(function.body.blocks[0].args[position]).buffer_holding(values))
+    for position, buffer in sorted(constants.items()):
+        complete.insert(position, buffer)
     return complete
 
 
-def describe(parameters: Sequence[Parameter]) -> str:
-    return f"({', '.join(str(parameter.value.type) for parameter in parameters)})"
+def without_constants(by_position: Mapping[int, T], constants: Collection[int]) -> dict[int, T]:
+    """The reverse of `with_constants`: drop the constants, and number the rest as parameters."""
+    return {
+        position - sum(constant < position for constant in constants): found
+        for position, found in by_position.items()
+        if position not in constants
+    }

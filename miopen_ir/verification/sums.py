@@ -10,7 +10,15 @@ from miopen_ir.dialect.fused import Combiner
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.problem import Problem
 from miopen_ir.verification import reference
-from miopen_ir.verification.bounds import FLUSHED, PROMISED_SHARE, UNIT_ROUNDOFF, Bounded, bounded_sums, distance
+from miopen_ir.verification.bounds import (
+    FLUSHED,
+    PROMISED_SHARE,
+    UNIT_ROUNDOFF,
+    Bounded,
+    bounded_sums,
+    distance,
+    is_uncertain,
+)
 from miopen_ir.verification.reference import Array
 
 # A slack is already many times the typical error. This allows four equal ones to be used up in one direction.
@@ -24,7 +32,7 @@ def multiply(problem: Problem, operands: Mapping[str, Bounded], winograd: bool) 
     for index, sums in bounded_sums(problem, exact, winograd, problem.dtype.is_integer):
         values[index], slack[index] = sums
     for name, operand in operands.items():
-        if operand.slack.any():
+        if is_uncertain(operand):
             slack += _carried_slack(problem, operands, name)
     return Bounded(values, slack)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType, f32
+from xdsl.dialects.builtin import TensorType, f32
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -18,7 +18,9 @@ from miopen_ir.dialect.build import recover_problem
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.function import argument_names
+from miopen_ir.dialect.fused import ElementwiseOp, FusedEpilogueOp
 from miopen_ir.dialect.gemm import FillOp, ProductOp, TransferOp
+from miopen_ir.dialect.tensor import TensorLoadOp, TensorStoreOp
 from miopen_ir.dialect.views import EpilogueOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.model.dtypes import numpy_type
@@ -26,14 +28,18 @@ from miopen_ir.model.problem import Problem
 from miopen_ir.model.problem_text import problem_from_text, problem_to_text
 from miopen_ir.verification import reference
 from miopen_ir.verification.arrays import Argument, make_arrays, poisoned
+from miopen_ir.verification.bounds import Bounded
 from miopen_ir.verification.compare import Tally, Verdict
-from miopen_ir.verification.evaluation import elements_of, evaluate, obstacle
+from miopen_ir.verification.evaluation import Evaluated, evaluate, obstacle
 from miopen_ir.verification.reference import Array
 from miopen_ir.verification.running import TEST_SCALARS, counted_flops, verify_buffers
+from miopen_ir.verification.signature import Parameter, constant_buffers, parameters_of
+
+_TEST_INTEGER = 3
 
 
 class Trial(ABC):
-    """`arguments` has a flat array or a float for each of the function's parameters. Run on copies of them.
+    """`arguments` has a flat array or a float for each parameter (see `signature.py`). Run on copies of them.
 
     `compared_with` says in words where the expected values come from. `problem_text` is the problem whose
     reference gives them, if they come from one.
@@ -79,10 +85,11 @@ class _ProblemTrial(Trial):
         self, function: FuncOp, problem: Problem, names: list[str], seed: int, compared_with: str
     ) -> None:
         _require_fit(function, problem, names)
-        self._problem, self._names = problem, names
-        self._before = make_arrays(problem, seed)
+        constants = {names[position]: buffer for position, buffer in constant_buffers(function).items()}
+        self._problem, self._names = problem, [name for name in names if name not in constants]
+        self._before = make_arrays(problem, seed) | constants
         self.arguments = [
-            self._before[name] if name in self._before else TEST_SCALARS[name] for name in names
+            self._before[name] if name in self._before else TEST_SCALARS[name] for name in self._names
         ]
         self.compared_with = compared_with
         self.problem_text = problem_to_text(problem)
@@ -90,7 +97,7 @@ class _ProblemTrial(Trial):
 
     def _compare(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict:
         by_name = {name: after[position] for position, name in enumerate(self._names) if position in after}
-        return verify_buffers(self._problem, self._before, by_name, perf_config)
+        return verify_buffers(self._problem, self._before, self._before | by_name, perf_config)
 
 
 def _require_fit(function: FuncOp, problem: Problem, names: list[str]) -> None:
@@ -104,45 +111,66 @@ def _require_fit(function: FuncOp, problem: Problem, names: list[str]) -> None:
         else:
             tensor = tensors[name]
             needs = f"span {tensor.span} elements of {tensor.dtype}"
-            fits = (types.dtype_of(value), elements_of(value)) == (tensor.dtype, tensor.span)
+            fits = (types.dtype_of(value), Parameter.of(value, name).elements) == (tensor.dtype, tensor.span)
         if not fits:
             raise ArgumentError(f"the function's problem needs {name} to {needs}, but it is {value.type}")
 
 
 class _EvaluatedTrial(Trial):
-    """For IR that no problem describes: a GEMM on any views, or several ops in a row."""
+    """For IR that no problem describes: a GEMM on any views, several ops in a row, or ops on tensors."""
 
     def __init__(self, function: FuncOp, seed: int, compared_with: str) -> None:
-        self._function = function
+        self._function, self._parameters = function, parameters_of(function)
+        self._expected: dict[bool, dict[int, Evaluated]] = {}  # Without Winograd, and with it.
         self.compared_with = compared_with
         generator = np.random.default_rng(seed)
         first_uses: dict[SSAValue, str] = {}
-        for op in function.body.block.ops:
+        for op in function.body.blocks[0].ops:
             first_uses = _uses(op) | first_uses
         self.arguments = [
-            _draw(value, first_uses.get(value), generator) for value in function.body.block.args
+            _draw(
+                parameter,
+                "overwritten" if parameter.is_result else first_uses.get(parameter.value),
+                generator,
+            )
+            for parameter in self._parameters
         ]
 
-    @np.errstate(all="ignore")
     def _compare(self, after: Mapping[int, Array], perf_config: str | None) -> Verdict:
+        winograd = "winograd" in (perf_config or "")
+        if winograd not in self._expected:
+            self._expected[winograd] = self._evaluate(winograd)
+        return compare_buffers(self._parameters, after, self._expected[winograd])
+
+    def _evaluate(self, winograd: bool) -> dict[int, Evaluated]:
         if error := obstacle(self._function):
             raise IRError(
                 self._function,
                 f"cannot verify a function with no 'problem' attribute: {error}; "
                 "compare it with the IR that it was lowered from, with `miopen-run --reference FILE`",
             )
-        expected = evaluate(self._function, self.arguments, "winograd" in (perf_config or ""))
-        if not expected:
+        if all(parameter.is_scalar for parameter in self._parameters):
             raise IRError(
                 self._function, "cannot verify a function with no buffer: there is nothing to compare"
             )
-        names, tally = argument_names(self._function), Tally()
-        for position, (values, slack) in expected.items():
-            got, wanted = after[position].astype(np.float64), values.astype(np.float64)
-            same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
-            errors = np.where(same, 0, np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf))
-            tally.add(names[position], {"element": None}, got, wanted, errors, slack)
-        return tally.verdict()
+        return evaluate(self._function, self.arguments, winograd)
+
+
+def compare_buffers(
+    parameters: Sequence[Parameter], after: Mapping[int, Array], expected: Mapping[int, Evaluated]
+) -> Verdict:
+    """Compare each parameter's flat buffer with what NumPy's evaluation left in it."""
+    tally = Tally()
+    for position, (values, slack, written) in expected.items():
+        parameter = parameters[position]
+        got, wanted = after[position], Bounded(values, slack)
+        # A message gives a tensor's own coordinates, and for a memref the place in its flat buffer.
+        if isinstance(parameter.value.type, TensorType):
+            got, wanted = parameter.view(got), Bounded(*map(parameter.view, wanted))
+            tally.add_array(parameter.name, got, wanted, parameter.view(written))
+        else:
+            tally.add_array(parameter.name, got, wanted, written, ["element"])
+    return tally.verdict()
 
 
 def _uses(op: Operation) -> dict[SSAValue, str]:
@@ -152,8 +180,10 @@ def _uses(op: Operation) -> dict[SSAValue, str]:
             target = op.tensors[op.written]
         case ProductOp():
             target = op.c
-        case FillOp() | TransferOp():
+        case FillOp() | TransferOp() | ElementwiseOp() | TensorStoreOp():
             target = op.target
+        case TensorLoadOp():
+            return {buffer_of(op.source): "read"}
         case _:
             return {}
     uses = {buffer_of(target): "overwritten"}
@@ -162,15 +192,20 @@ def _uses(op: Operation) -> dict[SSAValue, str]:
             uses |= {buffer_of(value): name for name, value in epilogue.inputs.items()}
             if "beta" in epilogue.inputs:
                 uses[buffer_of(target)] = "read"
-    return uses | {buffer_of(value): "read" for value in op.operands if value is not target}
+        elif isinstance(epilogue, FusedEpilogueOp):
+            uses |= {buffer_of(value): "read" for value in epilogue.inputs}
+    sources = list(op.operands)
+    sources.remove(target)  # A map that works in place has its target among its sources as well.
+    return uses | {buffer_of(value): "read" for value in sources}
 
 
-def _draw(value: SSAValue, use: str | None, generator: np.random.Generator) -> Argument:
-    if not isinstance(value.type, MemRefType):
-        return TEST_SCALARS["beta" if use == "beta" else "alpha"]
-    dtype, count = types.dtype_of(value), elements_of(value)
-    if use == "overwritten":
-        return poisoned(dtype, count)
+def _draw(parameter: Parameter, first_use: str | None, generator: np.random.Generator) -> Argument:
+    dtype = parameter.dtype
+    if parameter.is_scalar:
+        return _TEST_INTEGER if dtype.is_integer else TEST_SCALARS["beta" if first_use == "beta" else "alpha"]
+    if first_use == "overwritten":
+        return poisoned(dtype, parameter.elements)
     if dtype.is_integer:
-        return generator.integers(-128, 128, count, numpy_type(dtype))
-    return reference.round_to(generator.uniform(0.5 if use == "bn_variance" else -1, 1, count), dtype)
+        return generator.integers(-128, 128, parameter.elements, numpy_type(dtype))
+    lowest = 0.5 if first_use == "bn_variance" else -1
+    return reference.round_to(generator.uniform(lowest, 1, parameter.elements), dtype)

@@ -1,4 +1,4 @@
-// RUN: miopen-opt %s -verify-diagnostics -miopen-bufferize | FileCheck %s
+// RUN: miopen-opt %s -verify-diagnostics -verify-each-numerically -miopen-bufferize | FileCheck %s
 
 // CHECK-LABEL: func @epilogue
 // CHECK-SAME: %arg2: memref<2x2x1xf32> {miopen.constant = dense<1.0

@@ -1,4 +1,4 @@
-// RUN: miopen-opt %s -verify-diagnostics -miopen-fuse-elementwise -miopen-fold-batch-norm | FileCheck %s
+// RUN: miopen-opt %s -verify-diagnostics -verify-each-numerically -miopen-fuse-elementwise -miopen-fold-batch-norm | FileCheck %s
 
 #by_channel = #miopen.transform_map<affine_map<(d0, d1, d2) -> (d1)> by [<AddDim{1} ["n"] at [0] -> [] at []>, <PassThrough ["c"] at [1] -> ["c"] at [0]>, <AddDim{4} ["w"] at [2] -> [] at []>] bounds = [1, 2, 4] -> [2]>
 #by_pixel = #miopen.transform_map<affine_map<(d0, d1, d2) -> (d2)> by [<AddDim{1} ["n"] at [0] -> [] at []>, <AddDim{2} ["c"] at [1] -> [] at []>, <PassThrough ["w"] at [2] -> ["w"] at [0]>] bounds = [1, 2, 4] -> [4]>

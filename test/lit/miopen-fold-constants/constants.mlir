@@ -1,4 +1,4 @@
-// RUN: miopen-opt %s -verify-diagnostics -miopen-fold-constants | FileCheck %s
+// RUN: miopen-opt %s -verify-diagnostics -verify-each-numerically -miopen-fold-constants | FileCheck %s
 
 #pad = #miopen.transform_map<affine_map<(d0, d1, d2) -> (d0, d1, d2 - 1)> by [<Pad{0, 0, 0, 0, 1, 1} ["n", "c", "w"] at [0, 1, 2] -> ["n", "c", "w"] at [0, 1, 2]>] bounds = [1, 2, 6] -> [1, 2, 4]>
 #by_channel = #miopen.transform_map<affine_map<(d0, d1, d2) -> (d1)> by [<AddDim{1} ["n"] at [0] -> [] at []>, <PassThrough ["c"] at [1] -> ["c"] at [0]>, <AddDim{4} ["w"] at [2] -> [] at []>] bounds = [1, 2, 4] -> [2]>

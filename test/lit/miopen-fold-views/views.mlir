@@ -1,4 +1,4 @@
-// RUN: miopen-opt %s -verify-diagnostics -miopen-fold-views | FileCheck %s
+// RUN: miopen-opt %s -verify-diagnostics -verify-each-numerically -miopen-fold-views | FileCheck %s
 
 #swap = #miopen.transform_map<affine_map<(d0, d1) -> (d1, d0)> by [<PassThrough ["a", "b"] at [0, 1] -> ["b", "a"] at [1, 0]>] bounds = [4, 2] -> [2, 4]>
 #swap_back = #miopen.transform_map<affine_map<(d0, d1) -> (d1, d0)> by [<PassThrough ["a", "b"] at [0, 1] -> ["b", "a"] at [1, 0]>] bounds = [2, 4] -> [4, 2]>

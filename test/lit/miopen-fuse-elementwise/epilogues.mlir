@@ -1,4 +1,4 @@
-// RUN: miopen-opt %s -verify-diagnostics -miopen-fuse-elementwise | FileCheck %s
+// RUN: miopen-opt %s -verify-diagnostics -verify-each-numerically -miopen-fuse-elementwise | FileCheck %s
 
 // CHECK-LABEL: func @residual_and_gate
 // CHECK-NEXT: %0 = miopen.tensor_conv
