@@ -69,9 +69,7 @@ class PassRunner:
 
             checker = PassChecker(module.clone(), self.options)
             if level_within(module) is Level.FOREIGN:
-                self._warn(
-                    "NumPy evaluates linalg and TOSA by importing them, so -miopen-import is not checked"
-                )
+                self._warn("-miopen-import is not checked: NumPy evaluates linalg and TOSA by importing them")
             if not passes:
                 self._warn("--verify-each-numerically checked nothing, since no pass ran")
         for step in passes:

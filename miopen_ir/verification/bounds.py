@@ -70,7 +70,7 @@ def distance(one: Array, other: Array) -> Array:
 
 
 def rounded_to(found: Bounded, dtype: DType) -> Bounded:
-    """Round to `dtype`. Rounding keeps order, so a device's value lies between the rounded ends of the range."""
+    """Round to `dtype`. Rounding keeps order, so a device's value lies between the range's rounded ends."""
 
     def rounded(values: Array) -> Array:
         values = np.asarray(values)

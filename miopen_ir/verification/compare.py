@@ -102,7 +102,7 @@ class Tally:
     def add_array(
         self, name: str, got: Array, expected: Bounded, computed: Array, dims: Sequence[str] = ()
     ) -> None:
-        """Compare a whole array. `computed` marks the elements that are results, and `dims` names the axes."""
+        """Compare a whole array. `computed` marks the elements that are results. `dims` names the axes."""
         got, wanted, limit = (np.atleast_1d(part).astype(np.float64) for part in (got, *expected))
         axes = dims or [f"d{axis}" for axis in range(got.ndim)]
         self.add(name, dict.fromkeys(axes), got, wanted, distance(got, wanted), limit)

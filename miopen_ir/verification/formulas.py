@@ -1,9 +1,9 @@
 """Evaluates scalar formulas on values that a device may hold slightly differently.
 
-Every value comes with a slack (see `Bounded`). Nearly every scalar op rises or falls steadily in each operand,
-so trying the two ends of each operand's range gives the range of the result. The op's own rounding is then
-added. This keeps the slack as small as the formula allows: a relu that is clearly off has none at all, and a
-comparison is in doubt only where its operands' ranges reach the threshold.
+Every value comes with a slack (see `Bounded`). Nearly every scalar op rises or falls steadily in each
+operand, so trying the two ends of each operand's range gives the range of the result. The op's own rounding
+is then added. This keeps the slack small: a relu that is clearly off has none at all, and a comparison is in
+doubt only where its operands' ranges reach the threshold.
 """
 
 from __future__ import annotations
@@ -124,7 +124,7 @@ def _unless_it_fits(node: Scalar, operand: Bounded) -> Array:
 
 
 def _rounding_error(node: Scalar, values: Array, operands: Sequence[Array]) -> Array:
-    """How far a device's f32 result may lie from the exact `values`. A narrow type is rounded to afterwards."""
+    """How far a device's f32 result may lie from the exact `values`. Narrow types are rounded later."""
     if not node.is_float or node.op in _NEVER_ROUND or node.op in scalar.CONVERSIONS:
         return np.zeros(())
     size = np.abs(values)

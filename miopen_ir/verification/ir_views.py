@@ -31,7 +31,7 @@ from miopen_ir.verification.reference import Array
 class Memory:
     """A function's scalars and flat buffers, as an evaluation has left them so far.
 
-    A buffer's values keep their own type, and each has a slack. `written` marks the elements that were stored.
+    A buffer's values keep their own type, and each has a slack. `written` marks the stored elements.
     """
 
     def __init__(self) -> None:

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Parameter:
-    """A scalar, or the place of a tensor or a memref in a flat buffer. Its name does not count for equality."""
+    """A scalar, or the place of a tensor or a memref in a flat buffer. Equality ignores the name."""
 
     name: str = field(compare=False)
     value: SSAValue = field(compare=False)
