@@ -16,7 +16,7 @@ PLAN_VERSION = 1
 
 @dataclass(frozen=True)
 class Buffer:
-    """Packed, unless it has `strides` and `offset`, in elements."""
+    """An array that the host provides. It is packed, unless it has `strides` and an `offset`, in elements."""
 
     name: str
     role: Role
@@ -27,7 +27,7 @@ class Buffer:
 
     @property
     def elements(self) -> int:
-        """From the pointer that a kernel gets to the highest address, gaps included."""
+        """How many elements lie from the pointer that a kernel gets to the highest address, gaps included."""
         return prod(self.shape) if self.strides is None else span(self.shape, self.strides, self.offset or 0)
 
     @property
@@ -37,13 +37,18 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Scalar:
+    """A number that the host passes by value, such as alpha."""
+
     name: str
     dtype: DType
 
 
 @dataclass(frozen=True)
 class Launch:
-    """`args` names buffers and scalars. A `prepare` launch depends on the filter alone."""
+    """One run of a kernel. `args` names the buffers and scalars that it is given, in order.
+
+    A `prepare` launch depends only on constant arguments, such as a filter, so a host may run it once.
+    """
 
     kernel: str
     args: tuple[str, ...]
@@ -54,7 +59,11 @@ class Launch:
 
 @dataclass(frozen=True)
 class Function:
-    """`perf_config`, `tuned` and `gemm_padding` (the share of multiplications wasted) only inform."""
+    """The launches that compute one function of the IR, in order, and what they work on.
+
+    `perf_config`, `tuned` and `gemm_padding` (the share of multiplications that padding wastes) are for
+    information. A host needs none of them.
+    """
 
     name: str
     buffers: tuple[Buffer, ...]
@@ -92,23 +101,33 @@ class Plan:
 
 @dataclass(frozen=True)
 class Program:
+    """The source of some kernels, and the plan that runs them."""
+
     source: str
     plan: Plan
 
 
 def _without_defaults(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    always = ("buffers", "launches", "args", "shape")
-    return {key: value for key, value in items if value or key in always or (key, value) == ("offset", 0)}
+    """Leaves out fields that are empty or false, except where that is a value like any other."""
+
+    def is_written(key: str, value: Any) -> bool:
+        if key == "offset":
+            return value is not None
+        return bool(value) or key in ("buffers", "launches", "args", "shape")
+
+    return {key: value for key, value in items if is_written(key, value)}
 
 
-def _read(record: dict[str, Any]) -> dict[str, Any]:
+def _fields_of(record: dict[str, Any]) -> dict[str, Any]:
+    """A JSON object's values, with the types that the classes above have."""
     fields = {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
-    return fields | ({"dtype": DType(record["dtype"])} if "dtype" in record else {})
+    if "dtype" in record:
+        fields["dtype"] = DType(record["dtype"])
+    return fields
 
 
 def _read_function(record: dict[str, Any]) -> Function:
-    parts: dict[str, Any] = {
-        key: tuple(kind(**_read(item)) for item in record.get(key, ()))
-        for key, kind in (("buffers", Buffer), ("launches", Launch), ("scalars", Scalar))
-    }
-    return Function(**(record | parts))
+    fields = dict(record)
+    for key, kind in (("buffers", Buffer), ("launches", Launch), ("scalars", Scalar)):
+        fields[key] = tuple(kind(**_fields_of(item)) for item in record.get(key, ()))
+    return Function(**fields)

@@ -13,22 +13,28 @@ from miopen_ir.dialect.affine import from_affine, to_affine_map
 from miopen_ir.dialect.kernel import IndexOp, LaunchOp
 from miopen_ir.errors import IRError
 
-_UNKNOWN = 2**62
+_UNKNOWN = 2**62  # the range of an index of which nothing is known
 
 
 class Indices:
-    """Ids and loop counters become variables, whose ranges come from their launch or loop."""
+    """Translates between the IR's index values and the algebra's expressions.
+
+    Ids and loop counters become variables, whose ranges come from their launch or loop. `values` has the
+    IR's value for each variable.
+    """
 
     def __init__(self) -> None:
         self._expressions: dict[SSAValue, Expr] = {}
         self.values: dict[Var, SSAValue] = {}
 
     def expr(self, value: SSAValue) -> Expr:
+        """`value` in terms of variables."""
         if value not in self._expressions:
             self._expressions[value] = self._derive(value)
         return self._expressions[value]
 
     def variable(self, value: SSAValue, low: int, high: int) -> Expr:
+        """Makes `value` a variable that runs from `low` to `high`, both included."""
         variable = Var(f"v{len(self.values):05}", low, high)
         self.values[variable] = value
         self._expressions[value] = Expr.of(variable)
@@ -44,7 +50,7 @@ class Indices:
         if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
             return Expr.of(owner.value.value.data)
         if isinstance(owner, IndexOp):
-            # A quotient or remainder keeps its name in what is built from it.
+            # A quotient or remainder becomes a variable, so that expressions which use it show its name.
             definition = self.definition(owner)
             is_digit = isinstance(definition.as_atom(), Div | Mod)
             return self.variable(value, definition.low, definition.high) if is_digit else definition
@@ -53,6 +59,7 @@ class Indices:
         return self.variable(value, -_UNKNOWN, _UNKNOWN)
 
     def definition(self, op: IndexOp) -> Expr:
+        """The expression that `op` computes."""
         return self.coordinates(op.coordinates, [], op.symbols)[0]
 
     def replace(self, old: SSAValue, new: SSAValue) -> None:
@@ -66,11 +73,12 @@ class Indices:
     def coordinates(
         self, stored: AffineMapAttr, dims: Sequence[Expr], symbols: Sequence[SSAValue]
     ) -> list[Expr]:
+        """Reads the coordinates that an op stores, with `dims` and `symbols` put in for the map's own."""
         known = [self.expr(symbol) for symbol in symbols]
         return [from_affine(result, dims, known) for result in stored.data.results]
 
     def store(self, coordinates: Sequence[Expr], dims: Sequence[Var]) -> tuple[AffineMapAttr, list[SSAValue]]:
-        """The attribute and the operands that `coordinates` reads back."""
+        """The attribute and the operands with which an op stores `coordinates`, which are in `dims`."""
         used = frozenset().union(*(value.variables for value in coordinates)) - set(dims)
         symbols = sorted(used, key=lambda variable: variable.key)
         return AffineMapAttr(to_affine_map(coordinates, dims, symbols)), [self.values[s] for s in symbols]

@@ -19,22 +19,29 @@ LANE = "~lane"
 
 
 def lane_variable(lanes: int) -> Var:
+    """The variable that stands for the position within a vector."""
     return Var(LANE, 0, lanes - 1)
 
 
 def lanes_in(expr: Expr | Atom) -> int:
+    """How many lanes `expr` has. It has one unless it depends on the lane."""
     return next((variable.high + 1 for variable in expr.variables if variable.name == LANE), 1)
 
 
 class Arithmetic:
-    """Serves one launch, whose ops it must visit in order. This is CSE and LICM, done while building."""
+    """Builds the index arithmetic of one launch. The launch's ops must be served in order.
+
+    It remembers what it has built, and builds each value as far out as it can. So the result needs no
+    elimination of common subexpressions, and no hoisting out of loops. A block's depth counts the loops and
+    branches around it.
+    """
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._known: dict[Block, dict[Hashable, SSAValue]] = {}
         self._path: list[Operation] = []  # the op being served and its parents, outermost first
         self._depths: dict[Block | None, int] = {}
-        self.largest = 0
+        self.largest = 0  # the greatest magnitude that any index may reach, which decides their width
 
     def serve(self, op: Operation) -> None:
         """What is built from now on goes before `op`, or before a loop around it."""
@@ -46,6 +53,7 @@ class Arithmetic:
         self._depths = {outer.parent: depth for depth, outer in enumerate(self._path)}
 
     def _depth(self, expr: Expr | Atom) -> int:
+        """The depth of the innermost block that defines a variable of `expr`."""
         values = (self._builder.indices.values[v] for v in expr.variables if v.name != LANE)
         blocks = (
             value.block if isinstance(value, BlockArgument) else value.owner.parent_block()
@@ -56,6 +64,7 @@ class Arithmetic:
     def _once(
         self, key: Hashable, depth: int, build: Callable[[], Operation], name: str | None = None
     ) -> SSAValue:
+        """The value that `key` stands for in the block at `depth`. The first time, `build` makes its op."""
         anchor = self._path[depth]
         assert anchor.parent is not None
         known = self._known.setdefault(anchor.parent, {})
@@ -68,7 +77,7 @@ class Arithmetic:
         return known[key]
 
     def value(self, expr: Expr, lanes: int = 1, name: str | None = None) -> SSAValue:
-        """A vector if `expr` depends on the lane, or if `lanes` asks for one."""
+        """The value of `expr`. It is a vector if `expr` depends on the lane, or if `lanes` asks for one."""
         self.largest = max(self.largest, -expr.low, expr.high)
         depth = self._depth(expr)
         if lanes > lanes_in(expr):
@@ -92,6 +101,7 @@ class Arithmetic:
         return value
 
     def _build(self, expr: Expr, depth: int) -> Operation:
+        """The last operation of `expr`. It is chosen so that its operands can be shared or hoisted."""
         lanes, atom = lanes_in(expr), expr.as_atom()
 
         def binary(
@@ -102,10 +112,11 @@ class Arithmetic:
         if isinstance(atom, Var):
             return LanesOp.create(result_types=[types.with_lanes(INDEX, lanes)])
         if atom is not None:
+            # C's remainder of a negative number is negative, so add whole divisors until there is none.
             shift = -min(atom.operand.low // atom.divisor, 0) * atom.divisor
-            return binary(
-                arith.DivSIOp if isinstance(atom, Div) else arith.RemSIOp, atom.operand + shift, atom.divisor
-            )
+            division = arith.DivSIOp if isinstance(atom, Div) else arith.RemSIOp
+            return binary(division, atom.operand + shift, atom.divisor)
+        # A sum is built as `rest + last`. In a vector, `last` takes the scalars that change most often.
         last, rest = expr.partition(lambda term: self._depth(term) == depth and lanes_in(term) == 1)
         if not (lanes > 1 and last.terms):
             if expr.constant:  # added last, so that neighbouring accesses share all the rest
@@ -123,18 +134,26 @@ class Arithmetic:
         return binary(arith.AddiOp, rest, last)
 
     def holds(self, checks: Sequence[Check], lanes: int = 1) -> SSAValue | None:
-        """Whether all `checks` hold. Unless `lanes` asks for a mask, all depend on the lane or none does."""
+        """A condition that is true where all `checks` hold, or None if there are no checks.
+
+        It is a mask if the checks depend on the lane, or if `lanes` asks for one. Unless `lanes` does,
+        either all checks must depend on the lane or none may.
+        """
         if not checks:
             return None
-        *earlier, last = ordered = sorted(checks, key=lambda check: self._depth(check.value))
+        ordered = sorted(checks, key=lambda check: self._depth(check.value))  # outer checks can be hoisted
+        *earlier, last = ordered
         lanes, depth = max(lanes, lanes_in(last.value)), self._depth(last.value)
-        name, key = "mask" if lanes > 1 else "inside", (*ordered, lanes)
+        name = "mask" if lanes > 1 else "inside"
+        key = (*ordered, lanes)
         if earlier:
             left, right = self.holds(earlier, lanes), self.holds([last], lanes)
             assert left is not None and right is not None
             return self._once(key, depth, lambda: arith.AndIOp(left, right), name)
+        # The constant moves into the bounds, so that neighbouring taps test the same value.
         shift = last.value.constant if last.value.terms else 0
-        low, high = -shift if last.may_underflow else None, last.extent - shift if last.may_overflow else None
+        low = -shift if last.may_underflow else None
+        high = last.extent - shift if last.may_overflow else None
         self.largest = max(self.largest, abs(shift) + last.extent)
         test = self._once(
             key, depth, lambda: InRangeOp(self.value(last.value - shift, lanes), low, high), name

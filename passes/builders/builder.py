@@ -34,6 +34,7 @@ from miopen_ir.passes.analysis.resolver import Resolver
 OpT = TypeVar("OpT", bound=Operation)
 Index = Expr | int
 Place = Callable[..., Sequence[Index]]
+"""Takes coordinates in a window, and gives the coordinates in its source."""
 
 
 def flag(is_set: bool) -> UnitAttr | None:
@@ -53,19 +54,23 @@ class Builder:
         return op
 
     def value(self, op: Operation, name: str | None = None) -> SSAValue:
+        """Adds an op that has one result, and returns that result under `name`."""
         result = self.add(op).results[0]
         result.name_hint = name
         return result
 
     def _hoisted(self, op: Operation, name: str | None) -> SSAValue:
-        later = next(
-            (other for other in self.kernel.ops if not isinstance(other, arith.ConstantOp | AllocOp)), None
-        )
-        self.kernel.insert_op_before(op, later) if later else self.kernel.add_op(op)
+        """Adds `op` after the constants and buffers at the start of the kernel."""
+        others = (other for other in self.kernel.ops if not isinstance(other, arith.ConstantOp | AllocOp))
+        if first_other := next(others, None):
+            self.kernel.insert_op_before(op, first_other)
+        else:
+            self.kernel.add_op(op)
         op.results[0].name_hint = name
         return op.results[0]
 
     def constant(self, value: Attribute, type: Attribute, name: str) -> SSAValue:
+        """The kernel's constant of this value, which is added if it has none yet."""
         for op in self.kernel.ops:
             if not isinstance(op, arith.ConstantOp | AllocOp):
                 break
@@ -77,7 +82,7 @@ class Builder:
         return self.constant(IntegerAttr(value, INDEX), INDEX, f"c{value}".replace("-", "m"))
 
     def number(self, value: float, dtype: DType, lanes: int = 1) -> SSAValue:
-        """A constant of an accumulator type."""
+        """A constant with `value` in every lane. It is an i32 if `dtype` is an integer, and else an f32."""
         name = "zero" if value == 0 else "number"
         if lanes == 1:
             scalar = IntegerAttr(int(value), i32) if dtype.is_integer else FloatAttr(value, f32)
@@ -94,7 +99,7 @@ class Builder:
     def window(
         self, source: SSAValue, shape: Sequence[int], place: Place, name: str | None = None
     ) -> SSAValue:
-        """`place` takes the window's coordinates and gives the source's."""
+        """A view of `shape` into `source`. `place` takes the window's coordinates and gives the source's."""
         dims = dimension_vars(shape)
         stored, symbols = self.indices.store([Expr.of(at) for at in place(*map(Expr.of, dims))], dims)
         result = types.memref(shape, types.dtype_of(source))
@@ -106,17 +111,21 @@ class Builder:
     def tile(
         self, source: SSAValue, origin: Sequence[Index], shape: Sequence[int], name: str | None = None
     ) -> SSAValue:
-        """The box of `shape` that starts at `origin`."""
+        """A window that shows the box of `shape` that starts at `origin`."""
         return self.window(source, shape, lambda *at: [start + step for start, step in zip(origin, at)], name)
 
     def index(self, expr: Expr, name: str | None = None) -> SSAValue:
+        """`expr` as a value of the IR."""
         stored, symbols = self.indices.store([expr], [])
         return self.value(
             IndexOp.create(operands=symbols, result_types=[INDEX], attributes={"coordinates": stored}), name
         )
 
     def split_index(self, index: Expr, **extents: int) -> list[Expr]:
-        """The digits of `index`, slowest first. Each becomes a variable of its name, with its own range."""
+        """Turns a flat `index` into coordinates with these `extents`, of which the first changes slowest.
+
+        Each coordinate becomes a variable that is named after its keyword.
+        """
         digits = []
         for name, extent in reversed(extents.items()):
             digits.append(self.indices.expr(self.index(index % extent, name)) if extent > 1 else Expr())
@@ -125,6 +134,7 @@ class Builder:
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
+        """Appends to `block` for a while."""
         outer, self.block = self.block, block
         yield
         self.block = outer
@@ -138,7 +148,7 @@ class Builder:
 
     @contextmanager
     def loop(self, name: str, count: int) -> Iterator[Expr]:
-        """A loop from 0 to below `count`. One trip needs no loop."""
+        """Builds inside a loop from 0 to below `count`, and yields its counter. One trip makes no loop."""
         if count == 1:
             yield Expr()
             return
@@ -174,7 +184,11 @@ class Builder:
         carried_name: str = "sum",
         unroll: int = 1,
     ) -> Sequence[SSAValue]:
-        """A loop that hands values from trip to trip. `unroll` asks the OpenCL compiler to unroll it."""
+        """A loop that hands values from trip to trip, starting with `carried`. Returns the last ones.
+
+        `step` builds one trip: it takes the counter and the current values, and gives the next values.
+        `unroll` asks the device's compiler to unroll that many trips.
+        """
         if count == 1:
             return step(Expr(), carried)
         loop, counter = self._for(name, count, carried)
@@ -189,8 +203,10 @@ class Builder:
     @contextmanager
     def when(self, value: Expr, low: int | None = None, high: int | None = None) -> Iterator[None]:
         """Runs what is built inside only where `low <= value < high`."""
-        low = None if low is None or value.low >= low else low
-        high = None if high is None or value.high < high else high
+        if low is not None and value.low >= low:
+            low = None
+        if high is not None and value.high < high:
+            high = None
         if low is None and high is None:
             yield
             return
@@ -226,7 +242,8 @@ class Builder:
         steps: int = 1,
     ) -> ThreadwiseGemmOp:
         attributes = {"lanes": types.i32(lanes), "vector": StringAttr(axis)}
-        attributes |= {"steps": types.i32(steps)} if steps > 1 else {}
+        if steps > 1:
+            attributes["steps"] = types.i32(steps)
         return self.add(
             ThreadwiseGemmOp(
                 a, b, c, {**attributes, "accumulate": flag(accumulate), "unroll": flag(unroll)}, ahead
@@ -236,6 +253,7 @@ class Builder:
     def _place(
         self, at: Sequence[Index], lanes: int, along: int
     ) -> tuple[dict[str, Attribute], list[SSAValue]]:
+        """The attributes and operands of an access that starts `at`, with its lanes `along` a dimension."""
         lane = Var("~lane", 0, lanes - 1)
         coordinates = [Expr.of(value) for value in at]
         coordinates[along] += Expr.of(lane)
@@ -245,6 +263,7 @@ class Builder:
     def load(
         self, view: SSAValue, at: Sequence[Index], lanes: int = 1, along: int = -1, name: str = "value"
     ) -> SSAValue:
+        """Reads `lanes` elements from `at` onwards, `along` a dimension, widened to f32 or i32."""
         attributes, symbols = self._place(at, lanes, along)
         result = types.with_lanes(types.ELEMENT_TYPES[types.dtype_of(view).accumulator], lanes)
         return self.value(
@@ -272,6 +291,7 @@ class Builder:
         return self.value((arith.MuliOp if types.dtype_of(left).is_integer else arith.MulfOp)(left, right))
 
     def multiply_add(self, left: SSAValue, right: SSAValue, addend: SSAValue) -> SSAValue:
+        """`left * right + addend`. xDSL's `vector.fma` takes only vectors of floats."""
         if types.lanes_of(left) == 1 or types.dtype_of(left).is_integer:
             return self.plus(self.times(left, right), addend)
         return self.value(vector.FMAOp.create(operands=[left, right, addend], result_types=[addend.type]))

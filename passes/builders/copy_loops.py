@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 
@@ -24,7 +25,17 @@ from miopen_ir.passes.builders.matrix_loops import apply_matrix
 MAX_UNROLLED_STEPS = 4096
 
 
+@dataclass(frozen=True)
+class _Loop:
+    """Each of the `count` trips moves `stride` further along the dimension `dim`."""
+
+    dim: int
+    count: int
+    stride: int
+
+
 def lower_copy(op: ThreadwiseCopyOp, b: Builder) -> None:
+    """Each step of the copy moves one vector, or a square that it transposes, or all planes of a matrix."""
     lanes, read, write = plain(op.lanes), plain(op.read_dim), plain(op.write_dim)
     unroll = bool(op.unroll)
     steps = [lanes if dim in (read, write) else 1 for dim in range(len(types.shape_of(op.source)))]
@@ -44,38 +55,51 @@ def lower_copy(op: ThreadwiseCopyOp, b: Builder) -> None:
 def _positions(
     b: Builder, views: Sequence[Resolved], steps: Sequence[int], unroll: bool
 ) -> Iterator[list[Expr]]:
-    """Every position if unrolled, or else one position inside the loops that visit them all."""
+    """Yields where a step starts: each place in turn if unrolled, or else once, inside loops over them all.
+
+    `steps` says how far one step reaches along each dimension.
+    """
     shape = views[0].shape
     if unroll:
         if prod(shape) // prod(steps) > MAX_UNROLLED_STEPS:
             raise ArgumentError(f"a copy of {list(shape)} is too large to unroll")
-        yield from (list(map(Expr.of, at)) for at in product(*map(range, [0] * len(shape), shape, steps)))
+        starts = [range(0, size, step) for size, step in zip(shape, steps)]
+        yield from (list(map(Expr.of, start)) for start in product(*starts))
         return
     expressions = [value for view in views for value in view.expressions]
-    digits = []
+    loops = []
     for dim, variable in enumerate(views[0].dims):
+        # A merged dimension gets a loop for each of its parts, which leaves no division in the addresses.
         counts = loop_nest(expressions, variable) if steps[dim] == 1 else [shape[dim] // steps[dim]]
-        digits += [(dim, count, steps[dim] * prod(counts[at + 1 :])) for at, count in enumerate(counts)]
+        loops += [_Loop(dim, count, steps[dim] * prod(counts[at + 1 :])) for at, count in enumerate(counts)]
+    at = [Expr() for _ in shape]
+    with ExitStack() as nest:
+        for loop in _checked_loops_first(loops, views):
+            name = "row" if steps[loop.dim] == 1 else "vector"
+            at[loop.dim] += nest.enter_context(b.loop(name, loop.count)) * loop.stride
+        yield at
 
-    # Digits that bounds checks depend on go outside, so that the inner loops reuse their masks.
-    trial = [Expr.var(f"digit{index}", count) for index, (_, count, _) in enumerate(digits)]
+
+def _checked_loops_first(loops: Sequence[_Loop], views: Sequence[Resolved]) -> list[_Loop]:
+    """Loops that bounds checks depend on go outside, so that the inner loops reuse their masks."""
+    counters = [Expr.var(f"digit{index}", loop.count) for index, loop in enumerate(loops)]
     place = [
-        Expr.sum((t, weight) for t, (d, _, weight) in zip(trial, digits) if d == dim)
-        for dim in range(len(shape))
+        Expr.sum((counter, loop.stride) for counter, loop in zip(counters, loops) if loop.dim == dim)
+        for dim in range(len(views[0].shape))
     ]
     checked = frozenset().union(*(check.value.variables for view in views for check in view.at(place).checks))
-    order = sorted(range(len(digits)), key=lambda index: trial[index].variables.isdisjoint(checked))
-    at = [Expr() for _ in shape]
-    with ExitStack() as loops:
-        for dim, count, weight in (digits[index] for index in order):
-            at[dim] += loops.enter_context(b.loop("row" if steps[dim] == 1 else "vector", count)) * weight
-        yield at
+    ordered = sorted(zip(counters, loops), key=lambda pair: pair[0].variables.isdisjoint(checked))
+    return [loop for _, loop in ordered]
 
 
 def _transpose_square(
     b: Builder, op: ThreadwiseCopyOp, at: Sequence[Expr], lanes: int, read: int, write: int, unroll: bool
 ) -> None:
-    """A side with checks or jumps goes through a private square in a loop, which keeps the kernel small."""
+    """Loads a square of `lanes` vectors along `read`, and stores it as vectors along `write`.
+
+    The loads and stores of a side are unrolled only if they are simple. A side with checks, strides or
+    conversions goes through a private square in a loop instead, which keeps the kernel small.
+    """
 
     def moved(dim: int, by: Expr | int) -> list[Expr]:
         return [value + by if index == dim else value for index, value in enumerate(at)]
@@ -83,8 +107,10 @@ def _transpose_square(
     def is_simple(view: SSAValue) -> bool:
         resolved = b.resolver.resolve(view)
         straight = resolved.offset.stride(resolved.dims[read if view is op.source else write]) == 1
-        plain = resolved.dtype is resolved.dtype.accumulator and not resolved.casts and not resolved.epilogue
-        return unroll or (straight and plain and not resolved.access.checks)
+        unconverted = (
+            resolved.dtype is resolved.dtype.accumulator and not resolved.casts and not resolved.epilogue
+        )
+        return unroll or (straight and unconverted and not resolved.access.checks)
 
     def square() -> SSAValue:
         return b.alloc("square", "private", (lanes, lanes), types.dtype_of(op.source).accumulator)
@@ -109,7 +135,7 @@ def _transpose_square(
 
 
 def transpose(b: Builder, rows: Sequence[SSAValue]) -> list[SSAValue]:
-    """Each round swaps one bit of the row's number with the same bit of the lane's."""
+    """The columns of a square. Each round swaps one bit of the row's number with that bit of the lane's."""
     lanes, result = len(rows), list(rows)
     for bit in (1 << shift for shift in range(lanes.bit_length() - 1)):
         low = [lane - bit + lanes if lane & bit else lane for lane in range(lanes)]

@@ -2,6 +2,8 @@
 
 With k = 16 * slab + j, the tap `k mod 3` grows by 1 on each trip, and wraps at 3. The row `k floordiv 3`
 grows by 5, and by one more when the tap wraps. An address made of such digits needs only additions.
+
+Below, a wheel is such a remainder. The loop carries each wheel, and each sum of digits that an address needs.
 """
 
 from __future__ import annotations
@@ -23,7 +25,7 @@ from miopen_ir.passes.builders.builder import Builder
 
 @dataclass(frozen=True)
 class Difference:
-    """What one trip adds: `constant`, and for each remainder in `wraps` that wraps, the amount beside it."""
+    """What one trip adds to a value: `constant`, and `wraps[wheel]` more for each wheel that wraps."""
 
     constant: int
     wraps: dict[Mod, int] = field(default_factory=dict)
@@ -44,17 +46,25 @@ def difference(expr: Expr, counter: Var) -> Difference | None:
             return None
         whole, part = divmod(inner.constant, wheel.divisor)
         if isinstance(atom, Div):
-            constant, changes = constant + factor * whole, {wheel: 1}
+            constant += factor * whole
+            changes = {wheel: 1}
         else:
-            constant, changes = constant + factor * part, inner.wraps | {wheel: -wheel.divisor}
+            constant += factor * part
+            changes = inner.wraps | {wheel: -wheel.divisor}
         for remainder, amount in changes.items():
             wraps[remainder] = wraps.get(remainder, 0) + factor * amount
     return Difference(constant, {remainder: amount for remainder, amount in wraps.items() if amount})
 
 
 def _wheel(atom: Div | Mod, within: Expr) -> Mod:
-    """The remainder whose wrap steps `atom`. Beside `x / 3 % 3`, `x / 9` needs no wheel of its own."""
-    for other in within.terms if isinstance(atom, Div) else ():
+    """The remainder whose wrapping changes `atom` by more than its usual step.
+
+    For `x / 9` that is `x % 9`. But if `within` also has `x / 3 % 3`, which wraps at the same moments, that
+    one serves, and the loop carries one value less.
+    """
+    if isinstance(atom, Mod):
+        return atom
+    for other in within.terms:
         if isinstance(other, Mod) and atom.divisor % other.divisor == 0:
             finer = atom.operand // (atom.divisor // other.divisor)
             if (finer % other.divisor).as_atom() == other:
@@ -64,8 +74,8 @@ def _wheel(atom: Div | Mod, within: Expr) -> Mod:
 
 @dataclass(frozen=True)
 class _Carried:
-    value: SSAValue
-    first: SSAValue
+    value: SSAValue  # the argument of the loop's body
+    first: SSAValue  # what it holds in the first trip
     difference: Difference
 
 
@@ -91,16 +101,19 @@ class CarryingArithmetic(Arithmetic):
         return super().value(expr, lanes, name)
 
     def _counter(self, loop: scf.ForOp) -> Var | None:
+        """The loop's counter, if it goes up by one from a constant."""
         indices = self._builder.indices
         counter = indices.expr(loop.body.block.args[0]).as_atom()
         simple = indices.expr(loop.step) == Expr.of(1) and not indices.expr(loop.lb).terms
         return counter if simple and isinstance(counter, Var) else None
 
     def _can_carry(self, moving: Expr, counter: Var, depth: int) -> bool:
+        """Carrying `moving` must save a division, and nothing but the counter may change it in the loop."""
         settled = all(self._depth(other) < depth for other in moving.variables - {counter})
         return settled and any(moving.divisions()) and difference(moving, counter) is not None
 
     def _carry(self, loop: scf.ForOp, moving: Expr, counter: Var) -> SSAValue:
+        """Adds `moving`, and first the wheels that it depends on, to the values that the loop carries."""
         known = self._carried.setdefault(loop, {})
         if moving not in known:
             change = difference(moving, counter)
@@ -108,7 +121,7 @@ class CarryingArithmetic(Arithmetic):
             for wheel in change.wraps:
                 if wheel != moving.as_atom():
                     self._carry(loop, Expr({wheel: 1}), counter)
-            # The last trip steps once more, and a sum is reached by way of its parts.
+            # The value can leave its range for a moment: after the last trip, and between two additions.
             reach = abs(change.constant) + sum(map(abs, change.wraps.values()))
             self.largest = max(self.largest, max(-moving.low, moving.high) + reach)
             first = self.value(moving.substitute({counter: Expr.of(counter.low)}))
@@ -118,7 +131,10 @@ class CarryingArithmetic(Arithmetic):
         return known[moving].value
 
     def finish(self) -> None:
-        """Makes each loop hand its carried values on. A wheel always comes before those that it turns."""
+        """Rebuilds each loop so that it hands its carried values on to the next trip.
+
+        `_carry` has put each wheel before the values that it turns, so they can be stepped in order.
+        """
         for loop, carried in self._carried.items():
             end = loop.body.block.last_op
             assert end is not None
@@ -133,11 +149,12 @@ class CarryingArithmetic(Arithmetic):
     def _step(
         self, expr: Expr, state: _Carried, wrapped: dict[Mod, SSAValue], add: Callable[[Operation], SSAValue]
     ) -> SSAValue:
-        number, value, own = self._builder.index_constant, state.value, expr.as_atom()
+        """The value of `expr` in the next trip. `wrapped` has, for each wheel so far, whether it wraps."""
+        number, value = self._builder.index_constant, state.value
         if state.difference.constant:
             value = add(arith.AddiOp(value, number(state.difference.constant)))
         for wheel, amount in state.difference.wraps.items():
-            if wheel == own:
+            if wheel == expr.as_atom():
                 wrapped[wheel] = add(InRangeOp(value, wheel.divisor, None))
                 wrapped[wheel].name_hint = "wraps"
             value = add(arith.AddiOp(value, add(SelectOp(wrapped[wheel], number(amount), number(0)))))

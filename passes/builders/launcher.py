@@ -17,13 +17,19 @@ from miopen_ir.passes.builders.builder import Builder
 
 @dataclass(frozen=True)
 class Launcher:
+    """Where a schedule's launch goes, what it is called, and the parameters that it records."""
+
     block: Block
     label: str
     params: Params
     resolver: Resolver
 
     def launch(self, block_size: int, **grid: int) -> tuple[Builder, list[Expr], Expr]:
-        """A builder for the kernel, the group's place in `grid` (slowest first), and the item's id."""
+        """Adds a launch with one work-group of `block_size` items for each point of `grid`.
+
+        Returns a builder for the kernel's body, the group's coordinates in the grid (the first changes
+        slowest), and the item's id within its group.
+        """
         op = LaunchOp(self.label, prod(grid.values()), block_size)
         op.params = ParamsAttr(self.params)
         self.block.add_op(op)

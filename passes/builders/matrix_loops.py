@@ -1,7 +1,10 @@
 """One step of a threadwise copy that applies a matrix along its first dimension.
 
-Often that dimension lies innermost in memory: the pixels of a tile, while vectors run along the tiles.
-Whole vectors are then moved as they lie, and sorted into their planes by shuffles.
+A plane is one coordinate of that dimension. The step loads a vector from each plane, and stores a linear
+combination of them to each plane of the target.
+
+Often the planes are interleaved in memory: they are the pixels of a tile, while the lanes of a vector lie in
+neighbouring tiles. Whole vectors are then moved as they lie, and shuffles sort them into their planes.
 """
 
 from __future__ import annotations
@@ -18,11 +21,12 @@ from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Walk
 from miopen_ir.passes.builders.builder import Builder
 
-_FACTORS = {2: 2, 3: 3, 4: 2, 9: 3}  # each round of shuffles splits a group of this size this many ways
+# The numbers of interleaved planes that can be sorted, and how many ways a round of shuffles splits each.
+_FACTORS = {2: 2, 3: 3, 4: 2, 9: 3}
 
 
 def interleaving(view: Resolved, along: int) -> int:
-    """How many planes lie between one lane and the next. 1 if planes are not interleaved."""
+    """How many planes are interleaved for vectors `along` a dimension, or 1 if shuffles cannot help."""
     planes, stride = Walk.along(view, 0), Walk.along(view, along).stride
     return stride if planes.stride == 1 and stride in _FACTORS and stride <= planes.run else 1
 
@@ -30,11 +34,13 @@ def interleaving(view: Resolved, along: int) -> int:
 def apply_matrix(
     b: Builder, source: SSAValue, target: SSAValue, matrix: Matrix, at: Sequence[Expr], lanes: int, along: int
 ) -> None:
+    """Builds the step at the coordinates `at`, with vectors of `lanes` along the dimension `along`."""
     planes = _load_planes(b, source, at, lanes, along)
     _store_planes(b, [_combination(b, row, planes) for row in matrix], target, at, along)
 
 
 def _combination(b: Builder, weights: Sequence[float], planes: Sequence[SSAValue]) -> SSAValue:
+    """The weighted sum of `planes`. Weights of 1 come first, since they need no multiplication."""
     dtype, lanes = types.dtype_of(planes[0]), types.lanes_of(planes[0])
     total = None
     for weight, plane in sorted(zip(weights, planes), key=lambda term: term[0] != 1):
@@ -49,6 +55,8 @@ def _combination(b: Builder, weights: Sequence[float], planes: Sequence[SSAValue
 def _as_it_lies(
     b: Builder, view: SSAValue, at: Sequence[Expr], first: int, group: int, lanes: int, along: int
 ) -> SSAValue:
+    """A flat window of `group` planes from `first` on, with their elements in the order of memory."""
+
     def place(index: Expr) -> list[Expr]:
         moved = [value + index // group if dim == along else value for dim, value in enumerate(at)]
         return [index % group + first, *moved[1:]]
@@ -61,7 +69,8 @@ def _load_planes(b: Builder, view: SSAValue, at: Sequence[Expr], lanes: int, alo
     if group == 1 or lanes == 1:
         return [b.load(view, [plane, *at[1:]], lanes, along, "plane") for plane in range(count)]
     planes: dict[int, SSAValue] = {}
-    for first in (min(first, count - group) for first in range(0, count, group)):
+    for start in range(0, count, group):
+        first = min(start, count - group)  # a last group that is short overlaps the one before
         mixed = _as_it_lies(b, view, at, first, group, lanes, along)
         vectors = [b.load(mixed, [index * lanes], lanes, name="mixed") for index in range(group)]
         planes = dict(enumerate(_deinterleave(b, vectors), first)) | planes
@@ -96,6 +105,7 @@ def _deinterleave(b: Builder, vectors: Sequence[SSAValue]) -> list[SSAValue]:
 
 
 def _interleave(b: Builder, planes: Sequence[SSAValue]) -> list[SSAValue]:
+    """The inverse of `_deinterleave`."""
     if len(planes) == 1:
         return list(planes)
     ways, lanes = _FACTORS[len(planes)], types.lanes_of(planes[0])

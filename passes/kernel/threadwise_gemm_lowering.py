@@ -19,8 +19,8 @@ from miopen_ir.passes.builders.gemm_loops import lower_gemm
 class ThreadwiseGemmLowering(FunctionPass):
     """Turns threadwise copies and GEMMs into `scf` loops of `miopen.load`, `miopen.store` and arithmetic.
 
-    A register tile is unrolled into SSA values. A loop over a merged dimension is split along the merge,
-    which leaves no division or remainder in it.
+    A register tile is unrolled into SSA values. A merged dimension gets one loop for each of its parts,
+    so that addresses need no division or remainder.
     """
 
     name = "miopen-threadwise-gemm-lowering"
