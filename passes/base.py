@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
@@ -16,10 +16,10 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.function import functions_of
-from miopen_ir.dialect.levels import FOREIGN_BUFFER_OPS, Level, level_of, next_pass
+from miopen_ir.dialect.levels import FOREIGN_BUFFER_OPS, Level, level_of, next_pass, ops_above
+from miopen_ir.dialect.walking import all_ops
+from miopen_ir.dialect.walking import ops_of as ops_of
 from miopen_ir.errors import ArgumentError, IRError
-
-OpT = TypeVar("OpT", bound=Operation)
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class PipelinePass(ModulePass):
         return level <= (cls.accepts if cls.has_work_until is None else cls.has_work_until)
 
     def check_level(self, function: FuncOp) -> None:
-        for op in function.walk():
-            if (level := level_of(op)) < self.accepts and op.name not in FOREIGN_BUFFER_OPS:
-                raise IRError(op, f"-{self.name} cannot take {op.name}: run -{next_pass(level)} first")
+        for op in ops_above(function, self.accepts):
+            if op.name not in FOREIGN_BUFFER_OPS:
+                raise IRError(op, f"-{self.name} cannot take {op.name}: run -{next_pass(level_of(op))} first")
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,6 @@ def blaming(op: Operation) -> Iterator[None]:
         raise IRError(op, str(error)) from None
 
 
-def ops_of(root: Operation | Block, *kinds: type[OpT]) -> list[OpT]:
-    """The ops of these kinds anywhere inside `root`, in order. The IR may change while the list is in use."""
-    return [op for op in root.walk() if isinstance(op, kinds)]
-
-
 def require_static(op: Operation) -> None:
     """Refuses an op that has an operand of an unknown size, or an empty one."""
     for operand in op.operands:
@@ -91,7 +86,7 @@ def replacing(op: Operation) -> Iterator[Block]:
     assert parent is not None
     with blaming(op):
         yield block
-    for new in block.walk():
+    for new in all_ops(block):
         if new.location is UNKNOWN_LOC:
             new.location = op.location
     for new in list(block.ops):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from importlib import import_module
 from typing import Any
@@ -60,8 +63,21 @@ def lower_to_flat(module: ModuleOp, options: Options = Options()) -> None:
     _run(passes_to_flat(module, options), module, options)
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The passes make many objects that stay alive, which Python's collector would scan over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _run(passes: list[PipelinePass], module: ModuleOp, options: Options) -> None:
-    for step in passes:
-        step.apply(Context(), module)
+    with _without_garbage_collection():
+        for step in passes:
+            step.apply(Context(), module)
     if options.device is not None:
         check_launches(module, options.device)

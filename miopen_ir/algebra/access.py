@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from miopen_ir.algebra.expr import Expr, Mod, Var
+from miopen_ir.support.memo import memoized
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,13 @@ class Access:
 
 def dimension_vars(shape: Sequence[int], names: Sequence[str] = ()) -> list[Var]:
     """One variable for each dimension, named d0, d1 and so on unless `names` are given."""
-    return [Var(names[dim] if names else f"d{dim}", 0, size - 1) for dim, size in enumerate(shape)]
+    return [_dimension_var(names[dim] if names else f"d{dim}", size) for dim, size in enumerate(shape)]
+
+
+@memoized
+def _dimension_var(name: str, size: int) -> Var:
+    """Equal variables are one object, which dictionaries then find without comparing."""
+    return Var(name, 0, size - 1)
 
 
 def digit_boundaries(expressions: Iterable[Expr], variable: Var) -> list[int]:

@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import gcd
 from typing import Any
 
+from miopen_ir.support.memo import memoized
+
 
 class _Node:
     """Immutable, and identified by `key`, which also gives terms a stable order."""
@@ -83,23 +85,26 @@ class Expr(_Node):
 
     def __init__(self, terms: Mapping[Atom, int] | None = None, constant: int = 0) -> None:
         """Takes the terms as they are. Use the operators or `sum` to get them simplified."""
-        self.terms = dict(sorted((t for t in (terms or {}).items() if t[1]), key=lambda t: t[0].key))
-        self.constant = self.low = self.high = constant
-        self.variables = frozenset().union(*(atom.variables for atom in self.terms))
-        for atom, factor in self.terms.items():
-            self.low += factor * (atom.low if factor > 0 else atom.high)
-            self.high += factor * (atom.high if factor > 0 else atom.low)
-        self.key = f"({''.join(f'{atom.key}*{factor}+' for atom, factor in self.terms.items())}{constant})"
+        kept: dict[Atom, int] = {}
+        variables: frozenset[Var] = frozenset()
+        low = high = constant
+        key = ""
+        for atom, factor in sorted(terms.items(), key=_key_of_term) if terms else ():
+            if factor:
+                kept[atom] = factor
+                variables |= atom.variables
+                low += factor * (atom.low if factor > 0 else atom.high)
+                high += factor * (atom.high if factor > 0 else atom.low)
+                key += f"{atom.key}*{factor}+"
+        self.terms, self.constant, self.variables = kept, constant, variables
+        self.low, self.high, self.key = low, high, f"({key}{constant})"
 
     @staticmethod
     def of(value: Expr | Atom | int) -> Expr:
-        if isinstance(value, Expr):
-            return value
-        if isinstance(value, int):
-            return Expr(constant=value)
-        return Expr(constant=value.low) if value.low == value.high else Expr({value: 1})
+        return value if isinstance(value, Expr) else _as_expr(value)
 
     @staticmethod
+    @memoized
     def var(name: str, extent: int) -> Expr:
         """A variable from 0 to below `extent`."""
         return Expr.of(Var(name, 0, extent - 1))
@@ -117,12 +122,15 @@ class Expr(_Node):
                 terms[atom] = terms.get(atom, 0) + factor * scale
         return _fuse_digits(Expr(terms, constant))
 
+    @memoized
     def __add__(self, other: Expr | int) -> Expr:
         return Expr.sum([(self, 1), (other, 1)])
 
+    @memoized
     def __sub__(self, other: Expr | int) -> Expr:
         return Expr.sum([(self, 1), (other, -1)])
 
+    @memoized
     def __mul__(self, scale: int) -> Expr:
         return Expr({atom: factor * scale for atom, factor in self.terms.items()}, self.constant * scale)
 
@@ -132,6 +140,7 @@ class Expr(_Node):
     __radd__ = __add__
     __rmul__ = __mul__
 
+    @memoized
     def __floordiv__(self, divisor: int) -> Expr:
         whole, rest = self._split(divisor)
         if rest.low // divisor == rest.high // divisor:
@@ -148,6 +157,7 @@ class Expr(_Node):
             return whole + atom.operand // divisor % (atom.divisor // divisor)  # x % (n*m) / n = x / n % m
         return whole + Expr.of(Div(rest, divisor))
 
+    @memoized
     def __mod__(self, divisor: int) -> Expr:
         _, rest = self._split(divisor)
         if rest.low // divisor == rest.high // divisor:
@@ -184,19 +194,22 @@ class Expr(_Node):
         return None
 
     def as_atom(self) -> Atom | None:
-        if self.constant == 0 and list(self.terms.values()) == [1]:
-            return next(iter(self.terms))
-        return None
+        """The atom that is the whole expression, if there is one."""
+        if self.constant or len(self.terms) != 1:
+            return None
+        ((atom, factor),) = self.terms.items()
+        return atom if factor == 1 else None
 
     def substitute(self, values: Mapping[Var, Expr]) -> Expr:
-        if self.variables.isdisjoint(values):
+        """The expression with `values` in place of their variables, and simplified again."""
+        if values.keys().isdisjoint(self.variables):
             return self
         parts = []
         for atom, factor in self.terms.items():
-            if atom.variables.isdisjoint(values):
-                part = Expr.of(atom)
-            elif isinstance(atom, Var):
-                part = values[atom]
+            if isinstance(atom, Var):
+                part = values.get(atom) or _as_expr(atom)
+            elif values.keys().isdisjoint(atom.variables):
+                part = _as_expr(atom)
             else:
                 operand = atom.operand.substitute(values)
                 part = operand // atom.divisor if isinstance(atom, Div) else operand % atom.divisor
@@ -243,6 +256,17 @@ class Expr(_Node):
         if self.constant or not text:
             text += f" {'+' if self.constant >= 0 else '-'} {abs(self.constant)}"
         return text[3:] if text[1] == "+" else "-" + text[3:]
+
+
+def _key_of_term(term: tuple[Atom, int]) -> str:
+    return term[0].key
+
+
+@memoized
+def _as_expr(value: Atom | int) -> Expr:
+    if isinstance(value, int):
+        return Expr(constant=value)
+    return Expr(constant=value.low) if value.low == value.high else Expr({value: 1})
 
 
 def _bracketed(expr: Expr) -> str:

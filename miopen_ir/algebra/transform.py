@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from math import prod
 
 from miopen_ir.algebra.access import Check
@@ -151,11 +152,11 @@ class TransformMap:
         named = (zip(getattr(t, f"{side}_dims"), getattr(t, f"{side}_names")) for t in self.transforms)
         return tuple(name for _, name in sorted(pair for pairs in named for pair in pairs))
 
-    @property
+    @cached_property
     def upper_names(self) -> tuple[str, ...]:
         return self._names("upper")
 
-    @property
+    @cached_property
     def lower_names(self) -> tuple[str, ...]:
         return self._names("lower")
 

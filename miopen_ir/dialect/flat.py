@@ -11,11 +11,9 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import (
     ArrayAttr,
     IndexType,
-    IntegerAttr,
     MemRefType,
     VectorType,
     i1,
-    i64,
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -104,7 +102,7 @@ class BufferAccessOp(IRDLOperation):
 
     @staticmethod
     def attributes_for(stride: int, clauses: Sequence[str]) -> dict[str, Attribute]:
-        attributes: dict[str, Attribute] = {"stride": IntegerAttr(stride, i64)} if stride != 1 else {}
+        attributes: dict[str, Attribute] = {"stride": types.i64(stride)} if stride != 1 else {}
         return attributes | ({"clauses": types.string_array(clauses)} if clauses else {})
 
     def verify_access(self, value: SSAValue, extras: Sequence[SSAValue], allowed: Sequence[str]) -> None:
@@ -274,7 +272,7 @@ class InRangeOp(LanewiseOp):
     assembly_format = "$operand attr-dict `:` type($operand) `to` type($result)"
 
     def __init__(self, operand: SSAValue, low: int | None, high: int | None) -> None:
-        bounds = {name: IntegerAttr(at, i64) for name, at in (("low", low), ("high", high)) if at is not None}
+        bounds = {name: types.i64(at) for name, at in (("low", low), ("high", high)) if at is not None}
         super().__init__(
             operands=[operand], result_types=[with_lanes(i1, lanes_of(operand))], attributes=bounds
         )
@@ -347,7 +345,7 @@ class ShuffleOp(IRDLOperation):
 
     def __init__(self, sources: Sequence[SSAValue], picks: Sequence[int]) -> None:
         result = with_lanes(element_type(sources[0].type), len(picks))
-        chosen = ArrayAttr([IntegerAttr(pick, i64) for pick in picks])
+        chosen = ArrayAttr([types.i64(pick) for pick in picks])
         super().__init__(operands=[sources], result_types=[result], attributes={"picks": chosen})
 
     def verify_(self) -> None:

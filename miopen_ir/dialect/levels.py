@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from miopen_ir.dialect import fused, gemm, kernel, loops, tensor
+from miopen_ir.dialect.walking import all_ops
 
 
 class Level(IntEnum):
@@ -84,7 +85,13 @@ def level_of(op: Operation) -> Level:
 
 
 def level_within(root: Operation) -> Level:
-    return min(map(level_of, root.walk()))
+    """The highest level of any op inside `root`."""
+    return min(map(level_of, all_ops(root)))
+
+
+def ops_above(root: Operation, level: Level) -> list[Operation]:
+    """The ops inside `root` that have to be lowered before the IR is at `level`."""
+    return [op for op in all_ops(root) if level_of(op) < level]
 
 
 def next_pass(level: Level) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
@@ -20,6 +20,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides
+from miopen_ir.support.memo import memoized
 
 Item = TypeVar("Item", bound=Attribute)
 
@@ -33,30 +34,47 @@ ELEMENT_TYPES: dict[DType, Attribute] = {
     DType.I8: builtin.i8,
     DType.I32: builtin.i32,
 }
+_CONTAINERS = {MemRefType, TensorType, VectorType}
 _DTYPES = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
 
 
 def memref(shape: Iterable[int], dtype: DType) -> MemRefType:
+    return _memref(tuple(shape), dtype)
+
+
+# xDSL verifies each attribute as it is built, which takes longer than building an op. So they are reused.
+@memoized
+def _memref(shape: tuple[int, ...], dtype: DType) -> MemRefType:
     return MemRefType(ELEMENT_TYPES[dtype], shape)
 
 
+@memoized
 def with_lanes(element: Attribute, lanes: int) -> Attribute:
     """A vector, or for one lane the scalar itself."""
     return element if lanes == 1 else VectorType(element, [lanes])
 
 
 def element_type(of: Attribute) -> Attribute:
-    return of.element_type if isinstance(of, MemRefType | TensorType | VectorType) else of
+    """The type of the elements of a buffer, a tensor or a vector. Any other type is its own."""
+    return cast(MemRefType, of).element_type if type(of) in _CONTAINERS else of
 
 
 def lanes_of(value: SSAValue) -> int:
-    return value.type.element_count() if isinstance(value.type, VectorType) else 1
+    """The number of lanes of a vector. Anything else has one."""
+    found = value.type
+    if type(found) is not VectorType:
+        return 1
+    lanes = 1
+    for size in found.shape.data:
+        lanes *= size.data
+    return lanes
 
 
 def dtype_named_by(element: Attribute) -> DType:
-    if element not in _DTYPES:
+    dtype = _DTYPES.get(element)
+    if dtype is None:
         raise VerifyException(f"the element type {element} is not one of {', '.join(map(str, _DTYPES))}")
-    return _DTYPES[element]
+    return dtype
 
 
 def dtype_of(value: SSAValue) -> DType:
@@ -64,7 +82,7 @@ def dtype_of(value: SSAValue) -> DType:
 
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
-    if not isinstance(value.type, MemRefType | TensorType):
+    if not isinstance(value.type, (MemRefType, TensorType)):
         raise VerifyException(f"expected a memref, but found {value.type}")
     return value.type.get_shape()
 
@@ -90,9 +108,15 @@ def strides_of(value: SSAValue) -> tuple[tuple[int, ...], int]:
     raise VerifyException(f"{value.type} must be packed, or have a static stride for each dimension")
 
 
+@memoized
 def i32(value: int) -> IntegerAttr:
     """Upstream's attributes are i32. The rare larger number gets an i64."""
     return IntegerAttr(value, 32 if -(2**31) <= value < 2**31 else 64)
+
+
+@memoized
+def i64(value: int) -> IntegerAttr:
+    return IntegerAttr(value, 64)
 
 
 def int_array(values: Iterable[int]) -> ArrayAttr[IntegerAttr]:
@@ -100,6 +124,11 @@ def int_array(values: Iterable[int]) -> ArrayAttr[IntegerAttr]:
 
 
 def string_array(values: Iterable[str]) -> ArrayAttr[StringAttr]:
+    return _string_array(*values)
+
+
+@memoized
+def _string_array(*values: str) -> ArrayAttr[StringAttr]:
     return ArrayAttr([StringAttr(value) for value in values])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, SSAValue
 
 from miopen_ir.algebra import Div, Expr, Mod, Var
 from miopen_ir.dialect.affine import from_affine, to_affine_map
@@ -26,6 +26,7 @@ class Indices:
     def __init__(self) -> None:
         self._expressions: dict[SSAValue, Expr] = {}
         self.values: dict[Var, SSAValue] = {}
+        self.constants: dict[Block, dict[Attribute, SSAValue]] = {}  # of each kernel, as builders find them
 
     def expr(self, value: SSAValue) -> Expr:
         """`value` in terms of variables."""

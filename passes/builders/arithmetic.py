@@ -13,11 +13,13 @@ from miopen_ir.algebra.expr import Atom
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import InRangeOp, LanesOp
 from miopen_ir.dialect.types import INDEX
-from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.builder import Builder, binary_op
+from miopen_ir.support.memo import memoized
 
 LANE = "~lane"
 
 
+@memoized
 def lane_variable(lanes: int) -> Var:
     """The variable that stands for the position within a vector."""
     return Var(LANE, 0, lanes - 1)
@@ -25,7 +27,10 @@ def lane_variable(lanes: int) -> Var:
 
 def lanes_in(expr: Expr | Atom) -> int:
     """How many lanes `expr` has. It has one unless it depends on the lane."""
-    return next((variable.high + 1 for variable in expr.variables if variable.name == LANE), 1)
+    for variable in expr.variables:
+        if variable.name == LANE:
+            return variable.high + 1
+    return 1
 
 
 class Arithmetic:
@@ -40,12 +45,17 @@ class Arithmetic:
         self._builder = builder
         self._known: dict[Block, dict[Hashable, SSAValue]] = {}
         self._path: list[Operation] = []  # the op being served and its parents, outermost first
+        self._block: Block | None = None  # that of the op being served
         self._depths: dict[Block | None, int] = {}
+        self._variable_depths: dict[str, int] = {}  # by key. They hold until another block is served.
         self.largest = 0  # the greatest magnitude that any index may reach, which decides their width
 
     def serve(self, op: Operation) -> None:
         """What is built from now on goes before `op`, or before a loop around it."""
-        self._path = [op]
+        if self._path and op.parent is self._block:
+            self._path[-1] = op
+            return
+        self._block, self._path, self._variable_depths = op.parent, [op], {}
         while self._path[0].parent is not self._builder.kernel:
             parent = self._path[0].parent_op()
             assert parent is not None
@@ -54,12 +64,21 @@ class Arithmetic:
 
     def _depth(self, expr: Expr | Atom) -> int:
         """The depth of the innermost block that defines a variable of `expr`."""
-        values = (self._builder.indices.values[v] for v in expr.variables if v.name != LANE)
-        blocks = (
-            value.block if isinstance(value, BlockArgument) else value.owner.parent_block()
-            for value in values
-        )
-        return max((self._depths.get(block, 0) for block in blocks), default=0)
+        deepest = 0
+        for variable in expr.variables:
+            depth = self._variable_depths.get(variable.key)
+            if depth is None:
+                depth = self._variable_depths[variable.key] = self._depth_of_variable(variable)
+            if depth > deepest:
+                deepest = depth
+        return deepest
+
+    def _depth_of_variable(self, variable: Var) -> int:
+        if variable.name == LANE:
+            return 0
+        value = self._builder.indices.values[variable]
+        block = value.block if isinstance(value, BlockArgument) else value.owner.parent_block()
+        return self._depths.get(block, 0)
 
     def _once(
         self, key: Hashable, depth: int, build: Callable[[], Operation], name: str | None = None
@@ -107,7 +126,7 @@ class Arithmetic:
         def binary(
             kind: type[arith.SignlessIntegerBinaryOperation], left: Expr, right: Expr | int
         ) -> Operation:
-            return kind(self.value(left, lanes), self.value(Expr.of(right), lanes))
+            return binary_op(kind, self.value(left, lanes), self.value(Expr.of(right), lanes))
 
         if isinstance(atom, Var):
             return LanesOp.create(result_types=[types.with_lanes(INDEX, lanes)])
@@ -149,7 +168,7 @@ class Arithmetic:
         if earlier:
             left, right = self.holds(earlier, lanes), self.holds([last], lanes)
             assert left is not None and right is not None
-            return self._once(key, depth, lambda: arith.AndIOp(left, right), name)
+            return self._once(key, depth, lambda: binary_op(arith.AndIOp, left, right), name)
         # The constant moves into the bounds, so that neighbouring taps test the same value.
         shift = last.value.constant if last.value.terms else 0
         low = -shift if last.may_underflow else None

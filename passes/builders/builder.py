@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import dropwhile, takewhile
 from typing import TypeVar
 
 from xdsl.dialects import arith, scf, vector
@@ -30,6 +31,7 @@ from miopen_ir.dialect.types import INDEX
 from miopen_ir.dialect.views import WindowOp
 from miopen_ir.model.dtypes import DType
 from miopen_ir.passes.analysis.resolver import Resolver
+from miopen_ir.support.memo import memoized
 
 OpT = TypeVar("OpT", bound=Operation)
 Index = Expr | int
@@ -40,6 +42,20 @@ Place = Callable[..., Sequence[Index]]
 def flag(is_set: bool) -> UnitAttr | None:
     """The value of a flag attribute. None leaves the attribute out."""
     return UnitAttr() if is_set else None
+
+
+@memoized
+def _index_attribute(value: int) -> IntegerAttr:
+    return IntegerAttr(value, INDEX)
+
+
+def _is_declaration(op: Operation) -> bool:
+    return type(op) is arith.ConstantOp or type(op) is AllocOp
+
+
+def binary_op(kind: type[OpT], left: SSAValue, right: SSAValue) -> OpT:
+    """The same as `kind(left, right)`, for an op whose result is like its operands, but twice as fast."""
+    return kind.create(operands=[left, right], result_types=[left.type])
 
 
 class Builder:
@@ -61,8 +77,7 @@ class Builder:
 
     def _hoisted(self, op: Operation, name: str | None) -> SSAValue:
         """Adds `op` after the constants and buffers at the start of the kernel."""
-        others = (other for other in self.kernel.ops if not isinstance(other, arith.ConstantOp | AllocOp))
-        if first_other := next(others, None):
+        if first_other := next(dropwhile(_is_declaration, self.kernel.ops), None):
             self.kernel.insert_op_before(op, first_other)
         else:
             self.kernel.add_op(op)
@@ -71,15 +86,23 @@ class Builder:
 
     def constant(self, value: Attribute, type: Attribute, name: str) -> SSAValue:
         """The kernel's constant of this value, which is added if it has none yet."""
-        for op in self.kernel.ops:
-            if not isinstance(op, arith.ConstantOp | AllocOp):
-                break
-            if isinstance(op, arith.ConstantOp) and op.value == value:
-                return op.result
-        return self._hoisted(arith.ConstantOp.create(result_types=[type], properties={"value": value}), name)
+        constants = self._constants()
+        if value not in constants:
+            op = arith.ConstantOp.create(result_types=[type], properties={"value": value})
+            constants[value] = self._hoisted(op, name)
+        return constants[value]
+
+    def _constants(self) -> dict[Attribute, SSAValue]:
+        """The constants at the start of the kernel, by value. The builders of one pass share this table."""
+        if self.kernel not in self.indices.constants:
+            found = self.indices.constants[self.kernel] = {}
+            for op in takewhile(_is_declaration, self.kernel.ops):
+                if isinstance(op, arith.ConstantOp):
+                    found.setdefault(op.value, op.result)
+        return self.indices.constants[self.kernel]
 
     def index_constant(self, value: int) -> SSAValue:
-        return self.constant(IntegerAttr(value, INDEX), INDEX, f"c{value}".replace("-", "m"))
+        return self.constant(_index_attribute(value), INDEX, f"c{value}".replace("-", "m"))
 
     def number(self, value: float, dtype: DType, lanes: int = 1) -> SSAValue:
         """A constant with `value` in every lane. It is an i32 if `dtype` is an integer, and else an f32."""
@@ -285,10 +308,12 @@ class Builder:
         return self.value(op, value.name_hint)
 
     def plus(self, left: SSAValue, right: SSAValue) -> SSAValue:
-        return self.value((arith.AddiOp if types.dtype_of(left).is_integer else arith.AddfOp)(left, right))
+        kind = arith.AddiOp if types.dtype_of(left).is_integer else arith.AddfOp
+        return self.value(binary_op(kind, left, right))
 
     def times(self, left: SSAValue, right: SSAValue) -> SSAValue:
-        return self.value((arith.MuliOp if types.dtype_of(left).is_integer else arith.MulfOp)(left, right))
+        kind = arith.MuliOp if types.dtype_of(left).is_integer else arith.MulfOp
+        return self.value(binary_op(kind, left, right))
 
     def multiply_add(self, left: SSAValue, right: SSAValue, addend: SSAValue) -> SSAValue:
         """`left * right + addend`. xDSL's `vector.fma` takes only vectors of floats."""
