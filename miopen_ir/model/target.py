@@ -71,7 +71,7 @@ def _amd(units: int, wave_size: int, *instructions: str) -> Target:
 
 
 def _nvidia(units: int, *instructions: str) -> Target:
-    return Target(MachineKind.GPU, units, 48 * KIB, 256, wave_size=64, instructions=instructions)
+    return Target(MachineKind.GPU, units, 48 * KIB, 256, wave_size=32, instructions=instructions)
 
 
 # Several products share one name. The units are those of the product in the comment; `num_cu` sets others.
@@ -84,20 +84,20 @@ CHIPS: dict[str, Target] = {
     "gfx803": _amd(64, 64),  # MI8
     "gfx900": _amd(64, 64),  # MI25
     "gfx906": _amd(64, 64),  # MI60
-    "gfx908": _amd(64, 64, "mfma"),  # MI100
-    "gfx90a": _amd(64, 64, "mfma"),  # MI210, or one of the two dies of an MI250
-    "gfx942": _amd(64, 64, "mfma"),  # MI300X
-    "gfx950": _amd(64, 64, "mfma"),  # MI350X
-    "gfx1030": _amd(64, 32),  # Radeon RX 6900 XT
-    "gfx1100": _amd(64, 32, "wmma"),  # Radeon RX 7900 XTX
-    "gfx1101": _amd(64, 32, "wmma"),  # Radeon RX 7800 XT
-    "gfx1102": _amd(64, 32, "wmma"),  # Radeon RX 7600
-    "sm_70": _nvidia(64, "mma.sync"),  # V100
-    "sm_75": _nvidia(64, "mma.sync"),  # T4
-    "sm_80": _nvidia(64, "mma.sync"),  # A100
-    "sm_86": _nvidia(64, "mma.sync"),  # A40
-    "sm_89": _nvidia(64, "mma.sync"),  # L40S
-    "sm_90": _nvidia(64, "mma.sync"),  # H100 SXM
+    "gfx908": _amd(120, 64, "mfma"),  # MI100
+    "gfx90a": _amd(104, 64, "mfma"),  # MI210, or one of the two dies of an MI250
+    "gfx942": _amd(304, 64, "mfma"),  # MI300X
+    "gfx950": _amd(256, 64, "mfma"),  # MI350X
+    "gfx1030": _amd(80, 32),  # Radeon RX 6900 XT
+    "gfx1100": _amd(96, 32, "wmma"),  # Radeon RX 7900 XTX
+    "gfx1101": _amd(60, 32, "wmma"),  # Radeon RX 7800 XT
+    "gfx1102": _amd(32, 32, "wmma"),  # Radeon RX 7600
+    "sm_70": _nvidia(80, "mma.sync"),  # V100
+    "sm_75": _nvidia(40, "mma.sync"),  # T4
+    "sm_80": _nvidia(108, "mma.sync"),  # A100
+    "sm_86": _nvidia(84, "mma.sync"),  # A40
+    "sm_89": _nvidia(142, "mma.sync"),  # L40S
+    "sm_90": _nvidia(132, "mma.sync"),  # H100 SXM
 }
 _OTHER_NAMES = {
     "cpu": "cpu:avx2",

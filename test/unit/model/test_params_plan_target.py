@@ -78,6 +78,27 @@ def test_arch_picks_the_schedule_and_the_device_keeps_its_limits():
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("arch", "units", "wave_size"),
+    [
+        ("gfx908", 120, 64),
+        ("amdgcn-amd-amdhsa:gfx942:xnack-", 304, 64),
+        ("gfx1100", 96, 32),
+        ("sm_90a", 132, 32),
+    ],
+)
+def test_a_known_chip_has_its_own_units(arch, units, wave_size):
+    target = choose_target(arch, None, None)
+    assert (target.kind, target.compute_units, target.wave_size) == (MachineKind.GPU, units, wave_size)
+
+
+@pytest.mark.parametrize(("arch", "hint"), [("gfx9008", "gfx908"), ("sm_9", "sm_90")])
+def test_an_unknown_chip_gets_a_warning(arch, hint):
+    with pytest.warns(UserWarning, match=f"unknown chip '{arch}'.*{hint}"):
+        assert choose_target(arch, None, None).kind is MachineKind.GPU
+
+
 @pytest.mark.parametrize(
     ("arch", "num_cu", "message"),
     [("cpu:3", None, "unknown arch 'cpu:3'"), ("gfx", None, "unknown arch 'gfx'"), ("cpu", 0, "but is 0")],
