@@ -60,6 +60,7 @@ class GemmAxis(StrEnum):
     K = "k"
 
 
+_POSITIVE: Expected[IntegerAttr] = Expected("a positive integer", IntegerAttr, lambda found: plain(found) > 0)
 _LANES: Expected[IntegerAttr] = Expected(
     f"one of {VECTOR_WIDTHS}", IntegerAttr, lambda found: plain(found) in VECTOR_WIDTHS
 )
@@ -298,6 +299,8 @@ class KernelProductOp(ProductOp):
     ahead = var_operand_def(MemRefType)
     accumulate = opt_attr_def(FLAG)
     """Adds the product to C, instead of replacing C."""
+    max_run = opt_attr_def(_POSITIVE)
+    """Marks part of a long sum: a loop over k adds at most this many products in a row, and adds C last."""
     assembly_format = (
         "$c `=` $a `*` $b (`ahead` `(` $ahead^ `:` type($ahead) `)`)? attr-dict "
         "`:` type($c) `=` type($a) `*` type($b)"

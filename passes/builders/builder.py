@@ -263,10 +263,13 @@ class Builder:
         unroll: bool = False,
         ahead: Sequence[SSAValue] = (),
         steps: int = 1,
+        max_run: int | None = None,
     ) -> ThreadwiseGemmOp:
         attributes = {"lanes": types.i32(lanes), "vector": StringAttr(axis)}
         if steps > 1:
             attributes["steps"] = types.i32(steps)
+        if max_run:
+            attributes["max_run"] = types.i32(max_run)
         return self.add(
             ThreadwiseGemmOp(
                 a, b, c, {**attributes, "accumulate": flag(accumulate), "unroll": flag(unroll)}, ahead

@@ -1,11 +1,12 @@
-"""A threadwise GEMM as a loop over k, with all of C in SSA values."""
+"""Turns a threadwise GEMM into a loop over k that carries all of C in SSA values."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -20,106 +21,168 @@ from miopen_ir.model.params import MAX_UNROLLED
 from miopen_ir.passes.analysis.traits import AXES, ceil_div
 from miopen_ir.passes.builders.arithmetic import lane_variable
 from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.long_sums import MAX_RUN, Values, is_long, sum_in_levels
 
 MAX_UNROLLED_PRODUCTS = 8192
+
+# Prefetches go between short stretches of the loop over k, since in one burst they would wait on each other.
+# These are the lengths to try, from the best to the worst.
 _STRETCHES = sorted(range(4, 33), key=lambda steps: abs(steps - 16))
 
-_Element = tuple[int, int, int]  # g, the step of k, and m or n
+_Cell = tuple[int, ...]  # the g, m and n of one accumulator, or of its first lane
+_Element = tuple[int, int, int]  # the g, the step of k, and the m or n of one value of A or B
+
+
+class _Product(NamedTuple):
+    cell: _Cell
+    from_a: _Element
+    from_b: _Element
 
 
 def lower_gemm(op: ThreadwiseGemmOp, b: Builder) -> None:
-    lanes, axis = plain(op.lanes), plain(op.vector)
-    step = {name: lanes if name == axis else 1 for name in "gmnk"}
-    count = {name: size // step[name] for name, size in op.sizes.items()}
-    unroll, accumulate = bool(op.unroll), bool(op.accumulate)
-    tile = count["g"] * count["m"] * count["n"]
-    if tile > MAX_UNROLLED or (unroll and tile * count["k"] > MAX_UNROLLED_PRODUCTS):
-        raise ArgumentError(f"a register tile of {tile} values and {count['k']} steps is too large to unroll")
-    cells = list(product(*(range(0, op.sizes[name], step[name]) for name in "gmn")))
-    c_lanes, c_along = (1, -1) if axis == "k" else (lanes, AXES["c"].index(axis))
+    tile = _RegisterTile(op, b)
+    if op.unroll:
+        tile.build_unrolled()
+    else:
+        tile.build_loop()
 
-    def operand(role: str, g: int, k: Expr | int, free: int) -> SSAValue:
-        along = AXES[role].find(axis)
-        value = b.load(getattr(op, role), [g, k * step["k"], free], lanes if along >= 0 else 1, along, role)
-        return b.broadcast(value, lanes)
 
-    def multiply(k: Expr, sums: Sequence[SSAValue]) -> list[SSAValue]:
-        once = cache(operand)
-        return [
-            b.multiply_add(once("a", g, k, m), once("b", g, k, n), total)
-            for (g, m, n), total in zip(cells, sums)
-        ]
+class _RegisterTile:
+    """Vectors of `lanes` run along `axis`. If that is k, each lane keeps a sum of its own until the end."""
 
-    def finish(cell: tuple[int, ...], total: SSAValue) -> None:
-        if axis == "k":
+    def __init__(self, op: ThreadwiseGemmOp, b: Builder) -> None:
+        self.op, self.b = op, b
+        self.lanes, self.axis = plain(op.lanes), plain(op.vector)
+        self.dtype = types.dtype_of(op.c).accumulator
+        self.stride = {name: self.lanes if name == self.axis else 1 for name in "gmnk"}
+        self.steps = op.sizes["k"] // self.stride["k"]
+        starts = [range(0, op.sizes[name], self.stride[name]) for name in "gmn"]
+        count = prod(map(len, starts))
+        if count > MAX_UNROLLED or (op.unroll and count * self.steps > MAX_UNROLLED_PRODUCTS):
+            raise ArgumentError(
+                f"a register tile of {count} values and {self.steps} steps is too large to unroll"
+            )
+        self.cells: list[_Cell] = list(product(*starts))
+
+    def build_loop(self) -> None:
+        op, counts = self.op, self._trip_counts()
+        zeros = self._zeros()
+        if op.max_run is not None or is_long(self.steps, self.dtype):
+            sums = sum_in_levels(self.b, counts, zeros, self._add_products, plain(op.max_run) or MAX_RUN)
+            has_c = False
+        else:
+            has_c = self._starts_from_c
+            sums = self._add_products(counts, Expr(), self._load_c() if has_c else zeros)
+        for cell, total in zip(self.cells, sums):
+            self._store(cell, total, has_c)
+
+    def build_unrolled(self) -> None:
+        """Stores each sum as soon as it has its last product, which frees its register."""
+        has_c, zeros = self._starts_from_c, self._zeros()
+        totals = dict(zip(self.cells, self._load_c() if has_c else zeros))
+        missing, load_once = dict.fromkeys(self.cells, self.steps), cache(self._load)
+        for cell, from_a, from_b in self._products_in_memory_order():
+            totals[cell] = self.b.multiply_add(load_once("a", *from_a), load_once("b", *from_b), totals[cell])
+            missing[cell] -= 1
+            if missing[cell] == 0:
+                self._store(cell, totals[cell], has_c)
+
+    @property
+    def _starts_from_c(self) -> bool:
+        """Whether the sums can start from C's old values. Lanes along k do not match C's elements."""
+        return bool(self.op.accumulate) and self.axis != "k"
+
+    def _zeros(self) -> Values:
+        return [self.b.number(0, self.dtype, self.lanes)] * len(self.cells)
+
+    def _load_c(self) -> Values:
+        along = AXES["c"].index(self.axis)
+        return [self.b.load(self.op.c, cell, self.lanes, along, "sum") for cell in self.cells]
+
+    def _load(self, role: str, g: int, step: Expr | int, free: int) -> SSAValue:
+        """A vector of A or B. An operand that lacks the axis of the vectors is broadcast."""
+        along = AXES[role].find(self.axis)
+        lanes = self.lanes if self.axis in AXES[role] else 1
+        value = self.b.load(getattr(self.op, role), [g, step * self.stride["k"], free], lanes, along, role)
+        return self.b.broadcast(value, self.lanes)
+
+    def _store(self, cell: _Cell, total: SSAValue, has_c: bool) -> None:
+        """Stores a finished sum. `has_c` says whether it started from the old value of C."""
+        b, along = self.b, AXES["c"].find(self.axis)
+        if self.axis == "k":
             total = _sum_of_lanes(b, total)
-            total = b.plus(total, b.load(op.c, cell, c_lanes)) if accumulate else total
-        b.store(total, op.c, cell, c_along)
+        if self.op.accumulate and not has_c:
+            total = b.plus(total, b.load(self.op.c, cell, types.lanes_of(total), along))
+        b.store(total, self.op.c, cell, along)
 
-    def nest(counts: Sequence[int], k: Expr, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+    def _trip_counts(self) -> list[int]:
+        """A nest of loops over k, outermost first, that follows the merges in K and so needs no division."""
+        views = [self.b.resolver.resolve(self.op.a), self.b.resolver.resolve(self.op.b)]
+        expressions = [value for view in views for value in view.access.expressions]
+        *outer, innermost = loop_nest(expressions, views[0].dims[1])
+        if innermost % self.stride["k"] == 0:
+            innermost //= self.stride["k"]
+        else:  # Vectors along k would straddle the trips of that nest.
+            outer, innermost = [], self.steps
+        stretches = _STRETCHES if self.op.ahead else []
+        stretch = next((steps for steps in stretches if innermost % steps == 0), innermost)
+        return [*outer, innermost // stretch, stretch]
+
+    def _add_products(self, counts: Sequence[int], first: Expr, sums: Values) -> Values:
+        """Builds loops with these trip counts, which add the products from the step `first` on to `sums`."""
+        b = self.b
         if not counts:
-            return multiply(k, sums)
-        if len(counts) == 1 and op.ahead:
-            _prefetch(b, op.ahead, k // counts[0], count["k"] // counts[0])
-        below, each = prod(counts[1:]), 1 if counts[1:] else plain(op.steps) or 1
-        return b.fold(
-            "k", counts[0], sums, lambda at, inner: nest(counts[1:], k + at * below, inner), unroll=each
-        )
+            load_once = cache(self._load)
+            return [
+                b.multiply_add(load_once("a", g, first, m), load_once("b", g, first, n), total)
+                for (g, m, n), total in zip(self.cells, sums)
+            ]
+        trips, *inner = counts
+        if not inner:
+            _prefetch(b, self.op.ahead, first // trips, self.steps // trips)
 
-    sums: Sequence[SSAValue] = [b.number(0, types.dtype_of(op.c).accumulator, lanes)] * len(cells)
-    if accumulate and axis != "k":
-        sums = [b.load(op.c, cell, lanes, c_along, "sum") for cell in cells]
-    if unroll:
-        totals, left, once = dict(zip(cells, sums)), dict.fromkeys(cells, count["k"]), cache(operand)
-        for (g, m, n), from_a, from_b in _unrolled_products(op, b, cells, step):
-            totals[g, m, n] = b.multiply_add(once("a", *from_a), once("b", *from_b), totals[g, m, n])
-            left[g, m, n] -= 1
-            if not left[g, m, n]:
-                finish((g, m, n), totals[g, m, n])
-        return
-    views = [b.resolver.resolve(op.a), b.resolver.resolve(op.b)]
-    expressions = [value for view in views for value in view.access.expressions]
-    *outer, inner = loop_nest(expressions, views[0].dims[1])
-    *outer, inner = [count["k"]] if inner % step["k"] else [*outer, inner // step["k"]]
-    # Prefetches go between short stretches of the loop: in one burst they would wait on each other.
-    stretch = next((steps for steps in _STRETCHES if inner % steps == 0 and op.ahead), inner)
-    for cell, total in zip(cells, nest([*outer, inner // stretch, stretch], Expr(), sums)):
-        finish(cell, total)
+        def trip(number: Expr, sums: Values) -> Values:
+            return self._add_products(inner, first + number * prod(inner), sums)
 
+        return b.fold("k", trips, sums, trip, unroll=1 if inner else plain(self.op.steps) or 1)
 
-def _unrolled_products(
-    op: ThreadwiseGemmOp, b: Builder, cells: Sequence[tuple[int, ...]], step: Mapping[str, int]
-) -> list[tuple[tuple[int, ...], _Element, _Element]]:
-    """Each product's cell and its elements of A and B, in the order in which the vectors lie in memory.
+    def _products_in_memory_order(self) -> list[_Product]:
+        """All the products, in the order in which the vectors that they load lie in memory.
 
-    Where taps overlap, several elements are one load, and the first of them stands for all. This order
-    has all its uses side by side, and finishes the cells one by one, so that few registers are live.
-    """
-    axis, lanes = plain(op.vector), max(step.values())
-    first: dict[tuple[str, Access], _Element] = {}
+        Where taps overlap, several elements are one load, and the first of them stands for all. This order
+        puts all uses of a load side by side, and finishes the cells one by one, so that few registers are live.
+        """
+        first_with: dict[tuple[str, Access], _Element] = {}
+        offsets: dict[tuple[str, _Element], int] = {}
+        lane = Expr.of(lane_variable(self.lanes))
 
-    @cache
-    def find(role: str, g: int, k: int, free: int) -> tuple[int, _Element]:
-        at = [g, k * step["k"], free]
-        lane = [Expr.of(lane_variable(lanes)) * (name == axis) for name in AXES[role]]
-        access = b.resolver.resolve(getattr(op, role)).at([along + start for start, along in zip(at, lane)])
-        return access.coordinates[0].constant, first.setdefault((role, access), (g, k, free))
+        @cache
+        def element(role: str, g: int, step: int, free: int) -> _Element:
+            starts = zip((g, step * self.stride["k"], free), AXES[role])
+            at = [lane + start if axis == self.axis else Expr.of(start) for start, axis in starts]
+            access = self.b.resolver.resolve(getattr(self.op, role)).at(at)
+            found = first_with.setdefault((role, access), (g, step, free))
+            offsets[role, found] = access.coordinates[0].constant
+            return found
 
-    products = [
-        ((g, m, n), find("a", g, k, m), find("b", g, k, n))
-        for k in range(op.sizes["k"] // step["k"])
-        for g, m, n in cells
-    ]
-    if lanes > 1:
-        products.sort(key=lambda found: found[1 if axis == "m" else 2][0])
-    return [(cell, from_a, from_b) for cell, (_, from_a), (_, from_b) in products]
+        products = [
+            _Product((g, m, n), element("a", g, step, m), element("b", g, step, n))
+            for step in range(self.steps)
+            for g, m, n in self.cells
+        ]
+        if self.lanes > 1 and self.axis == "m":
+            products.sort(key=lambda found: offsets["a", found.from_a])
+        elif self.lanes > 1:
+            products.sort(key=lambda found: offsets["b", found.from_b])
+        return products
 
 
 def _prefetch(b: Builder, views: Sequence[SSAValue], turn: Expr, turns: int) -> None:
+    """Prefetches the share of each view that belongs to one of `turns`."""
     for view in views:
-        each = ceil_div(types.shape_of(view)[0], turns)
-        with b.loop("line", each) as line:
-            b.prefetch(view, [turn * each + line])
+        lines = ceil_div(types.shape_of(view)[0], turns)
+        with b.loop("line", lines) as line:
+            b.prefetch(view, [turn * lines + line])
 
 
 def _sum_of_lanes(b: Builder, value: SSAValue) -> SSAValue:

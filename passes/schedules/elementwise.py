@@ -17,6 +17,7 @@ from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Walk, ceil_div, round_up
 from miopen_ir.passes.builders.launcher import Launcher
+from miopen_ir.passes.builders.long_sums import MAX_PARTS, is_long
 
 CPU_VECTORS_IN_A_GROUP = 512
 MAX_VECTORS_IN_A_SHORT_ROW = 16
@@ -69,7 +70,10 @@ def build(
         if isinstance(op, ReduceOp):
             # A sum of rows is their product with a row of ones.
             ones = b.value(SplatOp(1, (1, terms, 1), dtype), "ones")
-            b.threadwise_gemm(ones, part, into, lanes, "n", accumulate=False)
+            max_run = (
+                MAX_PARTS if is_long(terms, dtype, MAX_PARTS) else None
+            )  # Each term is already a long sum.
+            b.threadwise_gemm(ones, part, into, lanes, "n", accumulate=False, max_run=max_run)
         else:
             b.threadwise_copy(part, into, lanes, 2, 2)
 

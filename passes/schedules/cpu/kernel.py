@@ -18,6 +18,7 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import AllocOp, BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.dialect.views import SplatOp, buffer_of
@@ -26,6 +27,7 @@ from miopen_ir.model.layout import packed_strides
 from miopen_ir.passes.analysis.traits import AXES, ceil_div, free_axis, round_up, stored_extent
 from miopen_ir.passes.builders.builder import Builder, flag
 from miopen_ir.passes.builders.launcher import Launcher
+from miopen_ir.passes.builders.long_sums import MAX_PARTS, MAX_RUN, BufferLevels, is_long
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu.modes import Store, tall_and_wide
 from miopen_ir.passes.schedules.cpu.packing import local_planes, packed_block
@@ -76,12 +78,21 @@ class GemmKernel:
             sums = local_planes(b, "c_sums", params.planes, shape[1:], params, self.op.c)
         if self.slabs > 1:
             b.add(BlockwiseCopyOp(b.value(SplatOp(0, shape, types.dtype_of(sums)), "zeros"), sums, {}))
+        # In a long sum, each slab's products are added up by themselves, and then to the block's sums.
+        in_levels = self.slabs > 1 and is_long(self.op.sizes["k"], types.dtype_of(sums))
+        attributes = {
+            "accumulate": flag(self.slabs > 1),
+            "max_run": types.i32(MAX_RUN) if in_levels else None,
+        }
+        levels = BufferLevels(b, sums, self.slabs, MAX_PARTS if in_levels else self.slabs, params.lanes)
         with b.loop("slab", self.slabs) as slab:
             rows, columns = self._operand(self.tall, slab), self._operand(self.wide, slab)
             ahead = self._next_blocks(slab)
             if params.prefetch.includes("c") and sums is not result:
                 ahead.append(self._share_of_result(result, slab))
-            b.add(BlockwiseGemmOp(rows, columns, sums, {"accumulate": flag(self.slabs > 1)}, ahead))
+            b.add(BlockwiseGemmOp(rows, columns, sums, attributes, ahead))
+            levels.carry(slab)
+        levels.finish()
         if sums is not result:
             self._copy("c", sums, result)
 
@@ -199,6 +210,16 @@ def run_register_tiles(op: BlockwiseGemmOp, params: CpuParams, b: Builder) -> No
                 ahead = lines_to_prefetch(g, row, rows, column, tile)
                 if buffers_each_tile:
                     sums = b.alloc("sums", "private", (1, rows, columns), types.dtype_of(op.c).accumulator)
-                b.threadwise_gemm(strip, panel, sums, lanes, "n", accumulate, ahead=ahead, steps=steps)
+                b.threadwise_gemm(
+                    strip,
+                    panel,
+                    sums,
+                    lanes,
+                    "n",
+                    accumulate,
+                    ahead=ahead,
+                    steps=steps,
+                    max_run=plain(op.max_run),
+                )
                 if buffers_each_tile:
                     b.threadwise_copy(sums, tile, lanes, 2, 2)

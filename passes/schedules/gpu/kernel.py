@@ -21,11 +21,12 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import BY_DIFFERENCES
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BarrierOp, BlockwiseCopyOp, BlockwiseGemmOp
-from miopen_ir.dialect.views import SplatOp
+from miopen_ir.dialect.views import SplatOp, buffer_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.passes.analysis.traits import AXES, ceil_div, free_axis, stored_extent
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
+from miopen_ir.passes.builders.long_sums import MAX_RUN, BufferLevels, is_long
 from miopen_ir.passes.schedules.gpu.params import GpuParams
 from miopen_ir.passes.schedules.gpu.sharing import (
     COLUMNS,
@@ -40,6 +41,12 @@ from miopen_ir.passes.schedules.gpu.sharing import (
 )
 
 MAX_UNROLLED_K = 32
+
+MAX_PLAIN_TERMS = 4800
+"""Each level of a long sum doubles the registers that the sums take, so a GPU starts later than a CPU does.
+
+This many equal terms, whose rounding errors all point one way, are still off by less than 1e-4.
+"""
 
 
 def build_gemm(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> None:
@@ -85,6 +92,12 @@ def build_gemm(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> Non
     # The last slab goes first. It alone may be padded, so the loop then needs no check on K.
     fetch(Expr.of(count["k"] - 1))
     copy("c", b.value(SplatOp(0, shape, dtype), "zeros"), sums)
+    slabs_in_a_run = count["k"]
+    if is_long(op.sizes["k"], dtype, MAX_PLAIN_TERMS):
+        slabs_in_a_run = max(1, MAX_RUN // size["k"])
+    levels = BufferLevels(
+        b, buffer_of(sums), count["k"], slabs_in_a_run, sharing["c"].lanes(c_along), unroll=True
+    )
     with b.loop("slab", count["k"]) as slab:
         for role in "ab":
             copy(role, fetched[role], staged[role])
@@ -100,6 +113,8 @@ def build_gemm(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> Non
             )
         )
         b.add(BarrierOp())
+        levels.carry(slab)
+    levels.finish()
     copy("c", sums, b.tile(op.c, (g, start["m"], start["n"]), shape, "c_block"))
 
 
