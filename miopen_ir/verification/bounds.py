@@ -3,6 +3,9 @@
 Each addition rounds a partial sum, and those errors add up like a random walk. So a sum of K terms is off
 by about `sqrt(K) * u * (size of a partial sum)`, and a partial sum is about as large as the 2-norm of the
 terms plus the total. The textbook `K * u * (1-norm)` holds for any data, but passes an all-zero result.
+
+That estimate keeps growing with K, but the kernels add up a long sum in levels, so their error does not. The
+bound is therefore capped at a fixed share of the 1-norm.
 """
 
 from __future__ import annotations
@@ -90,10 +93,20 @@ def bounded_sums(
     problem: Problem, views: Mapping[str, Array], winograd: bool = False, exact: bool = False
 ) -> Iterator[tuple[Index, Bounded]]:
     """The reference's blocks of sums. `exact` promises operands whose sums f32 holds without rounding."""
-    squares = reference.sum_blocks(problem, views, _tap_squares if winograd else _squares)
+    winograd = winograd and isinstance(problem, ConvProblem)
+    factor = _error_factor(reference.reduction_length(problem), winograd)
+    # The size of a partial sum is at most twice the 1-norm, so a short sum never reaches the cap.
+    can_reach_cap = 2 * factor > PROMISED_SHARE
+    squares, sizes = (_sums_of(measure, problem, views, winograd) for measure in (np.square, np.abs))
     for index, sums in reference.sum_blocks(problem, views):
-        slack = np.zeros(()) if exact else _sum_slack(problem, sums, next(squares)[1], winograd)
-        yield index, Bounded(sums, np.nan_to_num(slack, nan=0, posinf=0, copy=False))
+        if exact:
+            yield index, Bounded(sums, np.zeros(()))
+            continue
+        slack = factor * (np.sqrt(next(squares)) + np.abs(sums))
+        if can_reach_cap:
+            slack = np.minimum(slack, PROMISED_SHARE * next(sizes))
+        slack = np.nan_to_num(slack, nan=0, posinf=0, copy=False)
+        yield index, Bounded(sums, (_largest_nearby(slack) if winograd else slack) + FLUSHED)
 
 
 def through_epilogue(
@@ -118,25 +131,26 @@ def half_spacing(magnitudes: Array, dtype: DType) -> Array:
     return spacing
 
 
-def _squares(name: str, values: Array) -> Array:
-    return np.square(values, out=values)
+def _error_factor(terms: int, winograd: bool) -> float:
+    """The error that a sum of this many terms may have, as a share of the size of a partial sum."""
+    if winograd:
+        return WINOGRAD_FACTOR * UNIT_ROUNDOFF * (sqrt(terms) + WINOGRAD_TRANSFORM_STEPS)
+    return SUM_FACTOR * UNIT_ROUNDOFF * sqrt(terms)
 
 
-def _tap_squares(name: str, values: Array) -> Array:
-    """Winograd mixes a filter's taps, so the rounding of each reaches outputs where it lies on padding."""
-    squares = _squares(name, values)
-    if name == "filter":
-        squares[...] = squares.mean(axis=tuple(range(3, squares.ndim)), keepdims=True)
-    return squares
+def _sums_of(
+    measure: np.ufunc, problem: Problem, views: Mapping[str, Array], winograd: bool
+) -> Iterator[Array]:
+    """The blocks of sums, with each term replaced by its `measure`: its square, or its size."""
 
+    def measured(name: str, values: Array) -> Array:
+        measure(values, out=values)
+        if winograd and name == "filter":
+            # Winograd mixes a filter's taps, so the rounding of each reaches outputs where it lies on padding.
+            values[...] = values.mean(axis=tuple(range(3, values.ndim)), keepdims=True)
+        return values
 
-def _sum_slack(problem: Problem, sums: Array, squares: Array, winograd: bool) -> Array:
-    size: Array = np.sqrt(squares) + np.abs(sums)
-    steps = sqrt(reference.reduction_length(problem))
-    if winograd and isinstance(problem, ConvProblem):
-        size = _largest_nearby(np.where(np.isfinite(size), size, 0))
-        return size * (WINOGRAD_FACTOR * UNIT_ROUNDOFF * (steps + WINOGRAD_TRANSFORM_STEPS)) + FLUSHED
-    return size * (SUM_FACTOR * UNIT_ROUNDOFF * steps) + FLUSHED
+    return (sums for _, sums in reference.sum_blocks(problem, views, measured))
 
 
 def _largest_nearby(size: Array) -> Array:

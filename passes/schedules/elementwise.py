@@ -70,9 +70,8 @@ def build(
         if isinstance(op, ReduceOp):
             # A sum of rows is their product with a row of ones.
             ones = b.value(SplatOp(1, (1, terms, 1), dtype), "ones")
-            max_run = (
-                MAX_PARTS if is_long(terms, dtype, MAX_PARTS) else None
-            )  # Each term is already a long sum.
+            # Each row may already have passed through many additions, so the runs here are short.
+            max_run = MAX_PARTS if is_long(terms, dtype, MAX_PARTS) else None
             b.threadwise_gemm(ones, part, into, lanes, "n", accumulate=False, max_run=max_run)
         else:
             b.threadwise_copy(part, into, lanes, 2, 2)

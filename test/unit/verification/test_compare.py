@@ -80,6 +80,18 @@ def test_zeros_and_a_dropped_k_tile_fail(dtype, direction):
     assert not verify(problem, arrays, correct(problem, dropped)).ok
 
 
+def test_a_long_sum_that_drifts_fails_and_one_in_levels_passes():
+    problem = GemmProblem(m=1, n=1, k=2**22)
+    arrays = make_arrays(problem, distribution="same-sign")
+    terms = arrays["a"] * arrays["b"]
+    exact = terms.sum(dtype=np.float64)
+    drifted = terms.reshape(2, -1).cumsum(axis=1)[:, -1].sum()
+    assert 1e-4 < abs(drifted / exact - 1) < 4 * np.sqrt(problem.k) * 2.0**-24  # Only the cap can fail it.
+    assert not verify(problem, arrays, stored(problem, arrays, np.array(drifted))).ok
+    in_levels = terms.reshape(2048, -1).cumsum(axis=1)[:, -1].cumsum()[-1]
+    assert verify(problem, arrays, stored(problem, arrays, np.array(in_levels))).ok
+
+
 def test_summing_in_f16_fails():
     problem = GemmProblem(m=16, n=16, k=64, dtype="f16")
     arrays = make_arrays(problem)
