@@ -85,7 +85,7 @@ def test_a_long_sum_that_drifts_fails_and_one_in_levels_passes():
     arrays = make_arrays(problem, distribution="same-sign")
     terms = arrays["a"] * arrays["b"]
     exact = terms.sum(dtype=np.float64)
-    drifted = terms.reshape(2, -1).cumsum(axis=1)[:, -1].sum()
+    drifted = terms.reshape(4, -1).cumsum(axis=1)[:, -1].sum()
     assert 1e-4 < abs(drifted / exact - 1) < 4 * np.sqrt(problem.k) * 2.0**-24  # Only the cap can fail it.
     assert not verify(problem, arrays, stored(problem, arrays, np.array(drifted))).ok
     in_levels = terms.reshape(2048, -1).cumsum(axis=1)[:, -1].cumsum()[-1]
