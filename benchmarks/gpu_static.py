@@ -140,7 +140,7 @@ def on_sm_90(source: str, kernels: dict[str, int]) -> list[Usage]:
 # Each with the limits that its driver reports: an MI100 and an H100 SXM.
 CHIPS: dict[str, tuple[Callable[[str, dict[str, int]], list[Usage]], Target]] = {
     "gfx908": (on_gfx908, Target(MachineKind.GPU, 120, 64 * 1024, 256)),
-    "sm_90": (on_sm_90, Target(MachineKind.GPU, 132, 48 * 1024, 1024)),
+    "sm_90": (on_sm_90, Target(MachineKind.GPU, 132, 48 * 1024, 1024, wave_size=32)),
 }
 
 

@@ -40,7 +40,7 @@ class Target:
     """The f32 values in one vector register of a CPU."""
     vector_registers: int = 16
     upstream_tiles: bool = False
-    """Whether default tiles come from upstream's table, as they do for an AMD chip that is only named."""
+    """Whether default tiles come from upstream's table, as they do for an AMD chip with no device."""
     first_level_cache: int = 32 * KIB
     """The bytes of one CPU core's data cache. OpenCL reports neither cache, so devices get these defaults."""
     second_level_cache: int = MIB
@@ -62,16 +62,27 @@ class Target:
 
 def _cpu(lanes: int, registers: int, *instructions: str) -> Target:
     """An instruction set says nothing of cores or caches, so those are a common desktop's."""
-    return Target(MachineKind.CPU, 8, 256 * KIB, 1, lanes, registers, instructions=instructions)
+    return Target(
+        MachineKind.CPU,
+        compute_units=8,
+        local_memory=256 * KIB,
+        max_work_group=1,
+        lanes=lanes,
+        vector_registers=registers,
+        instructions=instructions,
+    )
+
+
+def _gpu(units: int, local_memory: int) -> Target:
+    return Target(MachineKind.GPU, units, local_memory, max_work_group=256)
 
 
 def _amd(units: int, wave_size: int, *instructions: str) -> Target:
-    chip = Target(MachineKind.GPU, units, 64 * KIB, 256, wave_size=wave_size, instructions=instructions)
-    return replace(chip, upstream_tiles=True)
+    return replace(_gpu(units, 64 * KIB), wave_size=wave_size, instructions=instructions, upstream_tiles=True)
 
 
 def _nvidia(units: int, *instructions: str) -> Target:
-    return Target(MachineKind.GPU, units, 48 * KIB, 256, wave_size=32, instructions=instructions)
+    return replace(_gpu(units, 48 * KIB), wave_size=32, instructions=instructions)
 
 
 # Several products share one name. The units are those of the product in the comment; `num_cu` sets others.
@@ -80,7 +91,7 @@ CHIPS: dict[str, Target] = {
     "cpu:neon": _cpu(4, 32, "neon"),
     "cpu:avx2": _cpu(8, 16, "sse2", "avx2"),
     "cpu:avx512": _cpu(16, 32, "sse2", "avx2", "avx512f"),
-    "gpu": Target(MachineKind.GPU, 64, 32 * KIB, 256),  # what OpenCL promises of any GPU's local memory
+    "gpu": _gpu(64, 32 * KIB),  # OpenCL promises this much local memory on any GPU.
     "gfx803": _amd(64, 64),  # MI8
     "gfx900": _amd(64, 64),  # MI25
     "gfx906": _amd(64, 64),  # MI60
@@ -139,13 +150,19 @@ def choose_target(arch: str | None, num_cu: int | None, device: Target | None) -
     return target if num_cu is None else replace(target, compute_units=num_cu)
 
 
+def known_chip(arch: str) -> Target | None:
+    """The row of `CHIPS` that `arch` names, with or without a vendor's prefix and feature flags."""
+    for spelling in _FAMILIES:
+        if found := re.fullmatch(spelling, arch):
+            return CHIPS.get(found["chip"])
+    return CHIPS.get(_OTHER_NAMES.get(arch, arch))
+
+
 def _chip_named(arch: str) -> Target:
-    if chip := CHIPS.get(_OTHER_NAMES.get(arch, arch)):
+    if chip := known_chip(arch):
         return chip
     for spelling, assumed in _FAMILIES.items():
         if found := re.fullmatch(spelling, arch):
-            if found["chip"] in CHIPS:
-                return CHIPS[found["chip"]]
             known = ", ".join(name for name in CHIPS if re.fullmatch(spelling, name))
             warnings.warn(
                 f"unknown chip '{found['chip']}', so the tiles are chosen for a general GPU of its vendor; "

@@ -5,11 +5,13 @@ from __future__ import annotations
 import platform
 from dataclasses import replace
 
-from miopen_ir.model.target import MachineKind, Target
+from miopen_ir.model.target import MachineKind, Target, known_chip
 from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.opencl.drivers import is_cpu
 
 _INTEL_VENDOR_ID = 0x8086
+_NVIDIA_VENDOR_ID = 0x10DE
+_NVIDIA_WAVE_SIZE = 32
 
 
 def describe(device: cl.Device) -> Target:
@@ -28,4 +30,16 @@ def describe(device: cl.Device) -> Target:
         # A hardware thread has 128 registers, half of what AMD and NVIDIA give an item. It runs 8, 16 or 32
         # items in step, as the driver's compiler chooses. Intel's `ocloc` warns of a kernel that spills.
         return replace(target, item_registers=128, wave_size=16)
+    if device.vendor_id == _NVIDIA_VENDOR_ID:
+        target = replace(target, wave_size=_NVIDIA_WAVE_SIZE)
+    # Standard OpenCL reports neither a GPU's wave size nor its instructions, so they come from the table.
+    if chip := known_chip(_chip_name(device)):
+        return replace(target, wave_size=chip.wave_size, instructions=chip.instructions)
     return target
+
+
+def _chip_name(device: cl.Device) -> str:
+    """AMD's drivers call a device by its chip, as in `gfx90a:xnack-`. NVIDIA's give the product's name."""
+    if "cl_nv_device_attribute_query" in device.extensions:
+        return f"sm_{device.compute_capability_major_nv}{device.compute_capability_minor_nv}"
+    return str(device.name)

@@ -77,23 +77,54 @@ def test_a_kernels_own_limit_on_work_groups_shrinks_our_tiles_and_refuses_the_us
         load_problem(problem, Options(arch="gpu", perf_config="64,16,16,4,2,2"))
 
 
+INTEL, AMD, NVIDIA = 0x8086, 0x1002, 0x10DE
+
+
+def a_gpu(vendor_id, name="", extensions="", **more):
+    return SimpleNamespace(
+        vendor_id=vendor_id,
+        name=name,
+        extensions=extensions,
+        type=cl.device_type.GPU,
+        platform=SimpleNamespace(name=""),
+        max_compute_units=96,
+        local_mem_size=2**16,
+        max_work_group_size=256,
+        max_work_item_sizes=[256],
+        **more,
+    )
+
+
+def an_nvidia_gpu(major, minor):
+    capability = {"compute_capability_major_nv": major, "compute_capability_minor_nv": minor}
+    return a_gpu(NVIDIA, "NVIDIA", "cl_khr_fp64 cl_nv_device_attribute_query", **capability)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("gpu", "wave_size", "instructions"),
+    [
+        (a_gpu(AMD, "gfx90a:sramecc+:xnack-"), 64, ("mfma",)),
+        (a_gpu(AMD, "gfx1101"), 32, ("wmma",)),
+        (a_gpu(AMD, "gfx999"), 64, ()),
+        (an_nvidia_gpu(9, 0), 32, ("mma.sync",)),
+        (an_nvidia_gpu(6, 1), 32, ()),
+    ],
+)
+def test_a_gpu_keeps_its_own_units_and_takes_the_rest_from_the_table_of_chips(gpu, wave_size, instructions):
+    target = describe(gpu)
+    assert (target.compute_units, target.wave_size, target.instructions) == (96, wave_size, instructions)
+    assert not target.upstream_tiles
+
+
 def test_an_intel_gpu_gets_tiles_that_leave_room_in_its_fewer_registers():
     def sums_of_an_item(vendor_id):
-        device = SimpleNamespace(
-            vendor_id=vendor_id,
-            type=cl.device_type.GPU,
-            platform=SimpleNamespace(name=""),
-            max_compute_units=96,
-            local_mem_size=2**16,
-            max_work_group_size=256,
-            max_work_item_sizes=[256],
-        )
+        device = a_gpu(vendor_id)
         default = tuning_space(GemmProblem(m=2048, n=2048, k=2048), Options(device=describe(device)))[0]
         items, rows, columns, *_ = map(int, default.removeprefix("v2:").split(","))
         return rows * columns // items
 
-    intel, amd = 0x8086, 0x1002
-    assert sums_of_an_item(intel) <= 32 < sums_of_an_item(amd)
+    assert sums_of_an_item(INTEL) <= 32 < sums_of_an_item(AMD)
 
 
 def test_the_order_in_which_devices_are_tried():
