@@ -146,7 +146,7 @@ def _sums_of(
     def measured(name: str, values: Array) -> Array:
         measure(values, out=values)
         if winograd and name == "filter":
-            # Winograd mixes a filter's taps, so the rounding of each reaches outputs where it lies on padding.
+            # Winograd mixes a filter's taps, so a tap's rounding reaches outputs where it is on padding.
             values[...] = values.mean(axis=tuple(range(3, values.ndim)), keepdims=True)
         return values
 

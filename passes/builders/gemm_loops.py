@@ -150,7 +150,7 @@ class _RegisterTile:
         """All the products, in the order in which the vectors that they load lie in memory.
 
         Where taps overlap, several elements are one load, and the first of them stands for all. This order
-        puts all uses of a load side by side, and finishes the cells one by one, so that few registers are live.
+        puts all uses of a load side by side, and finishes the cells one by one, so few registers are live.
         """
         first_with: dict[tuple[str, Access], _Element] = {}
         offsets: dict[tuple[str, _Element], int] = {}
