@@ -142,7 +142,7 @@ class Bench:
         self.leader = self._build(perf_config)
 
     def judge(self, perf_config: str) -> Measurement:
-        """Builds, times, verifies and races a candidate, for as long as it can still win and so lead."""
+        """Builds, times, verifies and races a candidate. It stops as soon as the candidate cannot win."""
         try:
             kernel = self._build(perf_config)
         except Error as error:

@@ -20,7 +20,11 @@ _PATIENCE_AFTER_FAILURE = 0.1  # seconds; waiting in full for each trial would e
 
 
 class Journal:
-    """A finding that cannot be written is tried again with the next. Meanwhile winners go to a text file."""
+    """Writes findings to the database.
+
+    If a write fails, the finding waits and is written together with the next one. Until then the winners are
+    also kept in a text file, so that they outlive the process.
+    """
 
     def __init__(self, path: FilePath) -> None:
         self._database = Database(path)

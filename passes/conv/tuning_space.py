@@ -19,7 +19,7 @@ from miopen_ir.model.problem import Problem
 from miopen_ir.passes.conv.affix_params import forms_of, mark_filters_as_constant
 from miopen_ir.passes.schedules.base import Schedule
 from miopen_ir.passes.schedules.choice import target_of
-from miopen_ir.passes.schedules.ranking import candidate_params, check_params
+from miopen_ir.passes.schedules.ranking import check_params, ranked_candidates
 
 RANKED = 600  # how many of the cost model's best choices are considered
 CANDIDATES = 64  # and how many of those are kept
@@ -38,7 +38,8 @@ def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
     forms = forms_of(op, target.kind)
     if not forms:
         return []
-    ranked = list(dict.fromkeys(islice(candidate_params(forms, target, options), RANKED)))
+    best = islice(ranked_candidates(forms, target, options), RANKED)
+    ranked = list(dict.fromkeys(candidate.schedule for candidate in best))
     default, *others = _most_varied(ranked)
     variations = []
     for variation in default.variations(forms[default.winograd_tile]):
@@ -52,7 +53,11 @@ def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
 
 
 def _most_varied(ranked: list[Schedule]) -> list[Schedule]:
-    """A model ranks near-twins side by side. Each is pushed back for what it shares with earlier ones."""
+    """Picks candidates that rank well but differ from each other.
+
+    A cost model's best choices are nearly the same, and timing them all would teach little. So a candidate
+    gets a penalty for each field whose value it shares with the candidates that were picked before it.
+    """
     traits: dict[int, list[_Trait]] = {
         rank: [
             (schedule.kind, name, value) for name, value in {"kind": schedule.kind, **vars(schedule)}.items()

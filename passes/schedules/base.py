@@ -76,7 +76,7 @@ class Schedule(Params):
     """Every schedule has this field: the number of parts of K that are summed by different work-groups."""
 
     is_specialized: ClassVar[bool] = False
-    """Whether it proposes candidates only for the GEMMs that it is best at. Those then rank before others."""
+    """Whether it proposes candidates only where it is the best choice. If so, they rank first."""
 
     # Choosing parameters: -miopen-affix-params and the tuner.
 
@@ -96,7 +96,7 @@ class Schedule(Params):
 
     @property
     def winograd_tile(self) -> int:
-        """Which of an op's `Forms` the schedule computes."""
+        """The key in `Forms` of the GEMM that the schedule computes."""
         return IMPLICIT_GEMM
 
     def local_memory(self, sizes: dict[str, int]) -> int:
@@ -110,7 +110,8 @@ class Schedule(Params):
     # Padding, splitting and packing the GEMM: -miopen-gemm-to-gridwise.
 
     def can_compute(self, op: ProductOp) -> bool:
-        return not op.matrices
+        """Whether `op` was lowered with the algorithm that these parameters are for."""
+        return not op.matrices  # Only Winograd's GEMM has matrices to transform its operands with.
 
     def check_algorithm(self, op: ProductOp) -> None:
         if not self.can_compute(op):
@@ -131,15 +132,15 @@ class Schedule(Params):
 
     @property
     def interleaves_k(self) -> bool:
-        """Whether the parts of a split K take its elements in turn, rather than one stretch each."""
+        """Whether part p of a split K gets every k with `k % split_k == p`, and not one stretch of K."""
         return False
 
     @abstractmethod
     def stores_along_m(self, c: SSAValue) -> bool:
-        """Whether the kernel stores the result `c` along M. The partial sums of a split K lie that way."""
+        """Whether the kernel stores `c` along M. If so, a split K's scratch is made contiguous along M."""
 
     def prepack(self, block: Block, operand: SSAValue, role: str, matrix: Matrix | None) -> SSAValue | None:
-        """Appends ops that pack an operand into scratch, and returns its new view. None means it stays."""
+        """Appends ops that pack an operand into scratch, and returns the packed view, or else None."""
         return None
 
     # Building kernels: -miopen-gridwise-gemm-to-blockwise.
@@ -154,14 +155,17 @@ class Schedule(Params):
         return 1
 
     def build_elementwise(self, op: FillOp | CopyOp | ReduceOp, launcher: Launcher) -> None:
+        """Builds the launch of a fill, a copy or a reduction that goes with the GEMM."""
         elementwise.build(op, launcher, self.machine, self.work_group_size, self.vector_lanes)
 
     # Sharing out a work-group's ops among its items: -miopen-blockwise-gemm-to-threadwise.
 
     def lower_blockwise_copy(self, op: BlockwiseCopyOp, b: Builder, item: Expr) -> None:
+        """Builds the part of `op` that the item with the number `item` copies."""
         raise ArgumentError(f"the {self.kind} schedule stages nothing, so it has no blockwise copy")
 
     def lower_blockwise_gemm(self, op: BlockwiseGemmOp, b: Builder, item: Expr) -> None:
+        """Builds the part of `op` that the item with the number `item` multiplies."""
         raise ArgumentError(f"the {self.kind} schedule stages nothing, so it has no blockwise GEMM")
 
     # The form of bounds checks: -miopen-resolve-views.

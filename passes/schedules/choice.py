@@ -54,6 +54,7 @@ class Chooser:
         """
         options, present = self.options, schedule_of(op)
         if present is not None and options.arch is None and options.perf_config is None:
+            # They may have been chosen for another machine.
             if options.device is not None and (forms := forms_on(present.machine)):
                 check_params(present, forms, options.device, options)
             return
@@ -83,14 +84,11 @@ class Chooser:
                 return tuned
         if isinstance(op, GridwiseGemmOp):
             options = replace(options, workspace_limit=0)  # It is too late to split K, or to pack ahead.
-        question = (
-            target,
-            options.workspace_limit,
-            *((tile, gemm.signature) for tile, gemm in forms.items()),
-        )
-        if question not in self._modelled:
-            self._modelled[question] = best_params(forms, target, options)
-        return self._modelled[question]
+        signatures = tuple((tile, gemm.signature) for tile, gemm in forms.items())
+        key = (target, options.workspace_limit, signatures)
+        if key not in self._modelled:
+            self._modelled[key] = best_params(forms, target, options)
+        return self._modelled[key]
 
     def _tuning_record(self, problem: str, forms_on: FormsOn, target: Target) -> Schedule | None:
         """The stored parameters for `problem`. A record that does not fit gets a warning instead."""
@@ -112,7 +110,7 @@ class Chooser:
 
 
 def warn_if_too_late(function: FuncOp, options: Options) -> None:
-    """A launch has its tiles built in. Warns if the options ask for others, or for another machine."""
+    """Warns if the options ask for other tiles, or another machine, than the launches were built for."""
     launches = ops_of(function, LaunchOp) if options.arch or options.perf_config else []
     if not launches:
         return

@@ -19,7 +19,7 @@ from miopen_ir.passes.analysis.traits import Walk, ceil_div, round_up
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.builders.long_sums import MAX_PARTS, is_long
 
-CPU_VECTORS_IN_A_GROUP = 512
+CPU_VECTORS_IN_A_GROUP = 512  # enough work to make up for starting a work-group
 MAX_VECTORS_IN_A_SHORT_ROW = 16
 
 
@@ -35,6 +35,7 @@ def build(
         raise ArgumentError("only the CPU schedule can copy through a matrix")
     shape, dtype = types.shape_of(op.target), types.dtype_of(op.target).accumulator
     target, size = launcher.resolver.resolve(op.target), prod(shape)
+    # The dimensions, from the one that is slowest in memory, and their strides within the long row.
     order = sorted(range(len(shape)), key=lambda dim: -abs(Walk.along(target, dim).stride))
     stride = dict(zip(order, packed_strides([shape[dim] for dim in order])))
 
@@ -42,7 +43,9 @@ def build(
     pieces, padded_piece = ceil_div(size, piece), round_up(piece, lanes)
     pieces_per_item = 1
     if machine is MachineKind.CPU:
-        groups = round_up(ceil_div(pieces * padded_piece // lanes, CPU_VECTORS_IN_A_GROUP), 2)
+        vectors = pieces * padded_piece // lanes
+        # An even number of work-groups is shared out more evenly among the cores.
+        groups = round_up(ceil_div(vectors, CPU_VECTORS_IN_A_GROUP), 2)
         pieces_per_item = ceil_div(pieces, groups)
     b, (block,), item = launcher.launch(items, block=ceil_div(pieces, pieces_per_item * items))
 
@@ -78,9 +81,13 @@ def build(
 
 
 def _piece_of_a_fill(target: Resolved, order: Sequence[int], lanes: int) -> int:
-    """The elements to fill in one step: a vector, or a whole short row if vectors would straddle its gaps."""
+    """The number of elements to fill in one step.
+
+    That is usually one vector. But if the target is short rows with gaps between them, many vectors would
+    cross a gap, so a step fills one whole row.
+    """
     walks = [Walk.along(target, dim) for dim in reversed(order) if target.shape[dim] > 1]
-    row = 1
+    row = 1  # the length of the stretch that has no gap
     for walk in walks:
         if walk.stride != row * walks[0].stride or not walk.is_straight:
             is_short = lanes / 2 < row <= MAX_VECTORS_IN_A_SHORT_ROW * lanes

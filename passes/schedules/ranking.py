@@ -9,7 +9,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import SCHEDULES, params_class, parse_perf_config
 from miopen_ir.model.target import MachineKind, Target
-from miopen_ir.passes.schedules.base import Forms, Request, Schedule
+from miopen_ir.passes.schedules.base import Candidate, Forms, Request, Schedule
 
 
 def parse_schedule(perf_config: str) -> Schedule:
@@ -19,21 +19,24 @@ def parse_schedule(perf_config: str) -> Schedule:
     return schedule
 
 
-def candidate_params(forms: Forms, target: Target, options: Options) -> Iterator[Schedule]:
-    """Parameters that fit the target, best guess first. A cost model runs only when its turn comes."""
+def ranked_candidates(forms: Forms, target: Target, options: Options) -> Iterator[Candidate]:
+    """Parameters that fit the target, with their costs, best guess first.
+
+    The specialized schedules go first. If the caller takes only their first candidate, the cost models of the
+    others never run.
+    """
     request = Request(forms, target, options.workspace_limit, options.winograd)
     classes = [found for found in map(params_class, SCHEDULES) if issubclass(found, Schedule)]
     for specialized in (True, False):
         proposals = [found.candidates(request) for found in classes if found.is_specialized == specialized]
-        for candidate in heapq.merge(*proposals, key=lambda candidate: candidate.cost):
-            yield candidate.schedule
+        yield from heapq.merge(*proposals, key=lambda candidate: candidate.cost)
 
 
 def best_params(forms: Forms, target: Target, options: Options) -> Schedule:
-    best = next(candidate_params(forms, target, options), None)
+    best = next(ranked_candidates(forms, target, options), None)
     if best is None:
         raise ArgumentError(f"no tiles fit the target's {target.local_memory} bytes of local memory")
-    return best
+    return best.schedule
 
 
 def check_params(schedule: Schedule, forms: Forms, target: Target, options: Options) -> None:

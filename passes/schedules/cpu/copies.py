@@ -39,7 +39,11 @@ def other_dim(dim: int) -> int:
 
 
 def plane_cycles(view: Resolved, dim: int, lanes: int) -> float:
-    """The cycles for each vector along `dim`, in a copy that takes all planes and sorts interleaved ones."""
+    """The cycles for each vector along `dim`, in a copy that takes all the planes at once.
+
+    Planes are interleaved when their elements alternate in memory, as the columns of Winograd's patches do.
+    Such a copy loads them mixed, and then sorts the lanes by plane.
+    """
     walk, planes = Walk.along(view, dim), interleaving(view, dim)
     if planes == 1:
         return walk.vector_cycles(lanes)
@@ -52,7 +56,10 @@ def plane_cycles(view: Resolved, dim: int, lanes: int) -> float:
 def _in_pieces(
     b: Builder, views: Sequence[SSAValue], plane: Expr | None, along: int, lanes: int, rows: int
 ) -> Iterator[list[SSAValue]]:
-    """Loops over pieces of `rows` vectors, and yields each view's piece: in `plane`, or else in all."""
+    """Builds loops over pieces that are one vector long and `rows` wide, and yields each view's piece.
+
+    A piece lies in `plane`. If that is None, it spans all the planes.
+    """
     shape, across = types.shape_of(views[0]), other_dim(along)
     with (
         b.loop("rows", ceil_div(shape[across], rows)) as group,
@@ -65,6 +72,7 @@ def _in_pieces(
 
 
 def copy_block(b: Builder, source: SSAValue, target: SSAValue, max_lanes: int) -> None:
+    """Copies with the cheapest width and directions of vectors. If the directions differ, it transposes."""
     shape = types.shape_of(source)
     if len(shape) != 3:
         b.threadwise_copy(source, target, 1, 0, 0)
@@ -90,7 +98,11 @@ def copy_block(b: Builder, source: SSAValue, target: SSAValue, max_lanes: int) -
 
 
 def _rows_in_a_piece(views: list[Resolved], dim: int) -> int:
-    """Whole periods of the dimension's fast digits, such as a filter's taps, so that masks are reused."""
+    """The number of rows that one piece of a copy takes along `dim`.
+
+    The bounds checks repeat with a period, such as the nine taps of a 3x3 filter. A piece takes whole
+    periods, so that each mask is worked out once and used for several rows.
+    """
     expressions = [value for view in views for value in view.expressions]
     periods = loop_nest(expressions, views[0].dims[dim])[0]
     rows_in_a_period = views[0].shape[dim] // periods
@@ -109,16 +121,17 @@ class Side(NamedTuple):
 
 
 def cheapest_side(view: Resolved, along: int, lanes: int) -> Side:
-    """For arithmetic on vectors along `along`, the view is accessed that way, or across and transposed."""
+    """The cheaper way to get vectors along `along`: directly, or by reading across and transposing."""
     across = Walk.along(view, other_dim(along)).vector_cycles(lanes)
     transposed = across + transpose_cycles(lanes) + costs.TRANSPOSED_STORE_CYCLES
     return min(Side(plane_cycles(view, along, lanes), False), Side(transposed, True))
 
 
 def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: Matrix, lanes: int) -> None:
-    """The planes form a square. The matrix is applied along its rows and along its columns, in turn.
+    """Copies a block, and applies one of Winograd's transforms on the way.
 
-    The square has `old` planes on a side in the source, and `new` in the target.
+    The planes are the points of a square tile, which has `old` points on a side in the source and `new` in
+    the target. The matrix is applied along the tile's rows and along its columns, one after the other.
     """
     views = [b.resolver.resolve(source), b.resolver.resolve(target)]
     shape, new, old = views[0].shape, len(matrix), len(matrix[0])

@@ -1,6 +1,6 @@
 """The constants of the CPU cost model, and the parts of it that plain and Winograd GEMMs share.
 
-Times are in cycles of one core. They were fitted to timings; docs/cpu.md says how to measure them again.
+Times are in cycles of one core. They were fitted to timings; docs/cost-models.md says how to measure again.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from miopen_ir.passes.analysis.traits import ceil_div, round_up
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu.modes import Store
 
-# Starting things.
+# The cost of starting a launch, a work-group and a register tile.
 LAUNCH_CYCLES = 60_000
 WORK_GROUP_CYCLES = 300
 REGISTER_TILE_CYCLES = 40  # to start and end the loop over k
-STRAGGLER_GROUPS = 0.1  # Cores run unevenly, so the last one ends this part of a work-group after the others.
+STRAGGLER_GROUPS = 0.1  # Cores run unevenly, so a launch takes longer by this share of one work-group's time.
 
 # One step of k in a register tile.
 MULTIPLY_ADDS_PER_CYCLE = 2  # of whole vectors
@@ -32,8 +32,8 @@ CYCLES_PER_VECTOR = 0.05
 
 # Bringing in one f32 that is not in this core's caches.
 FETCH_CYCLES = 0.5  # when a copy waits for its cache line
-IN_PLACE_FETCH_SHARE = 0.6  # what is left of that when register tiles compute meanwhile
-PREPACKED_FETCH_SHARE = 0.5  # and when they also read straight through
+IN_PLACE_FETCH_SHARE = 0.6  # the share of that for an operand read in place, where arithmetic hides the rest
+PREPACKED_FETCH_SHARE = 0.5  # the share for an operand packed ahead, which is also read in address order
 MAX_FETCHED_SPREAD = 2.0  # Gaps between elements are charged up to this factor.
 
 # Packing and storing, for each vector.
@@ -42,8 +42,8 @@ TRANSPOSED_STORE_CYCLES = 2  # on top of the store and the shuffles
 TRANSPOSE_MARGIN_CYCLES = 3  # what a transposed store must save to be worth a buffer for the block
 BLOCK_TRANSPOSE_CYCLES = 4  # to read that buffer across its rows
 BLOCK_CYCLES_PER_SLAB = 3  # to load the sums from that buffer and to store them again
-BLOCK_STORE_CYCLES = 1
-TILE_BUFFER_CYCLES = 2
+BLOCK_STORE_CYCLES = 1  # to read that buffer along its rows
+TILE_BUFFER_CYCLES = 2  # to pass through the buffer of one register tile
 PARTIAL_SUM_CYCLES = 2  # for each element of each part of a split K, which comes from another core's cache
 
 # Copies that sort interleaved planes, for each vector.
@@ -53,6 +53,7 @@ SORT_NINE_PLANES_CYCLES = 4  # Nine planes are sorted as three times three.
 MATRIX_CYCLES_PER_WEIGHT = 2
 
 # How much slower register tiles run when the strip that they read in place does not stay in the cache.
+# The ROWS are numbers of rows that compete for one set of the first-level cache.
 LONG_STRIP_SLOWDOWN = 1.06
 CROWDED_SET_ROWS, CROWDED_SET_SLOWDOWN = 6, 1.15
 OVERFULL_SET_ROWS, OVERFULL_SET_SLOWDOWN = 8, 1.5
@@ -61,6 +62,11 @@ OVERFULL_SET_ROWS, OVERFULL_SET_SLOWDOWN = 8, 1.5
 USABLE_LOCAL_MEMORY = 0.9
 BLOCK_IN_SECOND_LEVEL_CACHES = 0.625  # the most that a work-group's buffers may take
 STREAMED_IN_SECOND_LEVEL_CACHES = 4  # An operand this large comes from far enough to be worth a prefetch.
+
+# The register tiles to consider, as rows by vectors. The sums, a row of vectors and a broadcast must all fit.
+MANY_REGISTERS = 32
+TILES_FOR_MANY_REGISTERS = [(8, 3), (6, 4), (7, 3), (12, 2), (8, 2), (5, 5)]
+TILES_FOR_FEW_REGISTERS = [(6, 2), (4, 3), (5, 2)]
 
 Choice = tuple[float, dict[str, Any]]
 """The modelled cycles of a kernel, and the fields of its parameters."""
@@ -82,10 +88,7 @@ def streamed_bytes(target: Target) -> int:
 
 
 def register_tiles(target: Target) -> list[tuple[int, int]]:
-    """The shapes to consider, as rows by vectors. The sums, a row of vectors and a broadcast must all fit."""
-    if target.vector_registers >= 32:
-        return [(8, 3), (6, 4), (7, 3), (12, 2), (8, 2), (5, 5)]
-    return [(6, 2), (4, 3), (5, 2)]
+    return TILES_FOR_MANY_REGISTERS if target.vector_registers >= MANY_REGISTERS else TILES_FOR_FEW_REGISTERS
 
 
 def transpose_cycles(lanes: int) -> float:
@@ -100,12 +103,14 @@ def _step_cycles(rows: int, vectors: int, lanes: int) -> float:
     loading = (rows + vectors) * LOAD_CYCLES
     streaming = vectors * lanes / SECOND_LEVEL_ELEMENTS_PER_CYCLE
     bound = max(multiplying, loading, streaming, MULTIPLY_ADD_LATENCY_CYCLES)
-    return bound + STEP_OVERHEAD_CYCLES + CYCLES_PER_ROW_SQUARED * rows**2 + CYCLES_PER_VECTOR * vectors
+    crowding = CYCLES_PER_ROW_SQUARED * rows**2
+    return bound + STEP_OVERHEAD_CYCLES + crowding + CYCLES_PER_VECTOR * vectors
 
 
 @cache
 def block_step(block_rows: int, block_vectors: int, rows: int, vectors: int, lanes: int) -> tuple[float, int]:
     """The cycles of one step of k over a whole block, and the number of register tiles in the block."""
+    # Each pair is a size of tile and how often it occurs. What is left of the block gets one smaller tile.
     heights = [(rows, block_rows // rows), (block_rows % rows, 1)]
     widths = [(vectors, block_vectors // vectors), (block_vectors % vectors, 1)]
     shapes = [(h, w, down * across) for (h, down), (w, across) in product(heights, widths) if h and w]
@@ -119,7 +124,11 @@ def rounds(groups: int, cores: int) -> float:
 
 
 def block_sizes(extent: int, wanted: tuple[int, ...], multiple: int, cores: int) -> list[int]:
-    """Sizes near the `wanted` ones that cut `extent` evenly, also into equally many blocks for each core."""
+    """Sizes near the `wanted` ones that cut `extent` into nearly equal blocks.
+
+    Each size is a multiple of `multiple`, or all of `extent`. Among them are sizes that give every core the
+    same number of blocks.
+    """
     counts = {ceil_div(extent, size) for size in wanted}
     counts |= {round_up(count, cores) for count in counts}
     return sorted({min(round_up(ceil_div(extent, count), multiple), extent) for count in counts})

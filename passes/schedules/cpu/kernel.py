@@ -117,7 +117,8 @@ class GemmKernel:
     def _block(self, role: str, place: _Place, slab: Expr, name: str) -> SSAValue:
         """The part of an operand that the work-group at `place` needs for one slab."""
         params, axis = self.params, free_axis(role)
-        # Rows past the end of C are never stored. Reading real ones instead spares the inner loop a check.
+        # Rows past the end of C are never stored, so it does not matter what is read for them. Wrapping
+        # round to real rows spares the inner loop a bounds check.
         end = stored_extent(self.b.resolver.resolve(self.op.c), AXES["c"].index(axis))
         wraps = role == self.tall and params.read(role) is Read.DIRECT
 
@@ -163,7 +164,7 @@ class GemmKernel:
 
 
 def _is_read_by_strip(role: str, params: CpuParams) -> bool:
-    """A tall operand that is not packed here is needed one strip at a time, and is prefetched that way."""
+    """Whether the register tiles read the operand in place one strip at a time, and prefetch it that way."""
     return not params.is_wide(role) and params.read(role) is not Read.PACK and params.planes == 1
 
 
@@ -190,6 +191,7 @@ def run_register_tiles(op: BlockwiseGemmOp, params: CpuParams, b: Builder) -> No
     is_small = params.rows * params.vectors <= SMALL_TILE_SUMS
 
     def lines_to_prefetch(g: Expr, row: Expr, rows: int, column: Expr, tile: SSAValue) -> list[SSAValue]:
+        """The register tiles take turns: each prefetches an equal share of what is needed next."""
         turn = (g * strips + row // params.rows) * panels + column // width
         turns = sizes["g"] * strips * panels
         lines = [share for view in op.ahead for share in share_of_lines(b, view, turn, turns)]

@@ -32,6 +32,7 @@ LONG_ROW_ELEMENTS = 128
 
 
 def _panel_width(params: CpuParams, role: str) -> int:
+    """The number of an operand's columns in one panel."""
     if params.is_wide(role):
         return min(params.vectors * params.lanes, params.width)
     # One panel for each strip of rows is best to read. But it is slow to write unless a vector has that
@@ -41,7 +42,11 @@ def _panel_width(params: CpuParams, role: str) -> int:
 
 
 def _packs_into_rows(view: Resolved, role: str, params: CpuParams) -> bool:
-    """Broadcasts do not mind the layout. Where the source runs along K, keeping that spares a transpose."""
+    """Whether to pack the tall operand into rows along K.
+
+    Its elements are broadcast one by one, so the register tiles read either layout equally fast. If the
+    source runs along K, rows spare the copy a transpose.
+    """
     if params.planes > 1:
         along_k, across = (plane_cycles(view, dim, params.lanes) for dim in (1, 2))
     else:

@@ -16,9 +16,10 @@ MAX_STEP_BYTES = 16  # With elements further apart, too few share a cache line t
 
 
 def share_of_lines(b: Builder, view: SSAValue, share: Expr, shares: int) -> list[SSAValue]:
-    """Cuts the cache lines of a block into `shares` parts, and shows one element of each line in one part.
+    """Cuts the cache lines of a block into `shares` parts, and makes a view of the part number `share`.
 
-    The list holds that view, or is empty if the block is not worth prefetching.
+    The view has one element of each line, which is enough to prefetch that line. The list that is returned
+    holds this view, or is empty if the block is not worth prefetching.
     """
     resolved = b.resolver.resolve(view)
     walks = {dim: Walk.along(resolved, dim) for dim in (1, 2)}

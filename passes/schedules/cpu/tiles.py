@@ -30,11 +30,10 @@ HEIGHTS = (24, 48, 128, 256, 512, 2048)
 DEPTHS = (128, 256, 384, 576)
 EVEN_DEPTHS = range(48, 600)  # where to look for a slab that divides K
 RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this much further from a wanted one.
-SHALLOW_DEPTH, SMALL_BUDGET_ELEMENTS = (
-    32,
-    32_000,
-)  # A device with little local memory gets a shallow slab too.
-MIN_SPLIT_DEPTH = 512
+SMALL_BUDGET_ELEMENTS = 32_000  # If a work-group's buffers must be smaller than this,
+SHALLOW_DEPTH = 32  # a slab of this depth is tried too.
+MAX_WIDE_SHARE = 0.5  # the share of the buffers that the wide operand's block may take
+MIN_SPLIT_DEPTH = 512  # the least of K that a part of a split K gets
 CORES_PER_PART = 4  # K is split into as many parts as there are cores, or into one part for this many.
 
 # When an operand can be read in place. Strides are in elements, from one k to the next.
@@ -100,13 +99,14 @@ class _Model:
         reads = list(product(*(self._reads(role, depth, whole_slabs) for role in (self.tall, self.wide))))
         for rows, vectors, height, block_vectors in tilings:
             width = block_vectors * lanes
-            if 2 * depth * width > self.budget:
-                continue  # The wide block may take half of the budget.
+            if depth * width > MAX_WIDE_SHARE * self.budget:
+                continue
             step, tiles = costs.block_step(height, block_vectors, rows, vectors, lanes)
             blocks = ceil_div(self.all_vectors, block_vectors) * ceil_div(self.all_rows, height)
             rounds = costs.rounds(self.sizes["g"] * splits * blocks, self.cores)
             starting = slabs * costs.REGISTER_TILE_CYCLES * tiles
             fixed = starting + height * width * store.cycles + costs.WORK_GROUP_CYCLES
+            # The elements in the work-group's buffers, apart from the tall operand's.
             held = depth * width + (height * width if store.mode is Store.BLOCK else 0)
             ways = []
             for tall, wide in reads:
@@ -116,9 +116,8 @@ class _Model:
                 slowdown = self._crowding(rows, depth) if tall.mode is Read.DIRECT else 1
                 each_k = step * slowdown + height * tall.cycles + width * wide.cycles
                 other_launches = tall.once + wide.once + store.once
-                ways.append(
-                    (rounds * (fixed + slabs * depth * each_k) + other_launches, tall.mode, wide.mode)
-                )
+                each_group = fixed + slabs * depth * each_k
+                ways.append((rounds * each_group + other_launches, tall.mode, wide.mode))
             if ways:
                 cycles, tall_mode, wide_mode = min(ways)
                 fields = {
@@ -147,20 +146,24 @@ class _Model:
 
         wanted_vectors = tuple(width // self.lanes for width in WIDTHS)
         for rows, vectors in costs.register_tiles(self.target):
-            heights, widths = (
-                sizes(self.all_rows, HEIGHTS, rows),
-                sizes(self.all_vectors, wanted_vectors, vectors),
-            )
+            heights = sizes(self.all_rows, HEIGHTS, rows)
+            widths = sizes(self.all_vectors, wanted_vectors, vectors)
             for block_rows, block_vectors in product(heights, widths):
                 yield _Tiling(rows, vectors, block_rows, block_vectors)
 
     def _splits(self) -> list[int]:
-        most = min(self.sizes["k"] // MIN_SPLIT_DEPTH, self.request.scratch_budget // sums_bytes(self.sizes))
+        """The numbers of parts to try for K."""
+        fit_in_scratch = self.request.scratch_budget // sums_bytes(self.sizes)
+        most = min(self.sizes["k"] // MIN_SPLIT_DEPTH, fit_in_scratch)
         counts = sorted({self.cores, ceil_div(self.cores, CORES_PER_PART)})
         return [1, *(count for count in counts if 1 < count <= most)]
 
     def _depths(self, k: int) -> list[int]:
-        """Slabs that divide K in step with the operands' runs, or else slabs that pad it little."""
+        """The depths of slab to try.
+
+        An even depth is best. It divides `k`, and either divides each operand's runs or is a multiple of
+        them, so every slab has the same pattern of addresses. Without one, depths that pad `k` little serve.
+        """
         runs = {self.gemm.operands[role].walks["k"].run for role in "ab"}
         even = [d for d in EVEN_DEPTHS if k % d == 0 and all(run % d == 0 or d % run == 0 for run in runs)]
         has_deep_even_slab = max(even, default=0) >= DEPTHS[0]
@@ -176,13 +179,13 @@ class _Model:
         return sorted(depths)
 
     def _is_streamed(self, operand: Operand) -> bool:
-        """Whether it comes from memory. Where taps overlap, most reads find their line in the cache."""
+        """Whether reading it waits for main memory. With overlapping taps most reads hit the cache."""
         return operand.stored_bytes > costs.streamed_bytes(self.target) and operand.spread >= 1
 
     def _prefetch(
         self, tall_mode: Read | Store, wide_mode: Read | Store, store: Read | Store, depth: int
     ) -> Prefetch:
-        """Names what register tiles stream in place, and a pack whose rows the processor cannot foresee."""
+        """The operands to prefetch: those that come from main memory, with little arithmetic to hide that."""
         roles = []
         if tall_mode is Read.DIRECT and depth == self.sizes["k"] and self._waits_on_tall_rows:
             roles.append(self.tall)
@@ -271,18 +274,21 @@ class _Model:
         )
         if role == self.tall:
             max_stride = MAX_CACHED_TALL_STRIDE if is_cached else MAX_TALL_STRIDE
-            return 0 < k.stride <= MAX_STRIDE_ALONG_K or (is_contiguous and abs(k.stride) <= max_stride)
+            runs_along_k = 0 < k.stride <= MAX_STRIDE_ALONG_K
+            return runs_along_k or (is_contiguous and abs(k.stride) <= max_stride)
         is_close = abs(k.stride) <= MAX_WIDE_STRIDE or (is_cached and self.all_rows <= FEW_ROWS)
         return is_contiguous and free.extent % self.lanes == 0 and is_close
 
     def _store(self, slabs: int, splits: int) -> Staging:
         """How to store the sums. With a split K they go to contiguous scratch, and a launch adds them up."""
         c, lanes = self.gemm.operands["c"], self.lanes
-        straight, reduction = c.walks[self.vector].vector_cycles(lanes), 0.0
+        straight = c.walks[self.vector].vector_cycles(lanes)  # to store a vector as the register tile has it
+        reduction = 0.0
         if splits > 1:
             each_sum = costs.PARTIAL_SUM_CYCLES * splits + straight / lanes
             reduction = costs.LAUNCH_CYCLES + prod(c.view.shape) * each_sum / self.cores
-            straight = Walk(1, 1, 1, False, ACCUMULATOR_BYTES).vector_cycles(lanes)
+            in_scratch = Walk(stride=1, run=1, extent=1, checked=False, itemsize=ACCUMULATOR_BYTES)
+            straight = in_scratch.vector_cycles(lanes)
         across = c.walks[self.row_axis].vector_cycles(lanes)
         transposed = across + transpose_cycles(lanes) + costs.TRANSPOSED_STORE_CYCLES
         if slabs > 1 or transposed + costs.TRANSPOSE_MARGIN_CYCLES < straight:
@@ -290,6 +296,7 @@ class _Model:
             each_vector = storing + costs.BLOCK_CYCLES_PER_SLAB * slabs + costs.BLOCK_STORE_CYCLES
             return Staging(Store.BLOCK, each_vector / lanes + costs.FETCH_CYCLES, reduction)
         fetch = costs.IN_PLACE_FETCH_SHARE * costs.FETCH_CYCLES
+        # A direct store is compiled once for each vector of the register tile, so it has to be short.
         is_one_instruction = straight <= 1 and c.view.dtype.itemsize >= 2
         if is_one_instruction and (c.view.epilogue is None or splits > 1):
             return Staging(Store.DIRECT, 1 / lanes + fetch, reduction)

@@ -60,7 +60,8 @@ def build_gemm(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> 
     resolved = {role: launcher.resolver.resolve(view) for role, view in views.items()}
     sizes, paddings = dict(op.sizes), {}
     tile = {"g": params.g, "m": params.m, "n": params.n, "k": sizes["k"]}
-    # Runs are padded so that no vector straddles two of them, nor any tile that is shorter than one.
+    # Pad each run to whole vectors, so that no vector crosses from one run into the next. If a tile is
+    # shorter than a run, pad the run to whole tiles for the same reason.
     for axis in "gmnk" if on_cpu else params.vector:
         lanes = params.lanes if axis == params.vector else 1
         run = runs_along(resolved, axis, lanes)[0]
@@ -116,7 +117,7 @@ class _Digit(NamedTuple):
 
 
 def _with_neighbours_side_by_side(params: DirectParams, count: Mapping[str, int]) -> list[_Digit]:
-    """The digits of a tile's number on a GPU, slowest first. The fastest takes the place of a CPU's lanes."""
+    """The order of the tiles on a GPU, slowest digit first. Neighbouring items get neighbouring addresses."""
     fastest = "g" if params.interleaves_k else params.vector  # The parts of a split K have joined G.
     return [_Digit(axis, count[axis], 1) for axis in sorted("gmn", key=lambda axis: axis == fastest)]
 
@@ -124,7 +125,11 @@ def _with_neighbours_side_by_side(params: DirectParams, count: Mapping[str, int]
 def _in_memory_order(
     views: Mapping[str, Resolved], tile: Mapping[str, int], count: Mapping[str, int]
 ) -> list[_Digit]:
-    """The digits of a tile's number on a CPU, slowest first. A core streams through the largest view."""
+    """The order of the tiles on a CPU, slowest digit first.
+
+    The digits are sorted by how far one step moves the address in the largest operand. A core then goes
+    through that operand from front to back, which the hardware prefetcher can follow.
+    """
     largest = max(views, key=lambda role: views[role].offset.high - views[role].offset.low)
     distances = {}
     for axis in "gmn":

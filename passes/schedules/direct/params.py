@@ -17,8 +17,9 @@ class DirectParams(Params):
     A register tile is `g` by `m` by `n` elements, and an item computes `repeat` tiles. With `unroll` = 1, no
     loop over k is left. With `a` = `prepack`, a launch of its own first lays A out along `vector`.
 
-    `block_size` selects between two forms. With 1, the CPU form has vectors of `lanes` along the axis
-    `vector`. With more, the GPU form puts neighbouring items along that axis.
+    The kernel has two forms, and the `perf_config` names the form by its `block_size`. The CPU form is
+    written with 1, and has vectors of `lanes` along the axis `vector`. The GPU form is written with the
+    number of its items, and puts neighbouring items along that axis.
     """
 
     kind = "direct"

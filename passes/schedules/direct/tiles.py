@@ -20,7 +20,7 @@ from miopen_ir.passes.schedules.cpu.costs import Choice
 from miopen_ir.passes.schedules.direct.kernel import MAX_UNROLLED_K, runs_along
 
 MAX_NARROW_SIDE = 8  # With more rows and more columns than this, staging pays.
-CANDIDATES = 24
+CANDIDATES = 24  # the best tiles that are offered to a tuner
 
 # Cycles for each load of an operand.
 BROADCAST_CYCLES = 0.5
@@ -38,7 +38,7 @@ TILE_CYCLES = 20
 MASKS_PER_TILE = 10  # Setting the masks up costs as much as this many steps' masks.
 LANE_SUM_CYCLES = 8  # to add up the lanes of a vector along K
 EXTRA_STREAM_SLOWDOWN = 0.25  # for each group after the first in a tile, which the prefetcher has to follow
-UNROLLED_FACTOR = 0.5
+UNROLLED_FACTOR = 0.5  # the share of the cycles that is left when the loop over k is unrolled
 PREPACK_MULTIPLICATIONS = 20 * cpu_costs.LAUNCH_CYCLES  # A GEMM of this size repays packing on every run.
 
 # The shapes of tiles, in vectors or elements.
@@ -47,8 +47,8 @@ TILE_SIZES_WITHIN_A_RUN = (1, 2, 4, 8, 14)
 MAX_VECTORS = 16  # in an unrolled tile of whole runs, which finishes its sums one by one
 MAX_UNROLLED_LOADS = 150
 MAX_UNROLLED_PRODUCTS = 400  # in a tile that shares its loads where taps overlap
-CPU_SUMS_PER_REGISTER = 3 / 4
-GPU_SUMS = 9
+CPU_SUMS_PER_REGISTER = 3 / 4  # The other vector registers hold operands.
+GPU_SUMS = 9  # the most that one item keeps
 GPU_NEIGHBOURS = 16  # the items that the model takes for the lanes of one vector
 
 # Spreading the tiles over the machine.
@@ -148,9 +148,11 @@ class _Model:
         return BROADCAST_CYCLES + checking + widening
 
     def _cuts(self, axis: str) -> list[_Cut]:
+        """The ways to cut `axis`: across its runs, within one run, or into several whole runs."""
         lanes = self.lanes if axis == self.axis else 1
         run, *longer_runs = runs_along(self.views, axis, lanes)
-        runs, in_a_run = self.gemm.sizes[axis] // run, ceil_div(run, lanes)
+        runs = self.gemm.sizes[axis] // run
+        in_a_run = ceil_div(run, lanes)  # This and the sizes below count vectors, if the axis has them.
         extent, cuts = runs * in_a_run, {}
         for size in _even_sizes(extent, TILE_SIZES):
             if size >= in_a_run or not self.on_cpu:
@@ -177,8 +179,10 @@ class _Model:
 
     def _tile(self, cuts: dict[str, _Cut]) -> _Tile | None:
         """The tile that these cuts of G, M and N give, or None if its sums do not fit the registers."""
-        axis, size = self.axis, {name: cut.size for name, cut in cuts.items()}
-        sums, loads = prod(size.values()), {role: size["g"] * size[free_axis(role)] for role in "ab"}
+        axis = self.axis
+        size = {name: cut.size for name, cut in cuts.items()}
+        sums = prod(size.values())
+        loads = {role: size["g"] * size[free_axis(role)] for role in "ab"}  # in each step of k
         straddles = any(cut.straddles for cut in cuts.values())
         few_loads = self.steps * sum(loads.values()) <= MAX_UNROLLED_LOADS
         shared_loads = self.can_share_loads and not straddles and self.steps * sums <= MAX_UNROLLED_PRODUCTS
@@ -206,9 +210,8 @@ class _Model:
         lanes = self.lanes if self.on_cpu else 1
         elements = {name: extent * lanes if name == axis else extent for name, extent in size.items()}
         read = Read.PREPACK if self.prepacks_a else Read.DIRECT
-        return _Tile(
-            cycles, {"lanes": lanes, "vector": axis, "unroll": int(unroll), "a": read, **elements}, count
-        )
+        fields = {"lanes": lanes, "vector": axis, "unroll": int(unroll), "a": read, **elements}
+        return _Tile(cycles, fields, count)
 
 
 def _repays_packing(gemm: Gemm, request: Request) -> bool:
@@ -219,12 +222,13 @@ def _repays_packing(gemm: Gemm, request: Request) -> bool:
 
 
 def _parts_that_fit(gemm: Gemm, request: Request) -> int:
+    """The most parts of a split K whose sums fit in scratch."""
     limit = DEFAULT_SCRATCH_BYTES if request.workspace_limit is None else request.workspace_limit
     return limit // sums_bytes(gemm.sizes)
 
 
 def _splits(gemm: Gemm, wanted: int, request: Request) -> int:
-    """At most `wanted` equal parts of K, which keep its runs whole."""
+    """The largest number of equal parts of K, up to `wanted`, that cuts none of its runs."""
     most = min(wanted, gemm.sizes["k"] // MIN_SPLIT_DEPTH, _parts_that_fit(gemm, request), MAX_SPLITS)
     walks = [gemm.operands[role].walks["k"] for role in "ab"]
     runs = gemm.sizes["k"] // max((walk.run for walk in walks if not walk.is_straight), default=1)
@@ -244,7 +248,8 @@ def _spread_over_gpu(tile: _Tile, gemm: Gemm, request: Request) -> Fields:
     tiles = prod(ceil_div(sizes[axis], tile.fields[axis]) for axis in "gmn")
     wanted = GPU_ITEMS_PER_UNIT * target.compute_units // tiles
     if tile.fields["vector"] == "k":
-        # The parts stand in for lanes, so even a full device needs some. Their number is a power of 2.
+        # Neighbouring items take neighbouring parts, and so neighbouring elements of K. Even a device that
+        # is full needs a split for that. The number of parts is a power of 2.
         worthwhile = sizes["k"] // (READS_PER_PARTIAL_SUM * (min(sizes["m"], sizes["n"]) + 1))
         allowed = min(worthwhile, _parts_that_fit(gemm, request), MAX_INTERLEAVED_SPLITS)
         most = max(1, min(max(wanted, MIN_INTERLEAVED_SPLITS), allowed))

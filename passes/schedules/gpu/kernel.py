@@ -60,7 +60,8 @@ def build_gemm(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> Non
 
     def slab_of(role: str, slab: Expr) -> SSAValue:
         axis = free_axis(role)
-        # What lies past the end of M or N is never stored. Reading real data there spares the loop a check.
+        # Sums past the end of M or N are never stored, so it does not matter what is read for them. Wrapping
+        # round to real data spares the loop a bounds check.
         end = stored_extent(b.resolver.resolve(op.c), AXES["c"].index(axis))
 
         def place(_: Expr, k: Expr, at: Expr) -> list[Expr]:
@@ -72,10 +73,10 @@ def build_gemm(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> Non
     for role in "ab":
         view = b.resolver.resolve(getattr(op, role))
         sharing[role] = share_copy(Source.of(view), (size["k"], size[free_axis(role)]), params.block_size)
-        # Narrow values are fetched as they are: converting them would wait for them before the product.
-        fetched[role] = sharing[role].in_registers(
-            b, item, dtype if view.casts else view.dtype, f"{role}_next"
-        )
+        # Narrow values stay narrow in these registers. Widening them here would make the item wait for the
+        # load, which is meant to be in flight during the product.
+        fetched_type = dtype if view.casts else view.dtype
+        fetched[role] = sharing[role].in_registers(b, item, fetched_type, f"{role}_next")
     staged = {role: in_local_memory(b, sharing[role], dtype, f"{role}_local") for role in "ab"}
     shape, c_along = (1, size["m"], size["n"]), contiguous_dim(b.resolver.resolve(op.c))
     sharing["c"] = share_product(params.block_size, params.thread_tile, shape[1:], c_along)
@@ -104,14 +105,11 @@ def build_gemm(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> Non
         b.add(BarrierOp())
         if isinstance(loop := b.block.parent_op(), scf.ForOp):  # A single slab has no loop, and no next slab.
             BY_DIFFERENCES.put(loop, UnitAttr())
-            # The branch also pins the loads here. In straight code, compilers sink them past the product.
+            # The branch also keeps the loads here. Without it, compilers move them to after the product.
             with b.when(slab, high=count["k"] - 1):
                 fetch(slab)
-        b.add(
-            BlockwiseGemmOp(
-                staged["a"], staged["b"], sums, sharing["c"].attributes | {"accumulate": UnitAttr()}
-            )
-        )
+        attributes = sharing["c"].attributes | {"accumulate": UnitAttr()}
+        b.add(BlockwiseGemmOp(staged["a"], staged["b"], sums, attributes))
         b.add(BarrierOp())
         levels.carry(slab)
     levels.finish()

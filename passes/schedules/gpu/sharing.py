@@ -177,17 +177,18 @@ class Source:
         (depth, extent), (rows, columns), lanes = sharing.shape, sharing.repeats, sharing.lanes(self.along)
         # Memory serves a wave line by line, however little of a line is wanted.
         lines = costs.LINE_BYTES / min(sharing.neighbours * lanes * self.itemsize, costs.LINE_BYTES)
-        each_lane = lines * costs.LANE_PER_LINE + (costs.TRANSPOSED_LANE if self.along == ROWS else 0)
-        access = costs.ACCESS
+        each_lane = lines * costs.INSTRUCTIONS_PER_LANE_AND_LINE
+        if self.along == ROWS:
+            each_lane += costs.TRANSPOSED_LANE_INSTRUCTIONS
+        access = costs.ACCESS_INSTRUCTIONS
         if prod(sharing.part_shape) * block_size != depth * extent:
-            access += costs.RAGGED_ACCESS
+            access += costs.RAGGED_ACCESS_INSTRUCTIONS
         if self.checked:
-            access += costs.CHECKED_ACCESS
+            access += costs.CHECKED_ACCESS_INSTRUCTIONS
         cut_digits = sum(period % depth > 0 and depth % period > 0 for period in self.periods)
-        checks = costs.CHECKED_COLUMN * columns if self.checked else 0
-        return (
-            rows * columns * (access + lanes * each_lane) + costs.CARRIED_DIGIT * cut_digits * rows + checks
-        )
+        checks = costs.CHECKED_COLUMN_INSTRUCTIONS * columns if self.checked else 0
+        carrying = costs.CARRIED_DIGIT_INSTRUCTIONS * cut_digits * rows
+        return rows * columns * (access + lanes * each_lane) + carrying + checks
 
 
 @cache
@@ -199,9 +200,8 @@ def share_copy(source: Source, shape: tuple[int, ...], block_size: int) -> Shari
         if lanes > source.lanes or along % lanes:
             continue
         vectors = along // lanes
-        for neighbours in {ceil_div(vectors, repeats) for repeats in (*REPEATS, along)} | {
-            min(vectors, block_size)
-        }:
+        side_by_side = {ceil_div(vectors, repeats) for repeats in (*REPEATS, along)}
+        for neighbours in side_by_side | {min(vectors, block_size)}:
             if neighbours <= block_size:
                 items = _oriented((min(block_size // neighbours, across), neighbours), source.along)
                 options.append(Sharing(shape, items, _oriented((1, lanes), source.along), source.along))
@@ -212,9 +212,11 @@ def share_product(block_size: int, runs: tuple[int, int], shape: Sequence[int], 
     """Shares out a block of C. The squarer an item's part, the fewer operands it reads for each product."""
     grids = [(rows, block_size // rows) for rows in range(1, block_size + 1) if block_size % rows == 0]
     options = [Sharing(tuple(shape), grid, runs, along) for grid in grids]
-    return min(
-        options, key=lambda option: (prod(option.part_shape), sum(option.part_shape), -option.neighbours)
-    )
+
+    def sums_then_reads(option: Sharing) -> tuple[int, int, int]:
+        return prod(option.part_shape), sum(option.part_shape), -option.neighbours
+
+    return min(options, key=sums_then_reads)
 
 
 def bank_conflicts(sharing: Sharing, skew: int) -> int:

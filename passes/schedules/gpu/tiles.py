@@ -69,7 +69,7 @@ PERIODIC_DEPTHS = range(6, 21)  # Slabs of these depths are tried if they hold w
 MAX_FETCHED = 18  # values that an item holds in registers for the next slab
 REGISTERS_PER_SUM = 4  # Addresses, strips and fetched values need most of an item's registers.
 MIN_SLABS_IN_A_PART = 4  # of a split K
-CANDIDATES = 100
+CANDIDATES = 100  # the best choices that are offered to a tuner
 
 
 def upstream_fields(sizes: dict[str, int]) -> Fields:
@@ -111,7 +111,8 @@ class _Model:
         if rows * columns * REGISTERS_PER_SUM > self.target.item_registers:
             return
         groups = sizes["g"] * ceil_div(sizes["m"], m) * ceil_div(sizes["n"], n)
-        start_and_end = costs.WORK_GROUP + rows * columns * (costs.STORED_SUM + costs.STORE / self.c_lanes)
+        each_sum = costs.STORED_SUM_INSTRUCTIONS + costs.STORE_INSTRUCTIONS / self.c_lanes
+        start_and_end = costs.WORK_GROUP_INSTRUCTIONS + rows * columns * each_sum
         for depth in self._depths():
             if depth * (m + n) > MAX_FETCHED * items or staged_bytes(m, n, depth) > self.target.local_memory:
                 continue
@@ -120,12 +121,13 @@ class _Model:
                 source.cost(share_copy(source, (depth, extent), items), items)
                 for source, extent in zip(self.sources, (m, n))
             )
-            traffic = costs.TRAFFIC_PER_FETCHED_VALUE * depth * (m + n) / items
-            slab, slabs = multiplying + fetching + traffic + costs.SLAB, ceil_div(sizes["k"], depth)
+            traffic = costs.INSTRUCTIONS_PER_FETCHED_VALUE * depth * (m + n) / items
+            each_slab = multiplying + fetching + traffic + costs.SLAB_INSTRUCTIONS
+            slabs = ceil_div(sizes["k"], depth)
             for splits in sorted(self._splits(groups, items, slabs)):
                 is_uneven = splits > 1 and sizes["k"] % (splits * depth) > 0
                 slowdown = costs.UNEVEN_SPLIT_SLOWDOWN if is_uneven else 1
-                wave = ceil_div(slabs, splits) * slab * slowdown + start_and_end
+                wave = ceil_div(slabs, splits) * each_slab * slowdown + start_and_end
                 total = wave * self._rounds(groups * splits, items) + self._reduction(splits)
                 yield total, tile.fields(depth, splits)
 
@@ -137,7 +139,9 @@ class _Model:
 
     def _splits(self, groups: int, items: int, slabs: int) -> set[int]:
         """Enough parts of K to fill the device, and nearby counts that leave no part short."""
-        wanted = ceil_div(2 * self.items_at_once, groups * max(items, self.target.wave_size))
+        wave_size = self.target.wave_size
+        items_to_fill = wave_size * costs.WAVES_TO_HIDE_LATENCY * self.target.compute_units
+        wanted = ceil_div(items_to_fill, groups * max(items, wave_size))
         if wanted == 1:
             return {1}
         most = min(slabs // MIN_SLABS_IN_A_PART, self.scratch_budget // sums_bytes(self.sizes))
@@ -146,14 +150,18 @@ class _Model:
         return {1} | counts | even
 
     def _rounds(self, groups: int, items: int) -> float:
-        """How long the launch takes, in multiples of one wave's instructions. Few waves expose latency."""
+        """How long the launch takes, in multiples of one wave's instructions.
+
+        With many waves on a unit, its throughput sets the time. With few, they also wait on memory.
+        """
         waves = ceil_div(groups, self.target.compute_units) * ceil_div(items, self.target.wave_size)
-        return max(waves / costs.WAVES_AT_ONCE, 1 + waves / (2 * costs.WAVES_AT_ONCE))
+        return max(waves / costs.WAVES_AT_ONCE, 1 + waves / costs.WAVES_TO_HIDE_LATENCY)
 
     def _reduction(self, splits: int) -> float:
+        """The instructions of the launch that adds up a split K."""
         if splits == 1:
             return 0.0
         partial_sums = splits * self.sizes["g"] * self.sizes["m"] * self.sizes["n"]
-        return (
-            costs.LAUNCH + costs.REDUCED_PART * splits + costs.PARTIAL_SUM * partial_sums / self.items_at_once
-        )
+        latency = costs.REDUCED_PART_INSTRUCTIONS * splits
+        traffic = costs.PARTIAL_SUM_INSTRUCTIONS * partial_sums / self.items_at_once
+        return costs.LAUNCH_INSTRUCTIONS + latency + traffic

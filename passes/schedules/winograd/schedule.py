@@ -55,4 +55,4 @@ class WinogradSchedule(CpuSchedule):
         return op.sizes["g"] == self.planes and len(op.matrices.get("c", ())) == self.tile
 
     def without_scratch(self) -> Self | None:
-        return None
+        return None  # Packing in the kernel needs other blocks than packing ahead.

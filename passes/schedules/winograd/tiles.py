@@ -22,7 +22,7 @@ CYCLES_PER_STORED_PLANE = 2.0  # for each vector
 REGISTER_TILE_CYCLES = 17
 SUMS_CYCLES_PER_SLAB = 2.5  # for each vector of sums that is carried from slab to slab
 
-# Factors on the cycles that those give.
+# Fitted corrections to the cycles that the constants above give for packing, storing and packing ahead.
 PACK_FACTOR = 0.85
 STORE_FACTOR = 1.9
 PREPACK_LAUNCH_FACTOR = 1.5
@@ -84,6 +84,7 @@ def _reads(gemm: Gemm, role: str, is_wide: bool, target: Target) -> list[Staging
 
 
 def _prefetch(gemm: Gemm, vector: str, reads: dict[str, Staging], target: Target) -> Prefetch:
+    """The operand to prefetch: A is the filter, and B the patches of the input."""
     few_tiles = FEW_TILE_VECTORS * target.lanes
     waits_on_filter = gemm.sizes["n"] <= few_tiles < gemm.sizes["k"] // MIN_CHANNELS_PER_TILE
     if waits_on_filter and reads["a"].mode is Read.PACK:
@@ -119,11 +120,12 @@ def _choices_along(vector: str, gemm: Gemm, target: Target) -> Iterator[Choice]:
         for depth, block_vectors, height in product(depths, widths, sorted(heights)):
             width, slabs = block_vectors * lanes, ceil_div(sizes["k"], depth)
             step, tiles = costs.block_step(height, block_vectors, rows, vectors, lanes)
-            rounds = ceil_div(ceil_div(all_vectors, block_vectors) * ceil_div(sizes[row_axis], height), cores)
+            blocks = ceil_div(all_vectors, block_vectors) * ceil_div(sizes[row_axis], height)
+            rounds = ceil_div(blocks, cores)
             carrying = SUMS_CYCLES_PER_SLAB * height * block_vectors * (slabs + 1) if slabs > 1 else 0
             fixed = planes * (slabs * REGISTER_TILE_CYCLES * tiles + carrying) + height * width * store
             for tall_read, wide_read, prefetch in reads:
-                held = height * width
+                held = height * width  # the elements of each plane in the work-group's buffers
                 held += depth * height if tall_read.mode is Read.PACK else 0
                 held += depth * width if wide_read.mode is Read.PACK else 0
                 if held > budget:

@@ -22,7 +22,7 @@ from miopen_ir.passes.conv.affix_params import forms_of
 from miopen_ir.passes.schedules.gpu import tiles as gpu_tiles
 from miopen_ir.passes.schedules.gpu.schedule import GpuSchedule
 from miopen_ir.passes.schedules.gpu.sharing import Sharing, bank_conflicts
-from miopen_ir.passes.schedules.ranking import candidate_params, check_params
+from miopen_ir.passes.schedules.ranking import best_params, check_params, ranked_candidates
 
 LARGE = Target(MachineKind.GPU, 120, 64 * 1024, 256)
 SMALL = Target(MachineKind.GPU, 4, 16 * 1024, 64)
@@ -96,7 +96,7 @@ def test_every_candidate_fits_the_device_and_the_workspace(target, direction):
         forms_for(f"{LAYER} direction={direction}"),
         Options(device=target, workspace_limit=2**21),
     )
-    found = list(candidate_params(forms, target, options))
+    found = [candidate.schedule for candidate in ranked_candidates(forms, target, options)]
     assert len(set(found)) == len(found) > 1
     for params in found:
         check_params(params, forms, target, options)
@@ -105,7 +105,7 @@ def test_every_candidate_fits_the_device_and_the_workspace(target, direction):
 def test_k_is_split_only_to_fill_the_device():
     def splits(direction, **options):
         forms = forms_for(f"{LAYER} direction={direction}")
-        return next(candidate_params(forms, LARGE, Options(**options))).split_k
+        return best_params(forms, LARGE, Options(**options)).split_k
 
     assert splits("forward") == 1
     assert splits("backward_weight") >= LARGE.compute_units // 9  # C is nine of the largest blocks
@@ -115,7 +115,7 @@ def test_k_is_split_only_to_fill_the_device():
 @pytest.mark.parametrize("channels", [16, 24, 48, 96, 144, 160])
 def test_a_device_gets_tiles_that_waste_little(channels):
     forms = forms_for(LAYER.replace("out_channels=128", f"out_channels={channels}"))
-    block = next(candidate_params(forms, LARGE, Options())).m_per_block
+    block = best_params(forms, LARGE, Options()).m_per_block
     assert -channels % block <= channels // 3
 
 
