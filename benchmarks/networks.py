@@ -70,7 +70,10 @@ def resnet(depths: list[int], bottleneck: bool, groups: int = 1) -> nn.Module:
                 body = [conv_norm(inputs, inner), conv_norm(inner, inner, 3, stride, groups)]
                 body.append(conv_norm(inner, outputs, activation=None))
             else:
-                body = [conv_norm(inputs, outputs, 3, stride), conv_norm(outputs, outputs, 3, activation=None)]
+                body = [
+                    conv_norm(inputs, outputs, 3, stride),
+                    conv_norm(outputs, outputs, 3, activation=None),
+                ]
             shortcut = conv_norm(inputs, outputs, 1, stride, activation=None) if inputs != outputs else None
             layers += [Residual(*body, shortcut=shortcut), nn.ReLU()]
             inputs = outputs
@@ -140,7 +143,7 @@ class CrossStage(nn.Module):
 
 
 class Detector(nn.Module):
-    """In the style of the small YOLO models: a backbone, a pyramid of features, and a head at three scales."""
+    """In the style of the small YOLO models: a backbone, a pyramid of features, and three heads."""
 
     BOX, SCORES = 4, 80
 
@@ -155,7 +158,9 @@ class Detector(nn.Module):
         self.strided = nn.ModuleList([conv_silu(64, 64, 3, 2), conv_silu(128, 128, 3, 2)])
         self.down = nn.ModuleList([CrossStage(192, 128), CrossStage(384, 256)])
         self.heads = nn.ModuleList(
-            nn.Sequential(conv_silu(width, 80, 3), conv_silu(80, 80, 3), nn.Conv2d(80, self.BOX + self.SCORES, 1))
+            nn.Sequential(
+                conv_silu(width, 80, 3), conv_silu(80, 80, 3), nn.Conv2d(80, self.BOX + self.SCORES, 1)
+            )
             for width in (64, 128, 256)
         )
 
@@ -170,14 +175,20 @@ class Detector(nn.Module):
         fine = self.up[1](torch.cat([functional.interpolate(middle, scale_factor=2), fine], 1))
         middle = self.down[0](torch.cat([self.strided[0](fine), middle], 1))
         coarse = self.down[1](torch.cat([self.strided[1](middle), coarse], 1))
-        found = torch.cat([head(scale).flatten(2) for head, scale in zip(self.heads, (fine, middle, coarse))], 2)
+        found = torch.cat(
+            [head(scale).flatten(2) for head, scale in zip(self.heads, (fine, middle, coarse))], 2
+        )
         boxes, scores = found.split([self.BOX, self.SCORES], 1)
         return torch.cat([boxes, scores.sigmoid()], 1)
 
 
 def densenet_121(growth: int = 32) -> nn.Module:
     def norm_conv(inputs: int, outputs: int, taps: int) -> list[nn.Module]:
-        return [nn.BatchNorm2d(inputs), nn.ReLU(), nn.Conv2d(inputs, outputs, taps, padding=taps // 2, bias=False)]
+        return [
+            nn.BatchNorm2d(inputs),
+            nn.ReLU(),
+            nn.Conv2d(inputs, outputs, taps, padding=taps // 2, bias=False),
+        ]
 
     layers: list[nn.Module] = [conv_norm(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1)]
     channels = 64

@@ -18,7 +18,7 @@ from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Buffer
 from miopen_ir.network.report import format_report, launch_rows
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
-from miopen_ir.tuning.lookup import stored_params
+from miopen_ir.tuning.lookup import with_stored_params
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device
@@ -35,7 +35,7 @@ class CompiledModel:
         self.given, self._specs = given, program.outputs
         options = replace(options, device=device.target)
         while True:
-            network = compile_network(program, given, _with_tuning_records(options, device))
+            network = compile_network(program, given, with_stored_params(options, device.name, device.driver))
             try:
                 self._bound = device.load_network(network)
                 break
@@ -105,12 +105,3 @@ def _shown_as(buffer: Buffer, memory: NDArray[Any]) -> NDArray[Any]:
     return as_strided(memory.view(f"u{memory.itemsize}")[buffer.offset :], buffer.shape, strides).view(
         memory.dtype
     )
-
-
-def _with_tuning_records(options: Options, device: Device) -> Options:
-    def lookup(problem: str, _target: object, constant_filter: bool) -> str | None:
-        return stored_params(
-            problem, replace(options, constant_filter=constant_filter), device.name, device.driver
-        )
-
-    return replace(options, lookup=lookup)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+from collections.abc import Callable
 from dataclasses import replace
 
 from xdsl.context import Context
@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
-from miopen_ir.compiler import compile_module
 from miopen_ir.dialect.constants import constant_values
 from miopen_ir.dialect.function import argument_names, functions_of
 from miopen_ir.dialect.levels import Level
@@ -19,12 +18,10 @@ from miopen_ir.frontends.program import SourceProgram, Specialization
 from miopen_ir.model.layout import Role, packed_strides
 from miopen_ir.model.network import Network, Step
 from miopen_ir.model.options import Options
-from miopen_ir.model.plan import Buffer, Plan, Program
-from miopen_ir.model.target import Target, choose_target
+from miopen_ir.model.plan import Buffer, Program
+from miopen_ir.network.step_programs import compile_steps
 from miopen_ir.network.steps import StepIR, steps_of
 from miopen_ir.passes.pipeline import remaining_passes
-from miopen_ir.runtime.cache import read_entry, write_entry
-from miopen_ir.support.fingerprint import compiler_fingerprint
 from miopen_ir.syntax import print_module
 
 
@@ -36,42 +33,28 @@ def imported_module(program: SourceProgram, given: Specialization) -> ModuleOp:
     return module
 
 
-def compile_network(program: SourceProgram, given: Specialization, options: Options) -> Network:
+def compile_network(
+    program: SourceProgram,
+    given: Specialization,
+    options: Options,
+    when_ready: Callable[[Program], None] = lambda _: None,
+) -> Network:
+    """`when_ready` gets each distinct step's program as soon as it exists, so that its build can start."""
     module = imported_module(program, given)
     with program.locating():
         _run_passes(module, options, before=Level.CONVOLUTION)
         (function,) = functions_of(module)
         steps = list(steps_of(function))
         texts = [print_module(step.module) for step in steps]
-        distinct = dict(zip(texts, steps))
-        programs = {text: _program(text, step.module, options) for text, step in distinct.items()}
-    return _link(function, steps, [programs[text] for text in texts])
+        modules = {text: step.module for text, step in zip(texts, steps)}
+        compiled = compile_steps(program.name, modules, options, when_ready)
+    return _link(function, steps, [compiled[text].program for text in texts])
 
 
 def _run_passes(module: ModuleOp, options: Options, before: Level) -> None:
     for step in remaining_passes(module, options):
         if step.accepts < before:
             step.apply(Context(), module)
-
-
-def _program(text: str, module: ModuleOp, options: Options) -> Program:
-    """An entry of the cache also holds what the tuning records said, and counts only while they still do."""
-    answers: list[tuple[str, bool, str | None]] = []
-
-    def lookup(problem: str, target: Target, constant: bool) -> str | None:
-        answer = options.lookup(problem, target, constant) if options.lookup else None
-        answers.append((problem, constant, answer))
-        return answer
-
-    key = "\n".join(["step", compiler_fingerprint(), repr(replace(options, lookup=None)), text])
-    if (stored := read_entry(key)) is not None:
-        source, plan, earlier = json.loads(stored)
-        target = choose_target(options.arch, options.num_cu, options.device)
-        if all(lookup(problem, target, constant) == answer for problem, constant, answer in earlier):
-            return Program(source, Plan.from_json(plan))
-    program = compile_module(module, replace(options, lookup=lookup))
-    write_entry(key, json.dumps([program.source, program.plan.to_json(), answers]).encode())
-    return program
 
 
 def _link(function: FuncOp, steps: list[StepIR], programs: list[Program]) -> Network:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from miopen_ir.errors import ArgumentError, Error
@@ -65,6 +65,25 @@ def stored_params(
             _failed_at[path] = time.monotonic()
             warnings.warn(f"using default parameters: {error}", stacklevel=1)
     return None if bare is None else stored_params(bare, options, device, driver)
+
+
+def with_stored_params(options: Options, device: str, driver: str) -> Options:
+    """`options` with a lookup in the default database. It can be pickled, and so sent to another process."""
+    winners = {key: winner for (path, key), winner in _unstored.items() if path == default_database()}
+    return replace(options, lookup=_DefaultLookup(options, device, driver, winners))
+
+
+@dataclass(frozen=True, eq=False)
+class _DefaultLookup:
+    options: Options
+    device: str
+    driver: str
+    unstored: dict[Key, str]
+
+    def __call__(self, problem: str, _target: Target, constant_filter: bool) -> str | None:
+        options = replace(self.options, constant_filter=constant_filter)
+        key = make_key(problem, options, self.device, self.driver)
+        return self.unstored.get(key) or stored_params(problem, options, self.device, self.driver)
 
 
 def lookup_in_file(path: str, options: Options) -> ParamsLookup:

@@ -12,10 +12,10 @@ from miopen_ir.errors import ArgumentError, Error
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.support.worker import Worker, WorkerCrashed, WorkerHung
 from miopen_ir.tuning.bench import Bench, Machine, Measurement
 from miopen_ir.tuning.device_lock import sole_use
 from miopen_ir.tuning.records import History, Key, Record, Trial, TuningResult, make_key
-from miopen_ir.tuning.worker import Worker, WorkerCrashed, WorkerHung
 
 DEFAULT_BUDGET = 30.0
 DEFAULT_CANDIDATE_LIMIT = 60.0

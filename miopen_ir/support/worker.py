@@ -1,4 +1,4 @@
-"""A bench in a process of its own, so that a kernel which crashes or hangs takes nothing else with it.
+"""An object in a process of its own. It gets another core, and if it crashes or hangs it takes nothing along.
 
 It is a plain subprocess. `multiprocessing` would import the caller's script again, and cannot be used
 from a Dask worker.
@@ -20,9 +20,8 @@ from queue import Empty, SimpleQueue
 from typing import IO, Any
 
 from miopen_ir.errors import Error
-from miopen_ir.tuning.bench import Bench
 
-# A request is (bench class, method, arguments). A reply is ("returned", value) or ("raised", error).
+# A request is (class, method, arguments). A reply is ("returned", value) or ("raised", error).
 _ENDED: tuple[str, object] = ("ended", None)  # stands in for a message when the pipe has closed
 _LONGEST_WAIT = 1e6  # seconds; the system's timers overflow on much more
 
@@ -36,10 +35,10 @@ class WorkerHung(Error):
 
 
 class Worker:
-    """The tuner's handle on the process. A call starts the process if it is not running."""
+    """A handle on the process, which holds one instance of `served`. A call starts it if need be."""
 
-    def __init__(self, bench: type[Bench]) -> None:
-        self._bench = bench
+    def __init__(self, served: type) -> None:
+        self._served = served
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -47,11 +46,11 @@ class Worker:
         return self._process is not None
 
     def call(self, limit: float, method: str, *arguments: object) -> Any:
-        """Runs a method of the bench for at most `limit` seconds."""
+        """Runs a method of the instance for at most `limit` seconds."""
         process = self._process or self._start()
         assert process.stdin is not None
-        with suppress(OSError):  # If the process has ended, that is noticed below.
-            pickle.dump((self._bench, method, arguments), process.stdin)
+        with suppress(OSError, ValueError):  # If the process has ended, that is noticed below.
+            pickle.dump((self._served, method, arguments), process.stdin)
             process.stdin.flush()
         try:
             kind, value = self._replies.get(timeout=min(max(limit, 0), _LONGEST_WAIT))
@@ -81,8 +80,8 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         try:
-            self._folder = tempfile.mkdtemp(prefix="miopen-ir-tune-")
-            # The drivers' own caches would keep every candidate forever.
+            self._folder = tempfile.mkdtemp(prefix="miopen-ir-worker-")
+            # The drivers' own caches would keep every candidate of a tuner forever.
             environment = os.environ | dict.fromkeys(("POCL_CACHE_DIR", "CUDA_CACHE_PATH"), self._folder)
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
             # After a verification, NumPy's idle threads would still be spinning during the race.
@@ -97,7 +96,7 @@ class Worker:
                     process_group=0,
                 )
         except OSError as error:
-            raise Error(f"cannot start a process for tuning: {error}") from None
+            raise Error(f"cannot start a worker process: {error}") from None
         self._replies: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=_receive, args=(self._process.stdout, self._replies), daemon=True).start()
         return self._process
@@ -139,7 +138,7 @@ def _serve(folder: str) -> None:
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
-        """Reads requests, and ends this process when the tuner goes, even if a kernel never returns."""
+        """Reads requests, and ends this process when its caller goes, even if a kernel never returns."""
         try:
             _receive(sys.stdin.buffer, requests)
         finally:
@@ -147,12 +146,12 @@ def _serve(folder: str) -> None:
             os._exit(1)
 
     threading.Thread(target=listen, daemon=True).start()
-    bench, reply = None, _ENDED
+    instance, reply = None, _ENDED
     while (request := requests.get()) is not _ENDED:
-        bench_class, method, arguments = request
-        bench = bench or bench_class()
+        served, method, arguments = request
+        instance = instance or served()
         try:
-            reply = ("returned", getattr(bench, method)(*arguments))
+            reply = ("returned", getattr(instance, method)(*arguments))
         except Error as error:
             reply = ("raised", error)
         with suppress(BrokenPipeError):
