@@ -13,7 +13,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from miopen_ir.dialect.build import build_module
-from miopen_ir.dialect.levels import Level, level_within
+from miopen_ir.dialect.levels import Level, is_foreign_computation, level_of, level_within
 from miopen_ir.errors import ArgumentError
 from miopen_ir.explain.chain import Chain
 from miopen_ir.explain.finding import Group, find_groups
@@ -22,12 +22,13 @@ from miopen_ir.explain.picture import draw
 from miopen_ir.explain.report import describe_chain, describe_group, describe_point
 from miopen_ir.model.options import Options
 from miopen_ir.passes.pipeline import remaining_passes
-from miopen_ir.support.files import write_whole
-from miopen_ir.syntax import Source, parse_module
+from miopen_ir.support.files import same_file, write_whole
+from miopen_ir.syntax import Source
 from miopen_ir.tools import output
 from miopen_ir.tools.cli import run_tool
 from miopen_ir.tools.gen import read_request
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
+from miopen_ir.tools.reading import add_shape_flag, module_of, read_source
 
 _EXAMPLE = """
     miopen-explain '[c:2, h:5] | pad h 1 1 | embed h -> y:3*1, ho:5*1 | merge k = c, y' --at k=3,ho=0
@@ -61,7 +62,7 @@ def _make_parser() -> LlvmStyleParser:
         usage="miopen-explain (CHAIN | FILE | --conv-config STRING) [flags]",
     )
     parser.add_argument(
-        "input", nargs="?", metavar="CHAIN | FILE", help="a file holds IR or a chain; - is stdin"
+        "input", nargs="?", metavar="CHAIN | FILE", help="IR, an ONNX model or a chain; - is stdin"
     )
     parser.add_argument(
         "--conv-config", metavar="STRING", help="miopen-gen's flags, or a MIOpenDriver command"
@@ -74,6 +75,7 @@ def _make_parser() -> LlvmStyleParser:
     )
     parser.add_argument("--at", metavar="POINT", help="follow `3,0` or `k=3,ho=0` down to the buffer")
     parser.add_argument("--svg", metavar="FILE", help="draw the longest chain; - is stdout")
+    add_shape_flag(parser)
     output.add_compiler_flags(parser)
     return parser
 
@@ -88,10 +90,10 @@ def _read_groups(arguments: argparse.Namespace) -> list[Group]:
         level = arguments.level or "gridwise"
         return [group for problem in problems for group in _groups_in(build_module(problem), level, options)]
     given = arguments.input
-    source = Source(given, "<chain>") if _is_typed_chain(given) else Source.read(given)
+    source = Source(given, "<chain>") if _is_typed_chain(given) else read_source(given)
     if source.name == "<chain>" or is_chain(source.text):
         return [Group({"": parse_chain(source)})]
-    module = parse_module(source)
+    module = module_of(source, dict(arguments.shape))
     with source.locating():
         groups = _groups_in(module, arguments.level, options)
     if not groups:
@@ -108,8 +110,9 @@ def _is_typed_chain(word: str) -> bool:
 
 
 def _groups_in(module: ModuleOp, level: str | None, options: Options) -> list[Group]:
-    """Lowers the module to `level` and finds its chains. Without a level, only convolutions are lowered."""
-    if level or level_within(module) is Level.CONVOLUTION:
+    """Lowers the module to `level` and finds its chains. Without a level, GEMMs stay as they are."""
+    above_gemms = (Level.TENSOR, Level.CONVOLUTION)
+    if level or any(is_foreign_computation(op) or level_of(op) in above_gemms for op in module.walk()):
         for step in remaining_passes(module, options):
             if level_within(module) >= Level[(level or "gridwise").upper()]:
                 break
@@ -189,7 +192,7 @@ def _run(words: Sequence[str]) -> int:
     arguments = parser.parse(words)
     if (arguments.input is None) == (arguments.conv_config is None):
         parser.error("give one of a chain, a file, - or --conv-config")
-    if arguments.svg and arguments.input not in (None, "-") and _same_file(arguments.svg, arguments.input):
+    if arguments.svg and arguments.input not in (None, "-") and same_file(arguments.svg, arguments.input):
         parser.error("--svg would overwrite the input")
     point = None if arguments.at is None else _read_point(arguments.at, parser)
     views = _choose(_read_groups(arguments), arguments.view)
@@ -199,13 +202,6 @@ def _run(words: Sequence[str]) -> int:
     if arguments.svg != "-":
         write_whole("-", "\n\n".join(paragraphs) + "\n")
     return 0
-
-
-def _same_file(first: str, second: str) -> bool:
-    try:
-        return Path(first).samefile(second)
-    except OSError:
-        return False
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -13,20 +13,23 @@ from xdsl.passes import ModulePass
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
+from miopen_ir.network.reading import is_onnx_path
 from miopen_ir.passes.registry import PASSES, EmitPipeline, PassRegistry, UnknownPassError, summary
 from miopen_ir.passes.remarks import listening
-from miopen_ir.support.files import write_whole
-from miopen_ir.syntax import Diagnostic, Source, SourceError, parse_module
+from miopen_ir.support.files import same_file, write_whole
+from miopen_ir.syntax import Diagnostic, Source, SourceError
 from miopen_ir.syntax.expectations import check_diagnostics
 from miopen_ir.syntax.source import SPLIT_MARKER
 from miopen_ir.tools import output
 from miopen_ir.tools.cli import FAILURE, run_tool
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
 from miopen_ir.tools.pass_runner import EVERY_PASS, PassRunner, blaming
+from miopen_ir.tools.reading import add_shape_flag, module_of, read_source
 
 _EXAMPLE = """
     miopen-gen -p | miopen-opt -miopen-lowering -miopen-affine-transform
     miopen-opt conv.mlir --arch cpu:avx2 --emit=opencl -o conv.cl
+    miopen-opt net.onnx -miopen-fold-views -miopen-fuse-elementwise
 """
 _SWITCHES = {
     "--split-input-file": f"treat the parts between `{SPLIT_MARKER}` lines as separate inputs",
@@ -58,7 +61,9 @@ def _make_parser() -> LlvmStyleParser:
         usage="miopen-opt [FILE] [-PASS[='KEY=VALUE ...'] ...] [flags]",
         epilog="\n".join(["passes:", *listed, "  -cse, -canonicalize, -dce, -licm and xDSL's other passes"]),
     )
-    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
+    parser.add_argument(
+        "file", nargs="?", default="-", metavar="FILE", help="IR or an ONNX model (default: standard input)"
+    )
     parser.add_argument("--pass", dest="passes", action="append", type=_as_pass, help=argparse.SUPPRESS)
     parser.add_argument(
         "--pass-pipeline", dest="passes", action="append", metavar="TEXT", help="'builtin.module(a, b{k=v})'"
@@ -81,6 +86,7 @@ def _make_parser() -> LlvmStyleParser:
             metavar="PASS",
             help=f"only {when} this pass",
         )
+    add_shape_flag(parser)
     output.add_compiler_flags(parser)
     output.add_output_flags(parser)
     return parser
@@ -117,7 +123,7 @@ def _process(
     try:
         with source.locating():
             with runner.timer.timing("Parser"):
-                module = parse_module(source, runner.context, on_remark)
+                module = module_of(source, dict(arguments.shape), runner.context, on_remark)
             with listening(lambda op, message: on_remark(source.at_op(op, message, "remark"))):
                 runner.run(module, passes)
             with runner.timer.timing("Output"), blaming(module, f"--emit={arguments.emit}"):
@@ -157,9 +163,11 @@ def _run(words: Sequence[str]) -> int:
         verify_each=arguments.verify_each,
         numerically=arguments.verify_each_numerically,
     )
-    source = Source.read(arguments.file)
+    if is_onnx_path(arguments.file) and same_file(arguments.file, arguments.output):
+        parser.error("-o would overwrite the model")
+    source = read_source(arguments.file)
     texts, failed = [], False
-    for part in source.split() if arguments.split_input_file else [source]:
+    for part in source.split() if arguments.split_input_file and source.text else [source]:
         try:
             texts.append(_process(part, runner, passes, arguments))
         except SourceError as error:

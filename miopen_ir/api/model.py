@@ -12,14 +12,21 @@ from numpy.typing import NDArray
 
 from miopen_ir import runtime
 from miopen_ir.api.compiled_model import CompiledModel
-from miopen_ir.api.keywords import integer, make_options
-from miopen_ir.api.model_inputs import Inputs, check_shapes, named_inputs
-from miopen_ir.errors import ArgumentError
+from miopen_ir.api.keywords import make_options
+from miopen_ir.api.model_inputs import (
+    Inputs,
+    example_specialization,
+    named_inputs,
+    random_inputs,
+    with_shapes,
+)
 from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
 from miopen_ir.model.options import Options
+from miopen_ir.model.target import choose_target
 from miopen_ir.network.reading import read_program
 
 if TYPE_CHECKING:
+    from miopen_ir.network.checking import ModelVerdict
     from miopen_ir.runtime import Device, DeviceSpec
 
 KEPT_COMPILATIONS = 8  # Each holds its own packed weights.
@@ -53,8 +60,9 @@ class Model:
         device: Device,
         shapes: Mapping[str, Sequence[int]] | None = None,
     ) -> None:
+        choose_target(options.arch, options.num_cu, device.target)  # Refuses a wrong arch before any run.
         self._program, self._options, self._device = program, options, device
-        self.inputs: list[TensorSpec] = _with_shapes(program.inputs, shapes or {})
+        self.inputs: list[TensorSpec] = with_shapes(program.inputs, shapes or {})
         self.outputs: list[TensorSpec] = list(program.outputs)
         self._compiled: dict[Hashable, CompiledModel] = {}
         self._compiling = threading.Lock()
@@ -76,19 +84,38 @@ class Model:
         from miopen_ir.network.compiling import imported_module
         from miopen_ir.syntax import print_module
 
-        return print_module(imported_module(self._program, self._with_known_sizes().given))
+        return print_module(imported_module(self._program, self._known_sizes()))
 
     def report(self) -> str:
         """Each launch, with its time, the layout of its result and the ops that were fused into it.
 
         The times are measured now, on random inputs of the sizes of the latest run.
         """
-        return self._with_known_sizes().report()
+        return self._compiled_for(self._known_sizes()).report()
 
-    def _with_known_sizes(self) -> CompiledModel:
-        if self._latest is None:
-            raise ArgumentError("the model's sizes are not known yet: run it first, or load it with shapes=")
-        return self._latest
+    def check(self, inputs: Inputs | None = None, *, seed: int = 0) -> ModelVerdict:
+        """Compares each fused layer's result with NumPy's evaluation of the unfused program.
+
+        The verdict is true if all agree, and otherwise names the first layer that differs. Without `inputs`,
+        random ones are drawn from `seed`, with the sizes of the latest run.
+        """
+        from miopen_ir.network.checking import check_layers
+        from miopen_ir.network.probing import ProbedProgram
+
+        if inputs is None:
+            known = self._known_sizes()
+            inputs = random_inputs([*self.inputs, *self._program.optional_inputs], known, seed)
+        arrays = named_inputs(inputs, self.inputs, self._program.optional_inputs)
+        outputs = self.run(arrays)
+        probed = ProbedProgram(self._program, self._specialization(arrays), self._options)
+        arrays = {spec.name: arrays[spec.name] for spec in probed.inputs}
+        probed_outputs = Model(probed, self._options, self._device).run(arrays)
+        return check_layers(probed, arrays, probed_outputs, outputs, self._options.winograd)
+
+    def _known_sizes(self) -> Specialization:
+        """Those of the latest run, or else those that the inputs declare."""
+        latest = self._latest
+        return latest.given if latest else example_specialization(self.inputs, self._program.compiled_in)
 
     def _specialization(self, arrays: Mapping[str, NDArray[Any]]) -> Specialization:
         compiled_in = self._program.compiled_in
@@ -109,17 +136,3 @@ class Model:
             # The table is replaced and not changed, so that a run that finds its entry needs no lock.
             self._compiled = dict([*self._compiled.items(), (key, compiled)][-KEPT_COMPILATIONS:])
         return compiled
-
-
-def _with_shapes(specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[int]]) -> list[TensorSpec]:
-    """The inputs with the given shapes. A named size that those fix is fixed in the other inputs too."""
-    if not isinstance(shapes, Mapping) or not all(isinstance(shape, Sequence) for shape in shapes.values()):
-        raise ArgumentError(f"shapes must map the names of inputs to their shapes, but is {shapes!r}")
-    fixed = {name: tuple(integer("shapes", size) for size in shape) for name, shape in shapes.items()}
-    sizes = check_shapes(fixed, specs)
-    return [
-        replace(
-            spec, shape=tuple(sizes.get(size, size) if isinstance(size, str) else size for size in spec.shape)
-        )
-        for spec in specs
-    ]

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, FusedLoc, LocationAttr, NoneAttr
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    ArrayAttr,
+    FileLineColLoc,
+    FusedLoc,
+    LocationAttr,
+    NameLoc,
+    NoneAttr,
+)
 
 
 def origins(location: LocationAttr) -> list[LocationAttr]:
@@ -11,6 +19,17 @@ def origins(location: LocationAttr) -> list[LocationAttr]:
         assert isinstance(location.locations, ArrayAttr)
         return list(location.locations.data)
     return [] if location == UNKNOWN_LOC else [location]
+
+
+def labels(location: LocationAttr) -> list[str]:
+    """What people call each of the origins: a node's name, or a line of the file."""
+    found = []
+    for origin in origins(location):
+        if isinstance(origin, NameLoc):
+            found.append(origin.desc.data)
+        elif isinstance(origin, FileLineColLoc):
+            found.append(f"line {origin.line.data}")
+    return found
 
 
 def fused(*locations: LocationAttr) -> LocationAttr:

@@ -90,7 +90,7 @@ def _choose_function(module: ModuleOp, name: str | None, file: str) -> FuncOp:
         raise ArgumentError(f"{file} has no function")
     listed = ", ".join(function.sym_name.data for function in functions)
     problem = "has several functions" if name is None else f"has no one function named '{name}'"
-    raise ArgumentError(f"{file} {problem}; choose among {listed} with function=")
+    raise ArgumentError(f"{file} {problem}; choose among {listed} with function= or --function")
 
 
 def _is_shaped(type: Attribute) -> bool:

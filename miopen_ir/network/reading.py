@@ -16,3 +16,8 @@ def read_program(source: object, function: str | None = None) -> SourceProgram:
     from miopen_ir.syntax import Source
 
     return MlirProgram(Source.read(source), function)
+
+
+def is_onnx_path(path: str | os.PathLike[str]) -> bool:
+    """Any other file is taken to hold IR."""
+    return os.fspath(path).lower().endswith(".onnx")

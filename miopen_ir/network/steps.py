@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.arith import ConstantOp
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, ModuleOp, NameLoc, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -74,7 +74,7 @@ def _step(ops: Sequence[Operation], outer: Block, constants: set[SSAValue]) -> S
     BUFFERS.put(step, types.string_array(buffers))
     marks = [{CONSTANT: UnitAttr()} if value in constants else {} for value in buffers.values()]
     step.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
-    origins = tuple(text for op in ops for text in _origins(op))
+    origins = tuple(text for op in ops for text in locations.labels(op.location))
     return StepIR(ModuleOp([step]), buffers, origins, _layout(ops[-1]))
 
 
@@ -88,11 +88,3 @@ def _layout(op: Operation) -> str:
         return sizes
     names = plain_list(op.input_layout if op.written == "input" else op.output_layout)
     return f"{sizes} {''.join(name[0] for name in names)}"
-
-
-def _origins(op: Operation) -> Iterator[str]:
-    for origin in locations.origins(op.location):
-        if isinstance(origin, NameLoc):
-            yield origin.desc.data
-        elif isinstance(origin, FileLineColLoc):
-            yield f"line {origin.line.data}"

@@ -20,6 +20,14 @@ def display_name(path: FilePath) -> str:
     return "<stdin>" if path == "-" else os.fspath(path)
 
 
+def same_file(first: FilePath, second: FilePath) -> bool:
+    """Whether both paths lead to one file that exists."""
+    try:
+        return os.path.samefile(first, second)
+    except OSError:
+        return False
+
+
 def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
     """The content of a file, or of standard input for `-`."""
     try:

@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from miopen_ir.errors import ArgumentError, Error
@@ -68,7 +69,12 @@ def stored_params(
 
 
 def with_stored_params(options: Options, device: str, driver: str) -> Options:
-    """`options` with a lookup in the default database. It can be pickled, and so sent to another process."""
+    """`options` with a lookup in the default database, unless they have one already.
+
+    The lookups of this module can be pickled, and so sent to another process.
+    """
+    if options.lookup is not None:
+        return options
     winners = {key: winner for (path, key), winner in _unstored.items() if path == default_database()}
     return replace(options, lookup=_DefaultLookup(options, device, driver, winners))
 
@@ -104,25 +110,27 @@ def lookup_in_file(path: str, options: Options) -> ParamsLookup:
         if not isinstance(error, DatabaseError) and not os.path.isfile(path):
             raise
         warnings.warn(f"using default parameters: {error}".replace(": error:", ":"), stacklevel=1)
+    return partial(_closest_record, records, options)
 
-    def lookup(problem: str, target: Target, constant_filter: bool) -> str | None:
-        words = set(target_text(target).split())
-        found = [record for record in records if record.key.problem == problem]
 
-        def closeness(record: Record) -> tuple[int, str]:
-            return len(words.intersection(record.key.target.split())), record.date
+def _closest_record(
+    records: list[Record], options: Options, problem: str, target: Target, constant_filter: bool
+) -> str | None:
+    words = set(target_text(target).split())
+    found = [record for record in records if record.key.problem == problem]
 
-        found.sort(key=closeness, reverse=True)
-        usable = _usable(found, replace(options, constant_filter=constant_filter))
-        for record in usable:
-            if record.key.target.startswith(target.kind):
-                return record.perf_config
-        if usable:
-            schedule = usable[0].key.target.partition(" ")[0]
-            warnings.warn(f"the tuning record of '{problem}' needs --arch {schedule}", stacklevel=1)
-        return None
+    def closeness(record: Record) -> tuple[int, str]:
+        return len(words.intersection(record.key.target.split())), record.date
 
-    return lookup
+    found.sort(key=closeness, reverse=True)
+    usable = _usable(found, replace(options, constant_filter=constant_filter))
+    for record in usable:
+        if record.key.target.startswith(target.kind):
+            return record.perf_config
+    if usable:
+        schedule = usable[0].key.target.partition(" ")[0]
+        warnings.warn(f"the tuning record of '{problem}' needs --arch {schedule}", stacklevel=1)
+    return None
 
 
 def _usable(records: list[Record], options: Options) -> list[Record]:
