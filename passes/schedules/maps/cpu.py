@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from math import gcd, prod
 
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
-from miopen_ir.passes.analysis.traits import MASK_CYCLES, Walk, ceil_div
+from miopen_ir.dialect.flat import ShuffleOp
+from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.cpu.costs import transpose_cycles
 from miopen_ir.passes.schedules.maps.params import MapParams
 from miopen_ir.passes.schedules.maps.space import Space
 from miopen_ir.passes.schedules.maps.values import Operands, Place, Reducer, Spread, Unrolling
+from miopen_ir.passes.schedules.maps.vectors import Vectors, choose_vectors, moves_along, runs_straight
 
-VECTOR_WIDTHS = (16, 8, 4, 1)
-
-# These are estimates, in cycles of one core. They only have to tell a good choice from a poor one.
-CYCLES_PER_INSTRUCTION = 0.5
-CYCLES_TO_HALVE_A_VECTOR = 2.0
-STAGING_CYCLES = 2.0  # A transposed vector is stored to a private square, and loaded again.
 MIN_SHARED_CYCLES = 4000  # Less work is done before a second core has woken up.
 MIN_GROUP_CYCLES = 50_000  # Several groups for each core pay only if each is this long.
 
@@ -32,85 +26,23 @@ MAX_GROUPS_PER_CORE = 4
 MIN_UNEVEN_TASKS = 16  # With this many tasks in each group, it matters little that some have one more.
 
 
-@dataclass(frozen=True)
-class Vectors:
-    """Vectors of `lanes` run along the axis `along`.
-
-    The sources at the positions `turned` are instead read along the axis `across`, and transposed.
-    """
-
-    lanes: int
-    along: int
-    across: int | None = None
-    turned: tuple[int, ...] = ()
-
-
 def build(space: Space, params: MapParams, launcher: Launcher) -> None:
-    vectors = min(_choices(space, params.lanes), key=lambda choice: _cycles(space, choice))
-    groups = _group_count(_cycles(space, vectors), params.units)
+    vectors, cycles = choose_vectors(space, params.lanes)
+    groups = _group_count(cycles, params.units)
     if vectors.turned:
         _build_in_squares(space, vectors, groups, launcher)
+    elif vectors.is_woven:
+        _build_woven(space, vectors, groups, launcher)
     elif vectors.along in space.kept_axes:
         _build_along_results(space, vectors, groups, launcher)
     else:
         _build_along_terms(space, vectors, groups, launcher)
 
 
-# Choosing the vectors
-
-
-def _choices(space: Space, max_lanes: int) -> Iterator[Vectors]:
-    """Of choices that cost the same, the earlier one is the better."""
-    for along in [*reversed(space.kept_axes), *reversed(space.reduced_axes)]:
-        for lanes in (lanes for lanes in VECTOR_WIDTHS if lanes <= max_lanes):
-            yield Vectors(lanes, along)
-            if space.combiner is None and lanes > 1:
-                yield from _transposing_choices(space, lanes, along)
-
-
-def _transposing_choices(space: Space, lanes: int, along: int) -> Iterator[Vectors]:
-    for across in (axis for axis in space.kept_axes if axis != along):
-        turned = tuple(
-            position
-            for position, view in enumerate(space.reads)
-            if Walk.along(view, across).stride == 1 and abs(Walk.along(view, along).stride) > 1
-        )
-        if turned:
-            yield Vectors(lanes, along, across, turned)
-
-
-def _cycles(space: Space, vectors: Vectors) -> float:
-    """Roughly how long one core would take over the whole op."""
-    lanes, along, across = vectors.lanes, vectors.along, vectors.across
-    steps = list(space.extents)
-    steps[along] = ceil_div(steps[along], lanes)
-
-    each_term = CYCLES_PER_INSTRUCTION * (space.formula_size + 1)
-    if space.extents[along] % lanes:
-        each_term += (
-            MASK_CYCLES * (len(space.reads) + 1) / steps[along]
-        )  # Only a row's last vector has masks.
-    for position, view in enumerate(space.reads):
-        if across is not None and position in vectors.turned:
-            square = Walk.along(view, across).vector_cycles(lanes) + transpose_cycles(lanes) + STAGING_CYCLES
-            each_term += square * lanes * ceil_div(steps[across], lanes) / steps[across]
-        else:
-            each_term += Walk.along(view, along).vector_cycles(lanes)
-
-    if along in space.kept_axes:
-        each_store = sum(Walk.along(view, along).vector_cycles(lanes) for view in space.writes)
-    else:
-        each_store = len(space.writes) + CYCLES_TO_HALVE_A_VECTOR * (lanes.bit_length() - 1)
-    return prod(steps) * each_term + prod(steps[: space.kept]) * each_store
-
-
 def _group_count(cycles: float, cores: int) -> int:
     if cycles < MIN_SHARED_CYCLES or cores == 1:
         return 1
     return cores * max(min(int(cycles / cores / MIN_GROUP_CYCLES), MAX_GROUPS_PER_CORE), 1)
-
-
-# Sharing out the results
 
 
 class _Rows:
@@ -149,18 +81,28 @@ class _Rows:
                 place[axis] = loops.enter_context(b.loop(f"i{axis}", count))
             yield place, piece
 
+    def in_stretches(self, extent: int, stretch: int, compute: Callable[[Place, Expr, int], None]) -> None:
+        """Calls `compute(row, start, length)`. A row's tail has its own code, so the rest needs no mask."""
+        steps, tail = divmod(extent, stretch)
+        with self.loops() as (row, piece):
+            if steps:
+                with self.b.loop_over_share("vector", steps, piece, self.pieces) as step:
+                    compute(row, step * stretch, stretch)
+            if tail:
+                with self.b.when(piece, high=1):  # The first piece is never longer than the others.
+                    compute(row, Expr.of(steps * stretch), tail)
+
 
 def _outer_counts(space: Space, along: int) -> dict[int, int]:
     return {axis: space.extents[axis] for axis in space.kept_axes if axis != along}
 
 
 def _build_along_results(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:
-    """Each lane has a result of its own. A row's tail has its own code, so that the rest needs no mask."""
+    """Each lane has a result of its own."""
     lanes, along = vectors.lanes, vectors.along
     stretch = lanes * _vectors_side_by_side(space, vectors, groups)
-    steps, tail = divmod(space.extents[along], stretch)
-    rows = _Rows(launcher, groups, _outer_counts(space, along), steps)
-    b, operands = rows.b, Operands(rows.b, space, lanes, along)
+    rows = _Rows(launcher, groups, _outer_counts(space, along), space.extents[along] // stretch)
+    operands = Operands(rows.b, space, lanes, along)
 
     def compute(row: Place, start: Expr, length: int) -> None:
         places = [{**row, along: start + offset} for offset in range(0, length, lanes)]
@@ -168,13 +110,7 @@ def _build_along_results(space: Space, vectors: Vectors, groups: int, launcher: 
         for place, value in zip(places, values):
             operands.store(value, place)
 
-    with rows.loops() as (row, piece):
-        if steps:
-            with b.loop_over_share("vector", steps, piece, rows.pieces) as step:
-                compute(row, step * stretch, stretch)
-        if tail:
-            with b.when(piece, high=1):  # The first piece is never longer than the others.
-                compute(row, Expr.of(steps * stretch), tail)
+    rows.in_stretches(space.extents[along], stretch, compute)
 
 
 def _vectors_side_by_side(space: Space, vectors: Vectors, groups: int) -> int:
@@ -183,6 +119,34 @@ def _vectors_side_by_side(space: Space, vectors: Vectors, groups: int) -> int:
     if space.terms <= unrolling.terms:
         return 1
     return max(min(unrolling.accumulators, space.results // (vectors.lanes * groups)), 1)
+
+
+def _build_woven(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:
+    """A vector's worth of steps along `along` gives as many vectors of results as the last axis is long."""
+    lanes, along, joined = vectors.lanes, vectors.along, space.with_last_axes_joined
+    extent, short = space.extents[along:]
+    rows = _Rows(launcher, groups, _outer_counts(joined, along), extent // lanes)
+    b, apart, operands = rows.b, Operands(rows.b, space, lanes, along), Operands(rows.b, joined, lanes, along)
+
+    def strands_of(position: int, place: Place) -> list[SSAValue]:
+        """One vector for each step of the short axis, or just one if they would all be the same."""
+        count = short if moves_along(space.reads[position], along + 1) else 1
+        return [apart.load(position, {**place, along + 1: Expr.of(step)}) for step in range(count)]
+
+    def woven(strands: list[SSAValue], first: int) -> SSAValue:
+        places = (divmod(first + lane, short) for lane in range(lanes))
+        picks = [strand % len(strands) * lanes + lane for lane, strand in places]
+        return b.value(ShuffleOp(strands, picks), "woven")
+
+    def compute(row: Place, start: Expr, length: int) -> None:
+        jumping = [position for position, view in enumerate(joined.reads) if not runs_straight(view)]
+        strands = {position: strands_of(position, {**row, along: start}) for position in jumping}
+        for first in range(0, length * short, lanes):
+            place = {**row, along: start * short + first}
+            loaded = {position: woven(strands[position], first) for position in jumping}
+            operands.store(operands.evaluate(place, loaded), place)
+
+    rows.in_stretches(extent, lanes, compute)
 
 
 def _build_along_terms(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:

@@ -8,7 +8,7 @@ axes. Adding a bias to 8x64x7x7 NCHW images has the axes 8, 64 and 49; in NHWC i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 from math import prod
@@ -124,6 +124,17 @@ class Space:
         ops = [node.op for node in scalar.nodes_of(self.formula) if node.operands]
         functions = [op for op in ops if op.startswith("math.") and op not in _SINGLE_INSTRUCTIONS]
         return len(ops) + OPS_IN_A_MATH_FUNCTION * len(functions)
+
+    @cached_property
+    def with_last_axes_joined(self) -> Space:
+        """The same map with one axis in place of its last two, although some addresses then jump along it."""
+        *outer, slow, fast = self.axes
+        *alone, second_last, last = [(Digit(axis, 1, extent),) for axis, extent in enumerate(self.extents)]
+        reads, writes = (
+            [_along_axes(view, [*alone, second_last + last], self.extents) for view in views]
+            for views in (self.reads, self.writes)
+        )
+        return replace(self, axes=[*outer, slow + fast], kept=self.kept - 1, reads=reads, writes=writes)
 
     def window(self, b: Builder, view: SSAValue, axes: int) -> SSAValue:
         """A source or the target, with one dimension for each of the first `axes` axes."""

@@ -16,6 +16,7 @@ from miopen_ir.model import scalar
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.formulas import build_formula
+from miopen_ir.passes.builders.long_sums import is_long, sum_in_levels
 from miopen_ir.passes.schedules.maps.space import Space
 
 Place = Mapping[int, Expr]
@@ -24,7 +25,8 @@ Place = Mapping[int, Expr]
 Values = Sequence[SSAValue]
 
 MAX_RUN = 256
-"""The most trips that one loop adds up in a row. Loops nest, and the rounding errors of them all add up."""
+"""The most trips that one loop adds up in a row. It is below a GEMM's limit because each reduced axis has a
+loop of its own, and the rounding errors of them all add up."""
 
 # A formula of up to this many instructions is repeated freely. A larger one would make kernels slow to build.
 MAX_SMALL_FORMULA = 8
@@ -51,13 +53,14 @@ class Operands:
         self.sources = [space.window(b, source, len(space.axes)) for source in space.sources]
         self.target = space.window(b, space.target, space.kept)
 
+    def load(self, position: int, place: Place) -> SSAValue:
+        at = [place[axis] for axis in range(len(self.space.axes))]
+        return self.b.load(self.sources[position], at, self.lanes, self.along, "x")
+
     def evaluate(self, place: Place, loaded: Mapping[int, SSAValue] | None = None) -> SSAValue:
         """The formula's value at `place`. `loaded` has the sources that the caller has read, by position."""
-        at, loaded = [place[axis] for axis in range(len(self.space.axes))], loaded or {}
-        arguments = [
-            loaded[position] if position in loaded else self.b.load(source, at, self.lanes, self.along, "x")
-            for position, source in enumerate(self.sources)
-        ]
+        loaded, positions = loaded or {}, range(len(self.sources))
+        arguments = [loaded[at] if at in loaded else self.load(at, place) for at in positions]
         return build_formula(self.b, self.space.formula, arguments, self.lanes)
 
     def store(self, value: SSAValue, place: Place) -> None:
@@ -108,25 +111,17 @@ class Reducer:
         """Combines each of the `width` values that `values_at` gives on each trip of a loop."""
         if trips == 1:
             return values_at(Expr())
-        if trips > MAX_RUN and self.combiner is Combiner.SUM and not self.dtype.is_integer:
-            return self._in_levels(trips, width, values_at)
 
-        def step(trip: Expr, so_far: Values) -> Values:
-            return [self.combined(pair) for pair in zip(so_far, values_at(trip), strict=True)]
+        def add_terms(counts: Sequence[int], first: Expr, totals: Values) -> Values:
+            def step(trip: Expr, so_far: Values) -> Values:
+                return [self.combined(pair) for pair in zip(so_far, values_at(first + trip), strict=True)]
 
-        return self.b.fold("term", trips, [self._identity()] * width, step, "total")
+            return self.b.fold("term", prod(counts), totals, step, "total")
 
-    def _in_levels(self, trips: int, width: int, values_at: Callable[[Expr], Values]) -> Values:
-        """Adds up runs of trips, and then the runs, so that no total grows far larger than its terms."""
-        runs, left_over = divmod(trips, MAX_RUN)
-
-        def run(first: Expr | int, length: int) -> Values:
-            return self.over_a_loop(length, width, lambda trip: values_at(trip + first))
-
-        parts = [self.over_a_loop(runs, width, lambda index: run(index * MAX_RUN, MAX_RUN))]
-        if left_over:
-            parts.append(run(runs * MAX_RUN, left_over))
-        return [self.combined(values) for values in zip(*parts)]
+        identities = [self._identity()] * width
+        if self.combiner is Combiner.SUM and is_long(trips, self.dtype, MAX_RUN):
+            return sum_in_levels(self.b, [trips], identities, add_terms, MAX_RUN)
+        return add_terms([trips], Expr(), identities)
 
     def _identity(self) -> SSAValue:
         return self.b.number(self.combiner.identity(self.dtype), self.dtype, self.operands.lanes)
