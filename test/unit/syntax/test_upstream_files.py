@@ -9,7 +9,7 @@ import pytest
 
 from miopen_ir.model.plan import Plan
 from miopen_ir.syntax import Source, parse_module, print_module
-from miopen_ir.tools import gen, opt
+from miopen_ir.tools import gen, opt, run
 
 FOLDER = Path(__file__).resolve().parents[4] / "shared" / "upstream-tests"
 TOOLS = {"miopen-gen": (gen, []), "miopen-opt": (opt, []), "mlir-opt": (opt, ["--syntax=2021"])}
@@ -52,3 +52,11 @@ def test_todays_rock_is_read_with_no_warning_and_prints_as_our_ir(path):
     assert {message.severity for message in messages} <= {"remark"}
     assert not re.search(r"rock\.(conv|gemm|transform)", printed)
     assert print_module(parse_module(printed, on_remark=messages.append)) == printed
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("arch", ["cpu", "gpu"])
+@pytest.mark.parametrize("path", files_in("current"))
+def test_todays_rock_runs_and_verifies(path, arch, capsys):
+    assert run.main([str(path), "--verify", "--repeat=1", f"--arch={arch}"]) == 0
+    assert capsys.readouterr().out.count("verifies OK") == path.read_text().count("func.func @")
