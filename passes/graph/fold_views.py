@@ -74,13 +74,30 @@ def _absorb_padding(conv: TensorConvOp) -> None:
     if not isinstance(view, TensorViewOp) or view.fill is not None:
         return
     *below, top = view.layers
-    amounts = _padding_of(top)
-    if amounts is None or any(amount for pair in amounts[:2] for amount in pair):
+    # An image whose channels come last is padded first, and transposed after that.
+    order = _order_of(top)
+    if order is not None and below:
+        top = below.pop()
+    else:
+        order = list(range(len(top.upper_shape)))
+    if (padding := _padding_of(top)) is None:
+        return
+    amounts = [padding[dim] for dim in order]
+    if any(amount for pair in amounts[:2] for amount in pair):
         return
     added = [amount for pair in amounts[2:] for amount in pair]
     conv.padding = types.int_array(own + more for own, more in zip(plain_list(conv.padding), added))
-    conv.operands[0] = TensorBuilder.in_place_of(view).view(view.source, below)
+    layers = rearrange.simplified([*below, *rearrange.transposed(top.lower_shape, order)])
+    conv.operands[0] = TensorBuilder.in_place_of(view).view(view.source, layers)
     erase_if_unused(view.result)
+
+
+def _order_of(layer: TransformMap) -> list[int] | None:
+    """The lower dimension that each upper one is, if `layer` does nothing but transpose."""
+    if any(transform.kind is not Kind.PASS_THROUGH for transform in layer.transforms):
+        return None
+    pairs = (pair for each in layer.transforms for pair in zip(each.upper_dims, each.lower_dims))
+    return [lower for _, lower in sorted(pairs)]
 
 
 def _padding_of(layer: TransformMap) -> list[tuple[int, int]] | None:
