@@ -37,4 +37,5 @@ def format_report(rows: Sequence[Row], seconds: Sequence[float]) -> str:
             for column, (cell, width) in enumerate(zip(cells, widths))
         ]
         lines.append("  ".join(aligned).rstrip())
-    return "\n".join([*lines, f"{len(rows)} launches, {total * 1e3:.3f} ms in kernels"]) + "\n"
+    launches = "1 launch" if len(rows) == 1 else f"{len(rows)} launches"
+    return "\n".join([*lines, f"{launches}, {total * 1e3:.3f} ms in kernels"]) + "\n"

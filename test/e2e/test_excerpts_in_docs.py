@@ -1,9 +1,11 @@
-"""The output that docs/architecture.md and docs/explain.md quote is what the tools print."""
+"""The output that the manual quotes is what the tools print."""
 
 import re
 import shlex
 from itertools import pairwise
 from pathlib import Path
+
+import pytest
 
 from miopen_ir.tools import explain, gen, opt
 
@@ -21,10 +23,13 @@ def quotations(page):
     ]
 
 
-def test_each_level_has_the_quoted_lines_in_order(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("page", "count"), [("architecture.md", 8), ("fusion.md", 4)])
+def test_each_level_has_the_quoted_lines_in_order(page, count, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    levels = quotations("architecture.md")
-    assert len(levels) == 8
+    for name, text in re.findall(r"(?ms)^cat > (\S+) <<'END'\n(.*?)^END$", (DOCS / page).read_text("utf-8")):
+        Path(name).write_text(text)
+    levels = quotations(page)
+    assert len(levels) == count
     for (tool, *words), excerpt in levels:
         assert TOOLS[tool](words) == 0
         lines = iter(Path(words[-1]).read_text("utf-8").splitlines())
