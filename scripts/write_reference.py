@@ -26,8 +26,12 @@ attribute passes in silence:
 |---|---|---|
 | is nearly one of the op's | `activaton` | an error |
 | changes the result of other ops | `accumulate` on `miopen.gemm` | an error |
-| has a prefix | `my.tag` | no message, and is kept |
-| is anything else | `note` | a warning, and is kept |"""
+| is a known one behind `miopen.` | `miopen.activation` | a warning, and is kept |
+| has any other prefix | `my.tag` | no message, and is kept |
+| is anything else | `note` | a warning, and is kept |
+
+The same goes for the ops of linalg, TOSA and MLIR's other dialects that are compiled, and for the
+arguments of functions, whose only attribute is `miopen.constant`."""
 
 
 def prose(definition: type) -> str:

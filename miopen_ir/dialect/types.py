@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar, cast
+from collections.abc import Iterable
+from typing import cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
@@ -15,14 +15,12 @@ from xdsl.dialects.builtin import (
     TensorType,
     VectorType,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides
 from miopen_ir.support.memo import memoized
-
-Item = TypeVar("Item", bound=Attribute)
 
 INDEX = builtin.IndexType()
 ELEMENT_TYPES: dict[DType, Attribute] = {
@@ -130,40 +128,3 @@ def string_array(values: Iterable[str]) -> ArrayAttr[StringAttr]:
 @memoized
 def _string_array(*values: str) -> ArrayAttr[StringAttr]:
     return ArrayAttr([StringAttr(value) for value in values])
-
-
-def get_int(op: Operation, name: str) -> int | None:
-    found = op.attributes.get(name)
-    if found is not None and not isinstance(found, IntegerAttr):
-        raise VerifyException(f"'{name}' must be an integer, but is {found}")
-    return None if found is None else int(found.value.data)
-
-
-def get_string(op: Operation, name: str) -> str | None:
-    found = op.attributes.get(name)
-    if found is not None and not isinstance(found, StringAttr):
-        raise VerifyException(f"'{name}' must be a string, but is {found}")
-    return None if found is None else found.data
-
-
-def has_flag(op: Operation, name: str) -> bool:
-    """A flag is there or not. With a value, such as `false`, it would still count as there."""
-    found = op.attributes.get(name)
-    if found is not None and not isinstance(found, builtin.UnitAttr):
-        raise VerifyException(f"'{name}' takes no value: write it alone, or leave it out")
-    return found is not None
-
-
-def get_ints(op: Operation, name: str) -> list[int]:
-    return [item.value.data for item in list_of(op.attributes, name, IntegerAttr, "integers")]
-
-
-def get_strings(op: Operation, name: str) -> list[str]:
-    return [item.data for item in list_of(op.attributes, name, StringAttr, "strings")]
-
-
-def list_of(attributes: Mapping[str, Attribute], name: str, kind: type[Item], plural: str) -> Sequence[Item]:
-    found = attributes.get(name, ArrayAttr([]))
-    if not isinstance(found, ArrayAttr) or not all(isinstance(item, kind) for item in found.data):
-        raise VerifyException(f"'{name}' must be a list of {plural}, but is {found}")
-    return tuple(found.data)

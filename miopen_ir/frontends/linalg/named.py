@@ -98,8 +98,6 @@ _ELEMENTWISE: dict[str, Callable[..., Scalar]] = {
     "select": scalar.select,
 }
 
-_ATTRIBUTES = {"strides", "dilations", "indexing_maps", "cast", "fun", "kind", "operandSegmentSizes"}
-
 
 def _rank(op: Operation, position: int) -> int:
     operand = op.operands[position]
@@ -123,9 +121,6 @@ def _require_signed_cast(op: Operation) -> None:
 
 def _computing(op: Operation, function: Callable[..., Scalar], casts: bool = True) -> Body:
     """The body that a named op implies. With `casts`, each operand is converted to the output's type."""
-    for name in (*op.attributes, *op.properties):
-        if name not in _ATTRIBUTES and "." not in name:
-            raise ArgumentError(f"it has no attribute '{name}'")
     _require_signed_cast(op)
     element = types.element_type(op.operands[-1].type)
 

@@ -10,6 +10,8 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing import known
 from miopen_ir.frontends.importing.importer import Importer, integers
 
+_ZERO_POINT_ATTRIBUTES = ("input_zp", "input1_zp", "weight_zp", "output_zp", "a_zp", "b_zp")
+
 
 def numbers(importer: Importer, op: Operation, position: int, name: str) -> list[int]:
     """The integers in the operand at `position`, or else in the attribute `name`."""
@@ -24,6 +26,9 @@ def zero_points(importer: Importer, op: Operation, first: int) -> tuple[float, f
         older = str(op.get_attr_or_prop("quantization_info"))
         if any(int(number) for number in re.findall(r"=\s*(-?\d+)", older)):
             raise ArgumentError("the zero points in 'quantization_info' must be 0, or be given as operands")
+        for name in _ZERO_POINT_ATTRIBUTES:
+            if op.get_attr_or_prop(name) is not None and any(integers(op, name)):
+                raise ArgumentError(f"the zero point '{name}' must be 0, or be given as an operand")
         return 0, 0
     one, other = (importer.array(operand, "each zero point").item() for operand in op.operands[first:])
     return one, other

@@ -66,6 +66,8 @@ def _convolution(importer: Importer, op: Operation) -> Value:
         w = builder.reshape(builder.transpose(w, [2, 3, 0, 1]), [groups * multiplier, 1, height, width])
     else:
         w = channels_first(importer, w)
+        if op.get_attr_or_prop("group") is not None:
+            (groups,) = steps(op, "group", 1)
 
     def product(dtype: DType) -> SSAValue:
         result = builder.conv(

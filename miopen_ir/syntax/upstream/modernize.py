@@ -87,9 +87,9 @@ def _read_phase(attributes: dict[str, Attribute]) -> None:
     """`kernelId` picks one stride phase, as `gemm_id` does, unless `usesV4R1 = false` asks for all."""
     uses_phases = plain(BOOLEAN.find(attributes, "usesV4R1"))
     attributes.pop("usesV4R1", None)
-    if uses_phases is not None and not uses_phases:
-        attributes.pop("kernelId", None)
     rename(attributes, {"kernelId": "gemm_id"})
+    if uses_phases is not None and not uses_phases:
+        attributes.pop("gemm_id", None)
     if uses_phases and "gemm_id" not in attributes:
         raise ArgumentError("with 'usesV4R1 = true' the op is one stride phase, so it needs a 'kernelId'")
 

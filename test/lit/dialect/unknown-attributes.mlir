@@ -68,3 +68,86 @@ func.func @kept(%c: memref<4xf32>) attributes {my.tag, owner = "me"} {
   }
   return
 }
+
+// -----
+
+func.func @on_tosa(%x: tensor<4xf32>) {
+  // expected-error @+1 {{'tosa.add' op does not support 'activation'}}
+  %0 = tosa.add %x, %x {activation = "relu"} : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @near_miss_on_tosa(%x: tensor<4xf32>) {
+  // expected-error @+1 {{has no attribute 'nan_mod'; did you mean 'nan_mode'?}}
+  %0 = tosa.maximum %x, %x {nan_mod = "IGNORE"} : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @near_miss_on_linalg(%a: memref<1x1xf32>, %c: memref<1x1xf32>) {
+  // expected-error @+1 {{has no attribute 'stride'; did you mean 'strides'?}}
+  linalg.conv_2d {stride = dense<2> : tensor<2xi64>}
+    ins(%a, %a : memref<1x1xf32>, memref<1x1xf32>) outs(%c : memref<1x1xf32>)
+  return
+}
+
+// -----
+
+func.func @on_other_dialects(%x: f32, %a: memref<4xf32>, %b: memref<4xf32>) {
+  // expected-warning @+1 {{'arith.addf' op ignores the unknown attribute 'note'}}
+  %0 = arith.addf %x, %x {my.tag, note = "first"} : f32
+  // expected-error @+1 {{'memref.copy' op does not support 'accumulate'}}
+  "memref.copy"(%a, %b) {accumulate} : (memref<4xf32>, memref<4xf32>) -> ()
+  return
+}
+
+// -----
+
+func.func @our_own_prefix(%c: memref<4xf32>) {
+  // expected-warning @+1 {{ignores 'miopen.activation', because the attributes that it reads have no prefix}}
+  %0 = miopen.epilogue %c {miopen.activation = "relu"} : memref<4xf32> to memref<4xf32>
+  return
+}
+
+// -----
+
+// expected-error @+1 {{has 'miopen.constnt' on argument #1; did you mean 'miopen.constant'?}}
+func.func @near_miss_on_an_argument(%a: memref<4xf32> {miopen.constant}, %b: memref<4xf32> {miopen.constnt}) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{'miopen.constant' must be a flag, or the argument's values, but is false}}
+func.func @false_would_count_as_constant(%a: memref<4xf32> {miopen.constant = false}) {
+  return
+}
+
+// -----
+
+// expected-warning @+1 {{ignores the unknown attribute 'readonly' of argument #0}}
+func.func @unknown_on_an_argument(%a: memref<4xf32> {my.tag, readonly}) {
+  return
+}
+
+// -----
+
+// expected-warning @+1 {{ignores 'perf_config', which only records a choice}}
+func.func @tiles_on_a_function(%c: memref<4xf32>) attributes {perf_config = "64,32,32,4,2,2"} {
+  miopen.fill %c : memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @phase_of_a_forward_op(%w: memref<1x1x1xf32>, %x: memref<1x1x1xf32>, %y: memref<1x1x1xf32>) {
+  // expected-warning @+1 {{only backward data has phases, so this op computes its whole result}}
+  miopen.conv1d(%w, %x, %y) {
+    filter_layout = ["k", "c", "x"], input_layout = ["ni", "ci", "wi"], output_layout = ["no", "ko", "wo"],
+    kernelId = 1
+  } : memref<1x1x1xf32>, memref<1x1x1xf32>, memref<1x1x1xf32>
+  return
+}

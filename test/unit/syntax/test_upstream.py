@@ -60,6 +60,7 @@ def backward_data(attributes="", on_function="", on_module=""):
         ("kernelId = 1 : index, usesV4R1 = true,", [[0, 1], [0, 0]]),
         ("kernelId = 2 : index,", [[0, 0], [1, 0]]),
         ("kernelId = 0 : index, usesV4R1 = false,", [[1, 1], [1, 1]]),
+        ("gemm_id = 1, usesV4R1 = false,", [[1, 1], [1, 1]]),
     ],
 )
 def test_kernel_id_picks_one_phase_unless_v4r1_is_off(attributes, written):

@@ -189,7 +189,6 @@ def test_other_named_ops(op, expected):
     [
         ("matmul", "dimension 0 of operand #1 must have size 3, but has 2"),
         ("conv_2d", "it reads indices 0 to 2 of a dimension of size 2"),
-        ("conv_2d {stride = dense<2> : tensor<2xi64>}", "it has no attribute 'stride'"),
         ("conv_2d {strides = dense<0> : tensor<2xi64>}", "each number in 'strides' must be at least 1"),
         ("matmul {cast = #linalg.type_fn<cast_unsigned>}", "its operands can only be cast as signed"),
         ("batch_matmul", "operand #0 must have 3 dimensions, but has 2"),

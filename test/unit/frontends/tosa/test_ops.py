@@ -123,6 +123,13 @@ def test_a_transposed_convolution_is_cropped_or_lengthened(out_pad):
     check(body, expected, IMAGE, w, bias)
 
 
+def test_a_convolution_in_groups():
+    w, bias = whole_numbers(6, 1, 1, 1), whole_numbers(6)
+    geometry = "pad([0, 0, 0, 0]) stride([1, 1]) dilation([1, 1])"
+    body = f"%r = tosa.conv2d %a, %b, %c {geometry} {{group = 3}} : (!a, !b, !c) -> !r"
+    check(body, IMAGE.repeat(2, axis=-1) * w.ravel() + bias, IMAGE, w, bias)
+
+
 def test_matmul():
     a, b = whole_numbers(2, 3, 4), whole_numbers(2, 4, 5)
     assert check("%r = tosa.matmul %a, %b : (!a, !b) -> !r", a @ b, a, b) == ["matmul"]
@@ -136,6 +143,7 @@ def test_matmul():
             "negate %a {quantization_info = #tosa.unary_quant<input_zp = 1, output_zp = 0>} : (!a)",
             "the zero points",
         ),
+        ("negate %a {input1_zp = 1 : i32} : (!a)", "the zero point 'input1_zp' must be 0"),
         ("transpose %a perms([1, 0]) : (!a)", r"its result has the sizes \[6, 4\], but is declared as"),
         ("reverse %a : (!a)", "it needs the attribute 'axis'"),
         ("add %a : (!a)", "it needs 2 operands"),
