@@ -11,7 +11,8 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, TensorType
+from xdsl.dialects.builtin import AnyFloat, BytesAttr, DenseIntOrFPElementsAttr, TensorType
+from xdsl.ir import Attribute
 from xdsl.parser import Parser
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
@@ -24,6 +25,7 @@ _ONE_NUMBER = re.compile(r"<\s*+[-+.\w]++\s*+>")
 
 class ConstantParser(Parser):
     _constant_elements = 0
+    _element_type: Attribute | None = None  # of the dense constant that is being read
 
     def skip_resources(self) -> None:
         """Passes over `{-# ... #-}`."""
@@ -66,6 +68,7 @@ class ConstantParser(Parser):
         self._resume_from(closing + 1)
         type, end = self._constant_type(type, start), self.pos
         self._resume_from(start)
+        self._element_type = type.element_type
         if _ONE_NUMBER.match(text, start):
             one = super().parse_dense_int_or_fp_elements_attr(TensorType(type.element_type, [1]))
             found = DenseIntOrFPElementsAttr(type, BytesAttr(one.data.data * prod(type.get_shape())))
@@ -73,6 +76,19 @@ class ConstantParser(Parser):
             found = super().parse_dense_int_or_fp_elements_attr(type)
         self._resume_from(end)
         return found
+
+    def _parse_tensor_literal_element(self) -> Any:
+        """A float in hexadecimal gives its bits, which is how MLIR writes an infinity or a NaN.
+
+        xDSL would read it as a whole number.
+        """
+        element, type = super()._parse_tensor_literal_element(), self._element_type
+        if isinstance(type, AnyFloat) and "0x" in element.span.text.lower():
+            bits = element.value
+            if not isinstance(bits, int) or not 0 <= bits < 2**type.bitwidth:
+                self.raise_error(f"{element.span.text} is not the bits of an {type}", element.span)
+            (element.value,) = type.iter_unpack(bits.to_bytes(type.compile_time_size, "little"))
+        return element
 
     def _constant_type(self, type: Any, start: int) -> Any:
         """Parses `: type` unless it is given, and counts its elements."""
