@@ -287,7 +287,23 @@ def _parse_select(parser: Parser, kind: type[Operation]) -> Operation:
     return kind.create(operands=resolved, result_types=[type], attributes=attributes)
 
 
-_PARSERS = {"memref.global": _parse_memref_global, "arith.select": _parse_select}
+def _parse_cast(parser: Parser, kind: type[Operation]) -> Operation:
+    """xDSL reads the casts to and from integers on scalars only."""
+    start = parser.pos
+    operand = parser.parse_unresolved_operand()
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    operands = parser.resolve_operands([operand], [parser.parse_type()], start)
+    parser.parse_keyword("to")
+    return kind.create(operands=operands, result_types=[parser.parse_type()], attributes=attributes)
+
+
+_INTEGER_CASTS = ("fptosi", "fptoui", "sitofp", "uitofp", "extsi", "extui", "trunci", "index_cast")
+_PARSERS = {
+    "memref.global": _parse_memref_global,
+    "arith.select": _parse_select,
+    **{f"arith.{cast}": _parse_cast for cast in _INTEGER_CASTS},
+}
 
 
 @cache
@@ -319,6 +335,13 @@ def parse_custom_form(parser: ConstantParser, kind: type[Operation]) -> Operatio
     if kind.name == "linalg.generic":
         return _op_named(kind.name, _LinalgOp).parse(parser)
     return _PARSERS[kind.name](parser, kind) if kind.name in _PARSERS else None
+
+
+def drop_implied_body(op: Operation) -> None:
+    """In the generic form, a named linalg op spells out the body that its name implies. Nothing reads it."""
+    if isinstance(op, _LinalgOp) and op.name not in _HAVE_BODIES:
+        for region in op.regions:
+            op.detach_region(region).erase()
 
 
 def relaxed(op: Operation) -> Operation:

@@ -130,6 +130,7 @@ class _ModuleParser(ConstantParser):
                 self.parse_optional_location()
             else:
                 op = self._parse_generic_operation(op_type)
+                foreign.drop_implied_body(op)
             op = foreign.relaxed(upstream.modernize(op, name))
         except (ParseError, MemoryError):
             raise

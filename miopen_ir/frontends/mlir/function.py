@@ -65,8 +65,13 @@ def import_function(function: FuncOp, constant_value: Callable[[SSAValue], Array
             importer.builder.before, importer.builder.location = op, op.location
             with _blaming(op):
                 _import_op(importer, op)
+            # An assertion on sizes is checked at once, since the ops that it guards would fail less clearly.
+            for assertion, conditions in importer.assertions:
+                if not isinstance(conditions, SSAValue):
+                    _check_assertion(assertion, conditions)
     for op, conditions in importer.assertions:
-        _check_assertion(op, constant_value(conditions) if isinstance(conditions, SSAValue) else conditions)
+        if isinstance(conditions, SSAValue):
+            _check_assertion(op, constant_value(conditions))
     for op in source_ops:
         if not _is_imported(op):
             with _blaming(op):
@@ -113,7 +118,9 @@ def _listed(ops: Sequence[Operation]) -> str:
     """Each name once. The error itself stands at the first op, so only the others are given their lines."""
     names = {ops[0].name: ops[0].name}
     for op in ops:
-        line = f" (line {op.location.line.data})" if isinstance(op.location, FileLineColLoc) else ""
+        # The op in a short body, such as `{ math.cbrt }`, has no place of its own.
+        at = op.location if isinstance(op.location, FileLineColLoc) else _outermost(op).location
+        line = f" (line {at.line.data})" if isinstance(at, FileLineColLoc) else ""
         names.setdefault(op.name, op.name + line)
     return ", ".join(names.values())
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing import known
-from miopen_ir.frontends.importing.importer import Handler, Importer, Value, integers, steps
+from miopen_ir.frontends.importing.importer import Handler, Importer, Value, integers, shape, steps
 from miopen_ir.frontends.importing.loop_nest import elementwise
 from miopen_ir.frontends.importing.transposed import transposed_conv
 from miopen_ir.frontends.tosa.operands import zero_points
 from miopen_ir.model import scalar
-from miopen_ir.model.dtypes import DType
+from miopen_ir.model.dtypes import DType, numpy_type
 
 
 def channels_first(importer: Importer, image: SSAValue) -> SSAValue:
@@ -32,44 +34,58 @@ def pairs(op: Operation, name: str, axes: int) -> list[tuple[int, int]]:
     return list(zip(amounts[::2], amounts[1::2]))
 
 
-def _factors(importer: Importer, op: Operation, first_zero_point: int) -> list[SSAValue]:
-    """The two operands, less their zero points. Padding then adds zeros, as TOSA means it to."""
-    factors = [importer.tensor(operand) for operand in op.operands[:2]]
-    zeros = zero_points(importer, op, first_zero_point)
-    if not any(zeros):
-        return factors
-
-    def shifted(tensor: SSAValue, zero: float) -> SSAValue:
-        return importer.builder.map(lambda x: scalar.convert(x, dtype_of(tensor).accumulator) - zero, tensor)
-
-    return list(map(shifted, factors, zeros))
+Product = Callable[[SSAValue, SSAValue, DType], SSAValue]
+"""Multiplies an op's first two operands, or others of their shapes, and gives a result of the type."""
 
 
-def _with_bias(importer: Importer, op: Operation, product: Callable[[DType], SSAValue]) -> Value:
-    """Adds the bias to `product`, which is given the type to compute in, and rounds once."""
+def _less_zero_points(
+    importer: Importer, op: Operation, first: int, product: Product, dtype: DType
+) -> SSAValue:
+    """The product of the two operands, less the zero points that are the operands from `first` on.
+
+    An i8 less its zero point no longer fits an i8. So (x - p)(w - q) is multiplied out, into
+    xw - pw - xq + pq. Padding adds zeros to each of these, as TOSA means it to.
+    """
+    sides = []
+    for operand, zero in zip(op.operands[:2], zero_points(importer, op, first)):
+        tensor = importer.tensor(operand)
+        parts = [(1, tensor)]
+        if zero:
+            filled = np.broadcast_to(np.array(zero, numpy_type(dtype_of(tensor))), shape_of(tensor))
+            parts.append((-1, importer.stored(filled)))
+        sides.append(parts)
+    left, right = sides
+    (_, total), *corrections = [
+        (x_sign * w_sign, product(x, w, dtype)) for x_sign, x in left for w_sign, w in right
+    ]
+    for sign, correction in corrections:
+        total = importer.builder.map(operator.add if sign > 0 else operator.sub, total, correction)
+    return total
+
+
+def _with_bias(importer: Importer, op: Operation, product: Product) -> Value:
+    """Adds the bias to the product, and rounds once. The zero points follow the bias among the operands."""
     dtype, bias = dtype_of(op.results[0]), importer.value(op.operands[2])
     if not isinstance(bias, SSAValue) and known.single_value(bias) == 0:
-        return product(dtype)
+        return _less_zero_points(importer, op, 3, product, dtype)
     return elementwise(
         importer,
         lambda total, bias: scalar.convert(total + scalar.convert(bias, dtype.accumulator), dtype),
-        product(dtype.accumulator),
+        _less_zero_points(importer, op, 3, product, dtype.accumulator),
         bias,
     )
 
 
 def _convolution(importer: Importer, op: Operation) -> Value:
-    builder, (x, w) = importer.builder, _factors(importer, op, 3)
-    axes, groups = 3 if op.name == "tosa.conv3d" else 2, 1
-    if op.name == "tosa.depthwise_conv2d":
-        height, width, groups, multiplier = shape_of(w)
-        w = builder.reshape(builder.transpose(w, [2, 3, 0, 1]), [groups * multiplier, 1, height, width])
-    else:
-        w = channels_first(importer, w)
-        if op.get_attr_or_prop("group") is not None:
-            (groups,) = steps(op, "group", 1)
+    builder, axes = importer.builder, 3 if op.name == "tosa.conv3d" else 2
 
-    def product(dtype: DType) -> SSAValue:
+    def product(x: SSAValue, w: SSAValue, dtype: DType) -> SSAValue:
+        if op.name == "tosa.depthwise_conv2d":
+            height, width, groups, multiplier = shape_of(w)
+            w = builder.reshape(builder.transpose(w, [2, 3, 0, 1]), [groups * multiplier, 1, height, width])
+        else:
+            groups = 1 if op.get_attr_or_prop("group") is None else steps(op, "group", 1)[0]
+            w = channels_first(importer, w)
         result = builder.conv(
             channels_first(importer, x),
             w,
@@ -86,14 +102,13 @@ def _convolution(importer: Importer, op: Operation) -> Value:
 
 def _transposed_convolution(importer: Importer, op: Operation) -> Value:
     """`out_pad` adds pixels to the uncropped result, and crops it where it is negative."""
-    x, w = _factors(importer, op, 3)
     strides, added = steps(op, "stride", 2), pairs(op, "out_pad", 2)
-    lengths = [
-        (pixels - 1) * stride + taps + sum(pair)
-        for pixels, taps, stride, pair in zip(shape_of(x)[1:3], shape_of(w)[1:3], strides, added)
-    ]
 
-    def product(dtype: DType) -> SSAValue:
+    def product(x: SSAValue, w: SSAValue, dtype: DType) -> SSAValue:
+        lengths = [
+            (pixels - 1) * stride + taps + sum(pair)
+            for pixels, taps, stride, pair in zip(shape_of(x)[1:3], shape_of(w)[1:3], strides, added)
+        ]
         result = transposed_conv(
             importer.builder,
             channels_first(importer, x),
@@ -110,15 +125,16 @@ def _transposed_convolution(importer: Importer, op: Operation) -> Value:
 
 
 def _matmul(importer: Importer, op: Operation) -> Value:
-    a, b = _factors(importer, op, 2)
-    if len(shape_of(a)) != 3 or len(shape_of(b)) != 3:
+    if any(len(shape(importer.value(operand))) != 3 for operand in op.operands[:2]):
         raise ArgumentError("both operands must have three dimensions")
-    return importer.builder.matmul(a, b, dtype_of(op.results[0]))
+    return _less_zero_points(importer, op, 2, importer.builder.matmul, dtype_of(op.results[0]))
 
 
 def _fully_connected(importer: Importer, op: Operation) -> Value:
-    builder, (x, w) = importer.builder, _factors(importer, op, 3)
-    return _with_bias(importer, op, lambda dtype: builder.matmul(x, builder.transpose(w, [1, 0]), dtype))
+    builder = importer.builder
+    return _with_bias(
+        importer, op, lambda x, w, dtype: builder.matmul(x, builder.transpose(w, [1, 0]), dtype)
+    )
 
 
 HANDLERS: dict[str, Handler] = {

@@ -147,7 +147,7 @@ ASSERTING = """%zero = arith.constant 0.0 : f32
 
 
 def test_an_assertion_on_data_warns():
-    with pytest.warns(UserWarning, match='test.mlir:8:5: cf.assert "a zero" depends on the data'):
+    with pytest.warns(UserWarning, match='test.mlir:9:5: cf.assert "a zero" depends on the data'):
         check(generic("i, j; i, j", "%a : !a", ASSERTING), X, X)
 
 

@@ -130,6 +130,13 @@ def test_a_convolution_in_groups():
     check(body, IMAGE.repeat(2, axis=-1) * w.ravel() + bias, IMAGE, w, bias)
 
 
+def test_matmul_with_zero_points():
+    a, b = whole_numbers(2, 3, 4, dtype=np.int8), whole_numbers(2, 4, 5, dtype=np.int8)
+    body = const("p", 127, "1xi8") + const("q", -128, "1xi8")
+    body += "%r = tosa.matmul %a, %b, %p, %q : (!a, !b, tensor<1xi8>, tensor<1xi8>) -> !r"
+    check(body, (a.astype(np.int32) - 127) @ (b.astype(np.int32) + 128), a, b)
+
+
 def test_matmul():
     a, b = whole_numbers(2, 3, 4), whole_numbers(2, 4, 5)
     assert check("%r = tosa.matmul %a, %b : (!a, !b) -> !r", a @ b, a, b) == ["matmul"]
