@@ -56,8 +56,13 @@ class Access:
     def substitute(self, values: Mapping[Var, Expr], guards: Iterable[Check] = ()) -> Access:
         """This access at `values`, under `guards` too. Checks that the new ranges rule out are dropped."""
         moved = [Check(check.value.substitute(values), check.extent, check.name) for check in self.checks]
-        checks = dict.fromkeys(check for check in (*guards, *moved) if check.needed)
-        return Access(tuple(value.substitute(values) for value in self.coordinates), tuple(checks))
+        checks = dict.fromkeys([check for check in (*guards, *moved) if check.needed])
+        return Access(tuple([value.substitute(values) for value in self.coordinates]), tuple(checks))
+
+
+def checks_within(coordinates: Iterable[Expr], shape: Iterable[int]) -> list[Check]:
+    """The checks that `coordinates` need, to be sure to lie within `shape`."""
+    return [Check(at, size) for at, size in zip(coordinates, shape) if at.low < 0 or at.high >= size]
 
 
 def dimension_vars(shape: Sequence[int], names: Sequence[str] = ()) -> list[Var]:

@@ -237,8 +237,9 @@ class Expr(_Node):
 
     def stride(self, variable: Var) -> int | None:
         """The factor of `variable` (0 if absent), or None if it also sits inside a quotient or remainder."""
-        if any(variable in atom.variables for atom in self.terms if atom != variable):
-            return None
+        for atom in self.terms:
+            if not isinstance(atom, Var) and variable in atom.variables:
+                return None
         return self.terms.get(variable, 0)
 
     def partition(self, first: Callable[[Atom], bool]) -> tuple[Expr, Expr]:

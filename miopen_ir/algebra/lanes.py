@@ -10,8 +10,16 @@ from dataclasses import dataclass
 
 from miopen_ir.algebra.access import Access, Check
 from miopen_ir.algebra.expr import Expr, Var
+from miopen_ir.support.memo import memoized
 
 MAX_RUNS = 5  # beyond this, fetching each lane by itself is as cheap
+LANE = "~lane"
+
+
+@memoized
+def lane_variable(lanes: int) -> Var:
+    """The variable that stands for the position within a vector."""
+    return Var(LANE, 0, lanes - 1)
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ def split_into_runs(offset: Expr, lane: Var) -> list[Run] | None:
     """Runs that share out the lanes of `offset`, or None if the lanes are scattered."""
     stride = offset.stride(lane)
     if stride is not None:
-        return [Run(offset.substitute({lane: Expr()}), stride)]
+        return [Run(offset - Expr.of(lane) * stride if stride else offset, stride)]
     steps = [atom for atom in offset.divisions() if atom.operand.stride(lane) == 1]
     if not steps:
         return None
@@ -66,7 +74,7 @@ def shared_by_lanes(check: Check, lane: Var) -> Check:
 
 def is_one_vector(access: Access, variable: Var, lanes: int) -> bool:
     """Whether `lanes` steps of `variable`, from any multiple of `lanes`, need one address and no mask."""
-    lane = Var("~lane", 0, lanes - 1)
+    lane = lane_variable(lanes)
     vector = access.substitute(
         {variable: Expr.var("~vector", variable.high // lanes + 1) * lanes + Expr.of(lane)}
     )

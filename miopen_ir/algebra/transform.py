@@ -11,7 +11,7 @@ from enum import StrEnum
 from functools import cached_property
 from math import prod
 
-from miopen_ir.algebra.access import Check
+from miopen_ir.algebra.access import Access, Check, dimension_vars
 from miopen_ir.algebra.expr import Expr
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import packed_strides
@@ -131,7 +131,8 @@ class TransformMap:
 
     def __post_init__(self) -> None:
         for side, shape in (("upper", self.upper_shape), ("lower", self.lower_shape)):
-            dims = sorted(dim for transform in self.transforms for dim in getattr(transform, f"{side}_dims"))
+            named = self._dims_and_names(side)
+            dims, names = [dim for dim, _ in named], [name for _, name in named]
             if dims != list(range(len(shape))):
                 raise ArgumentError(
                     f"the transforms cover the {side} dimensions {dims}, but {len(shape)} need covering, "
@@ -139,7 +140,6 @@ class TransformMap:
                 )
             if min(shape, default=1) < 1:
                 raise ArgumentError(f"the {side} sizes {list(shape)} must be static and at least 1")
-            names = self._names(side)
             if len(set(names)) != len(names):
                 raise ArgumentError(f"the {side} names {list(names)} repeat a name")
         for transform in self.transforms:
@@ -149,8 +149,12 @@ class TransformMap:
             )
 
     def _names(self, side: str) -> tuple[str, ...]:
-        named = (zip(getattr(t, f"{side}_dims"), getattr(t, f"{side}_names")) for t in self.transforms)
-        return tuple(name for _, name in sorted(pair for pairs in named for pair in pairs))
+        return tuple([name for _, name in self._dims_and_names(side)])
+
+    def _dims_and_names(self, side: str) -> list[tuple[int, str]]:
+        if side == "upper":
+            return sorted([pair for t in self.transforms for pair in zip(t.upper_dims, t.upper_names)])
+        return sorted([pair for t in self.transforms for pair in zip(t.lower_dims, t.lower_names)])
 
     @cached_property
     def upper_names(self) -> tuple[str, ...]:
@@ -159,6 +163,12 @@ class TransformMap:
     @cached_property
     def lower_names(self) -> tuple[str, ...]:
         return self._names("lower")
+
+    @cached_property
+    def access(self) -> Access:
+        """The lower coordinates and their checks, in the `dimension_vars` of the upper shape."""
+        lower = self.apply([Expr.of(dim) for dim in dimension_vars(self.upper_shape)])
+        return Access(tuple(lower), tuple(self.checks(lower)))
 
     def apply(self, upper: Sequence[Expr]) -> list[Expr]:
         lower: dict[int, Expr] = {}

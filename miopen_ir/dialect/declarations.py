@@ -43,9 +43,10 @@ class Expected(AttrConstraint[AttributeT]):
     def find(self, attributes: Mapping[str, Attribute], name: str) -> AttributeT | None:
         """Looks an attribute up by name and checks it. This is for those that no op's class declares."""
         found = attributes.get(name)
-        if found is not None:
-            self.check(name, found)
-        return cast(AttributeT | None, found)
+        if found is None:
+            return None
+        self.check(name, found)
+        return cast(AttributeT, found)
 
     def verify(self, attr: Attribute, constraint_context: VerificationContext) -> None:
         """What xDSL calls. It does not say which of the op's attributes this is."""
@@ -102,7 +103,9 @@ def plain(attribute: Data[ValueT]) -> ValueT: ...
 def plain(attribute: Data[ValueT] | None) -> ValueT | None: ...
 def plain(attribute: Attribute | None) -> object:
     """The number, string or other value that an attribute holds, or None if the attribute is absent."""
-    if isinstance(attribute, IntegerAttr | FloatAttr):
+    if attribute is None:
+        return None
+    if isinstance(attribute, IntegerAttr) or type(attribute) is FloatAttr:
         return attribute.value.data
     return attribute.data if isinstance(attribute, Data) else None
 

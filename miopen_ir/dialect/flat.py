@@ -46,6 +46,7 @@ from miopen_ir.dialect.kernel import VECTOR_WIDTHS, verify_in_launch
 from miopen_ir.dialect.types import INDEX, dtype_of, element_type, lanes_of, shape_of, with_lanes
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import span
+from miopen_ir.support.memo import memoized
 
 
 @irdl_op_definition
@@ -75,7 +76,8 @@ class FlattenOp(IRDLOperation):
 
 def unflattened(value: SSAValue) -> SSAValue:
     """The buffer that `value` is the flat form of, or else `value` itself."""
-    return value.owner.source if isinstance(value.owner, FlattenOp) else value
+    owner = value.owner
+    return owner.source if type(owner) is FlattenOp else value
 
 
 class BufferAccessOp(IRDLOperation):
@@ -98,7 +100,7 @@ class BufferAccessOp(IRDLOperation):
     @property
     def clauses(self) -> dict[str, SSAValue]:
         names = plain_list(self.clause_names)
-        return dict(zip(names, self.operands[len(self.operands) - len(names) :]))
+        return dict(zip(names, list(self.operands)[-len(names) :])) if names else {}
 
     @staticmethod
     def attributes_for(stride: int, clauses: Sequence[str]) -> dict[str, Attribute]:
@@ -328,6 +330,11 @@ class LanesOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($result)"
 
 
+@memoized
+def _picks_attribute(*picks: int) -> Attribute:
+    return ArrayAttr([types.i64(pick) for pick in picks])
+
+
 @irdl_op_definition
 class ShuffleOp(IRDLOperation):
     """Picks lanes from its operands, scalars or vectors, which are counted through as one.
@@ -345,8 +352,8 @@ class ShuffleOp(IRDLOperation):
 
     def __init__(self, sources: Sequence[SSAValue], picks: Sequence[int]) -> None:
         result = with_lanes(element_type(sources[0].type), len(picks))
-        chosen = ArrayAttr([types.i64(pick) for pick in picks])
-        super().__init__(operands=[sources], result_types=[result], attributes={"picks": chosen})
+        attributes = {"picks": _picks_attribute(*picks)}
+        super().__init__(operands=[sources], result_types=[result], attributes=attributes)
 
     def verify_(self) -> None:
         picks, available = plain_list(self.picks), sum(map(lanes_of, self.sources))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import cache
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from miopen_ir.dialect import fused, gemm, kernel, loops, tensor
+from miopen_ir.dialect import conv, fused, gemm, kernel, loops, tensor
 from miopen_ir.dialect.walking import all_ops
 
 
@@ -36,6 +37,7 @@ _NEXT_PASS = (
 )
 _LEVELS: dict[type[Operation], Level] = {
     **dict.fromkeys(tensor.TENSOR_OPS, Level.TENSOR),
+    **dict.fromkeys(conv.CONV_OPS.values(), Level.CONVOLUTION),
     gemm.GemmOp: Level.GEMM,
     **dict.fromkeys((fused.MapOp, fused.ReductionOp), Level.GRIDWISE),
     **dict.fromkeys((gemm.GridwiseGemmOp, gemm.FillOp, gemm.CopyOp, gemm.ReduceOp), Level.GRIDWISE),
@@ -67,31 +69,49 @@ def is_foreign_computation(op: Operation) -> bool:
     """Whether `op` is of linalg or TOSA, or makes a tensor and is neither ours nor a constant."""
     if op.name.startswith(_FOREIGN_DIALECTS):
         return True
-    makes_tensor = bool(op.results) and type(op.results[0].type) is TensorType
-    return makes_tensor and not op.name.startswith("miopen.") and op.name != "arith.constant"
+    return _makes_tensor(op) and not op.name.startswith("miopen.") and op.name != "arith.constant"
+
+
+def _makes_tensor(op: Operation) -> bool:
+    result = next(iter(op.results), None)
+    return result is not None and type(result.type) is TensorType
 
 
 def level_of(op: Operation) -> Level:
     """The last level at which `op` may appear. Views count as flat: unused ones do no harm."""
-    if op.name in FOREIGN_BUFFER_OPS or is_foreign_computation(op):
+    if is_foreign_computation(op):
         return Level.FOREIGN
-    if isinstance(op, FuncOp) and any(isinstance(type, TensorType) for type in op.function_type.outputs):
+    if type(op) is FuncOp and any(isinstance(type, TensorType) for type in op.function_type.outputs):
         return Level.TENSOR  # It may have no tensor op at all, and only return an argument or a constant.
-    return (
-        Level.CONVOLUTION
-        if op.name.startswith("miopen.conv") and op.name[11].isdigit()
-        else _LEVELS.get(type(op), Level.FLAT)
-    )
+    return _level_of_kind(type(op))
+
+
+@cache
+def _level_of_kind(kind: type[Operation]) -> Level:
+    if kind.name in FOREIGN_BUFFER_OPS or kind.name.startswith(_FOREIGN_DIALECTS):
+        return Level.FOREIGN
+    return _LEVELS.get(kind, Level.FLAT)
 
 
 def level_within(root: Operation) -> Level:
     """The highest level of any op inside `root`."""
-    return min(map(level_of, all_ops(root)))
+    return min(map(level_of, _deciding_ops(root)))
 
 
 def ops_above(root: Operation, level: Level) -> list[Operation]:
     """The ops inside `root` that have to be lowered before the IR is at `level`."""
-    return [op for op in all_ops(root) if level_of(op) < level]
+    return [op for op in _deciding_ops(root) if level_of(op) < level]
+
+
+def _deciding_ops(root: Operation) -> list[Operation]:
+    """`root`, and the ops inside it that may be above the flat level. Most ops of a kernel cannot be."""
+    return [op for op in all_ops(root) if op is root or not _is_always_flat(type(op)) or _makes_tensor(op)]
+
+
+@cache
+def _is_always_flat(kind: type[Operation]) -> bool:
+    """Whether ops of this kind are flat, unless they make a tensor."""
+    return kind is not FuncOp and _level_of_kind(kind) is Level.FLAT
 
 
 def next_pass(level: Level) -> str:

@@ -37,13 +37,13 @@ _DTYPES = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
 
 
 def memref(shape: Iterable[int], dtype: DType) -> MemRefType:
-    return _memref(tuple(shape), dtype)
+    return memref_of(ELEMENT_TYPES[dtype], tuple(shape))
 
 
 # xDSL verifies each attribute as it is built, which takes longer than building an op. So they are reused.
 @memoized
-def _memref(shape: tuple[int, ...], dtype: DType) -> MemRefType:
-    return MemRefType(ELEMENT_TYPES[dtype], shape)
+def memref_of(element: Attribute, shape: tuple[int, ...]) -> MemRefType:
+    return MemRefType(element, shape)
 
 
 @memoized
@@ -82,7 +82,7 @@ def dtype_of(value: SSAValue) -> DType:
 def shape_of(value: SSAValue) -> tuple[int, ...]:
     if not isinstance(value.type, (MemRefType, TensorType)):
         raise VerifyException(f"expected a memref, but found {value.type}")
-    return value.type.get_shape()
+    return tuple([size.data for size in value.type.shape.data])
 
 
 def is_static(value: SSAValue) -> bool:
@@ -118,6 +118,11 @@ def i64(value: int) -> IntegerAttr:
 
 
 def int_array(values: Iterable[int]) -> ArrayAttr[IntegerAttr]:
+    return _int_array(*values)
+
+
+@memoized
+def _int_array(*values: int) -> ArrayAttr[IntegerAttr]:
     return ArrayAttr([i32(value) for value in values])
 
 

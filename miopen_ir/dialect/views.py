@@ -109,7 +109,7 @@ class TransformOp(ViewOp):
     def __init__(self, source: SSAValue, layer: TransformMap) -> None:
         super().__init__(
             operands=[source],
-            result_types=[MemRefType(types.element_type(source.type), layer.upper_shape)],
+            result_types=[types.memref_of(types.element_type(source.type), tuple(layer.upper_shape))],
             attributes={"transforms": ArrayAttr([TransformMapAttr(layer)])},
         )
 

@@ -1,7 +1,11 @@
 """Lists the ops in a piece of IR.
 
 The passes go over each kernel dozens of times. xDSL's `walk` hands every op up through three generators for
-each loop around it, and `isinstance` is slow on its classes, so these functions are about ten times faster.
+each loop around it, so these functions are about ten times faster.
+
+xDSL's classes are abstract base classes, on which a failing `isinstance` is slow. So code that looks at every
+op of a kernel compares `type(op)` instead. That is the same test, because no op that has a name is derived
+from another.
 """
 
 from __future__ import annotations

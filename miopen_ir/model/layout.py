@@ -22,7 +22,7 @@ _WITH_GROUP |= {"ncw": "ngcw", "nkw": "ngkw", "nwc": "nwgc", "nwk": "nwgk"}
 
 
 def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple([prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
 
 def span(shape: Sequence[int], strides: Sequence[int], offset: int) -> int:

@@ -12,6 +12,7 @@ from miopen_ir.algebra import Div, Expr, Mod, Var
 from miopen_ir.dialect.affine import from_affine, to_affine_map
 from miopen_ir.dialect.kernel import IndexOp, LaunchOp
 from miopen_ir.errors import IRError
+from miopen_ir.support.memo import memoized
 
 _UNKNOWN = 2**62  # the range of an index of which nothing is known
 
@@ -27,12 +28,14 @@ class Indices:
         self._expressions: dict[SSAValue, Expr] = {}
         self.values: dict[Var, SSAValue] = {}
         self.constants: dict[Block, dict[Attribute, SSAValue]] = {}  # of each kernel, as builders find them
+        self.index_constants: dict[tuple[Block, int], SSAValue] = {}  # some of those, by a cheaper key
 
     def expr(self, value: SSAValue) -> Expr:
         """`value` in terms of variables."""
-        if value not in self._expressions:
-            self._expressions[value] = self._derive(value)
-        return self._expressions[value]
+        known = self._expressions.get(value)
+        if known is None:
+            known = self._expressions[value] = self._derive(value)
+        return known
 
     def variable(self, value: SSAValue, low: int, high: int) -> Expr:
         """Makes `value` a variable that runs from `low` to `high`, both included."""
@@ -80,6 +83,15 @@ class Indices:
 
     def store(self, coordinates: Sequence[Expr], dims: Sequence[Var]) -> tuple[AffineMapAttr, list[SSAValue]]:
         """The attribute and the operands with which an op stores `coordinates`, which are in `dims`."""
-        used = frozenset().union(*(value.variables for value in coordinates)) - set(dims)
-        symbols = sorted(used, key=lambda variable: variable.key)
-        return AffineMapAttr(to_affine_map(coordinates, dims, symbols)), [self.values[s] for s in symbols]
+        stored, symbols = _as_affine_map(tuple(coordinates), tuple(dims))
+        return stored, [self.values[symbol] for symbol in symbols]
+
+
+@memoized
+def _as_affine_map(
+    coordinates: tuple[Expr, ...], dims: tuple[Var, ...]
+) -> tuple[AffineMapAttr, tuple[Var, ...]]:
+    """The map, and the variables that became its symbols. Register tiles of one size have the same maps."""
+    used = frozenset().union(*(value.variables for value in coordinates)) - set(dims)
+    symbols = tuple(sorted(used, key=lambda variable: variable.key))
+    return AffineMapAttr(to_affine_map(coordinates, dims, symbols)), symbols

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, unflattened
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
+from miopen_ir.dialect.walking import all_ops, ops_of
 from miopen_ir.model.target import MachineKind
 
 
@@ -22,7 +23,7 @@ def is_for_cpu(launch: LaunchOp) -> bool:
 def space_of(buffer: SSAValue) -> str:
     """Where a flat buffer lives: in "global", "local" or "private" memory."""
     owner = unflattened(buffer).owner
-    return owner.space.data if isinstance(owner, AllocOp) else "global"
+    return owner.space.data if type(owner) is AllocOp else "global"
 
 
 def buffer_name(buffer: SSAValue, names: Mapping[SSAValue, str]) -> str:
@@ -33,8 +34,11 @@ def buffer_name(buffer: SSAValue, names: Mapping[SSAValue, str]) -> str:
 
 def values_from_outside(launch: LaunchOp) -> list[SSAValue]:
     """The values of the function that the body of `launch` uses, in the order of their first uses."""
-    used = dict.fromkeys(value for op in launch.body.walk() for value in op.operands)
-    return [value for value in used if not launch.is_ancestor(value.owner)]
+    ops = all_ops(launch.body.block)
+    blocks = [launch.body.block, *(block for op in ops for region in op.regions for block in region.blocks)]
+    inside = {id(owner) for owner in (*ops, *blocks)}
+    used = (value for op in ops for value in op.operands if id(value.owner) not in inside)
+    return list(dict.fromkeys(used))
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,9 @@ class Effects:
     @staticmethod
     def of(launch: LaunchOp) -> Effects:
         used = frozenset(map(unflattened, values_from_outside(launch)))
-        read = {unflattened(op.buffer) for op in launch.walk() if isinstance(op, BufferLoadOp)}
-        written = {unflattened(op.buffer) for op in launch.walk() if isinstance(op, BufferStoreOp)}
-        return Effects(used, used & read, used & written)
+        read = {op.buffer for op in ops_of(launch, BufferLoadOp)}
+        written = {op.buffer for op in ops_of(launch, BufferStoreOp)}
+        return Effects(used, used & set(map(unflattened, read)), used & set(map(unflattened, written)))
 
     def on(self, replacements: Mapping[SSAValue, SSAValue]) -> Effects:
         """The effects of the same kernel when it is given other values."""

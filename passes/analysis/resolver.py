@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Access, Check, Expr, Var
-from miopen_ir.algebra.access import dimension_vars
+from miopen_ir.algebra.access import checks_within, dimension_vars
 from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import FillValueOp, FusedEpilogueOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, TransformOp, ViewOp, WindowOp
@@ -73,7 +74,7 @@ class Resolved:
         """The type of the values that are loaded from the view, or stored to it."""
         return self.epilogue.written if self.epilogue else self.dtype.accumulator
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(dim.high + 1 for dim in self.dims)
 
@@ -89,22 +90,31 @@ class Resolved:
 
     def at(self, coordinates: Sequence[Expr]) -> Access:
         """The offset and the checks of one element."""
-        inside = map(Check, coordinates, self.shape)
+        inside = checks_within(coordinates, self.shape)
         return self.access.substitute(dict(zip(self.dims, coordinates)), inside)
 
-    def placed(self, coordinates: Sequence[Expr], guards: Iterable[Check] = ()) -> Resolved:
-        """One element of the view, with all that is carried beside its offset. It has no `dims`."""
-        inside = map(Check, coordinates, self.shape)
-        return self._substituted(dict(zip(self.dims, coordinates)), [*guards, *inside])
+    def placed(
+        self, coordinates: Sequence[Expr], guards: Iterable[Check] = (), dims: Sequence[Var] = ()
+    ) -> Resolved:
+        """The view at `coordinates`, with all that is carried beside its offset.
 
-    def _substituted(self, values: Mapping[Var, Expr], guards: Sequence[Check] = ()) -> Resolved:
+        That is one element, unless the coordinates are functions of new `dims`.
+        """
+        inside = checks_within(coordinates, self.shape)
+        return self._substituted(dict(zip(self.dims, coordinates)), [*guards, *inside], dims)
+
+    def _substituted(
+        self, values: Mapping[Var, Expr], guards: Sequence[Check] = (), dims: Sequence[Var] = ()
+    ) -> Resolved:
         epilogue = self.epilogue
         if epilogue is not None:
             # An input gets no guards: where one fails, nothing is stored and its value does not matter.
             inputs = (x._substituted(values) if isinstance(x, Resolved) else x for x in epilogue.inputs)
             epilogue = replace(epilogue, inputs=tuple(inputs))
         fills = tuple(Fill(fill.value, fill.region.substitute(values, guards)) for fill in self.fills)
-        return Resolved(self.buffer, (), self.access.substitute(values, guards), self.casts, fills, epilogue)
+        return Resolved(
+            self.buffer, dims, self.access.substitute(values, guards), self.casts, fills, epilogue
+        )
 
 
 class Resolver:
@@ -113,6 +123,8 @@ class Resolver:
         self._resolved: dict[SSAValue, Resolved] = {}
 
     def resolve(self, view: SSAValue) -> Resolved:
+        if (known := self._resolved.get(view)) is not None:
+            return known
         pending = []
         while view not in self._resolved and isinstance(view.owner, ViewOp):
             pending.append(view.owner)
@@ -130,16 +142,16 @@ class Resolver:
     def _through(self, op: ViewOp, below: Resolved) -> Resolved:
         """The chain is composed from the buffer upwards: each layer then sees plain variables, whose digits
         fuse best."""
-        if isinstance(op, TransformOp):
+        if type(op) is TransformOp:
             for layer in op.layers:
-                dims = dimension_vars(layer.upper_shape)
-                lower = layer.apply([Expr.of(dim) for dim in dims])
-                below = replace(below.placed(lower, layer.checks(lower)), dims=dims)
+                below = below.placed(
+                    layer.access.coordinates, layer.access.checks, dimension_vars(layer.upper_shape)
+                )
             return below
-        if isinstance(op, WindowOp):
+        if type(op) is WindowOp:
             dims = dimension_vars(types.shape_of(op.result))
             lower = self.indices.coordinates(op.coordinates, [Expr.of(dim) for dim in dims], op.symbols)
-            return replace(below.placed(lower), dims=dims)
+            return below.placed(lower, dims=dims)
         if isinstance(op, CastOp):
             return replace(below, casts=(*below.casts, op.dtype))
         if isinstance(op, FillValueOp):
@@ -169,7 +181,7 @@ class Resolver:
         inputs = {name: self._input(value) for name, value in op.inputs.items()}
         for name, vector in inputs.items():
             if isinstance(vector, Resolved):
-                inputs[name] = replace(vector.placed([channel]), dims=below.dims)
+                inputs[name] = vector.placed([channel], dims=below.dims)
         read_unless_zero = {}
         if "beta" in inputs:
             read_unless_zero[len(inputs)] = list(inputs).index("beta")

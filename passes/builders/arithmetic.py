@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from xdsl.dialects import arith, vector
@@ -10,19 +11,12 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from miopen_ir.algebra import Check, Div, Expr, Var
 from miopen_ir.algebra.expr import Atom
+from miopen_ir.algebra.lanes import LANE
+from miopen_ir.algebra.lanes import lane_variable as lane_variable
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import InRangeOp, LanesOp
 from miopen_ir.dialect.types import INDEX
 from miopen_ir.passes.builders.builder import Builder, binary_op
-from miopen_ir.support.memo import memoized
-
-LANE = "~lane"
-
-
-@memoized
-def lane_variable(lanes: int) -> Var:
-    """The variable that stands for the position within a vector."""
-    return Var(LANE, 0, lanes - 1)
 
 
 def lanes_in(expr: Expr | Atom) -> int:
@@ -43,7 +37,7 @@ class Arithmetic:
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._known: dict[Block, dict[Hashable, SSAValue]] = {}
+        self._known: defaultdict[Block, dict[Hashable, SSAValue]] = defaultdict(dict)
         self._path: list[Operation] = []  # the op being served and its parents, outermost first
         self._block: Block | None = None  # that of the op being served
         self._depths: dict[Block | None, int] = {}
@@ -61,6 +55,9 @@ class Arithmetic:
             assert parent is not None
             self._path.insert(0, parent)
         self._depths = {outer.parent: depth for depth, outer in enumerate(self._path)}
+
+    def finish(self) -> None:
+        """Called after the last op has been served, for a subclass that has put work off."""
 
     def _depth(self, expr: Expr | Atom) -> int:
         """The depth of the innermost block that defines a variable of `expr`."""
@@ -86,14 +83,15 @@ class Arithmetic:
         """The value that `key` stands for in the block at `depth`. The first time, `build` makes its op."""
         anchor = self._path[depth]
         assert anchor.parent is not None
-        known = self._known.setdefault(anchor.parent, {})
-        if key not in known:
+        known = self._known[anchor.parent]
+        value = known.get(key)
+        if value is None:
             op = build()
             op.location = anchor.location
             anchor.parent.insert_op_before(op, anchor)
-            known[key] = op.results[0]
-            op.results[0].name_hint = name
-        return known[key]
+            (value,) = op.results
+            known[key], value.name_hint = value, name
+        return value
 
     def value(self, expr: Expr, lanes: int = 1, name: str | None = None) -> SSAValue:
         """The value of `expr`. It is a vector if `expr` depends on the lane, or if `lanes` asks for one."""
@@ -116,7 +114,8 @@ class Arithmetic:
             shift = -(atom.operand.low // atom.divisor)
             return self.value(Expr.of(Div(atom.operand + shift * atom.divisor, atom.divisor)) - shift)
         value = self._once(expr, depth, lambda: self._build(expr, depth))
-        value.name_hint = value.name_hint or name
+        if name and not value.name_hint:
+            value.name_hint = name
         return value
 
     def _build(self, expr: Expr, depth: int) -> Operation:
@@ -136,11 +135,13 @@ class Arithmetic:
             division = arith.DivSIOp if isinstance(atom, Div) else arith.RemSIOp
             return binary(division, atom.operand + shift, atom.divisor)
         # A sum is built as `rest + last`. In a vector, `last` takes the scalars that change most often.
-        last, rest = expr.partition(lambda term: self._depth(term) == depth and lanes_in(term) == 1)
-        if not (lanes > 1 and last.terms):
+        last = rest = Expr.of(0)
+        if lanes > 1:
+            last, rest = expr.partition(lambda term: self._depth(term) == depth and lanes_in(term) == 1)
+        if not last.terms:
             if expr.constant:  # added last, so that neighbouring accesses share all the rest
                 kind = arith.AddiOp if expr.constant > 0 else arith.SubiOp
-                return binary(kind, Expr(expr.terms), abs(expr.constant))
+                return binary(kind, expr - expr.constant, abs(expr.constant))
             if len(expr.terms) == 1:
                 ((term, factor),) = expr.terms.items()
                 return binary(arith.MuliOp, Expr({term: 1}), factor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 from typing import TypeVar
 
 from xdsl.dialects import arith, scf, vector
@@ -20,8 +20,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from miopen_ir.algebra import Expr, Var
+from miopen_ir.algebra import Expr
 from miopen_ir.algebra.access import dimension_vars
+from miopen_ir.algebra.lanes import lane_variable
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import UNROLL
 from miopen_ir.dialect.flat import InRangeOp
@@ -49,6 +50,18 @@ def _index_attribute(value: int) -> IntegerAttr:
     return IntegerAttr(value, INDEX)
 
 
+@memoized
+def _number_attribute(number: int | str, lanes: int) -> IntegerAttr | FloatAttr | DenseIntOrFPElementsAttr:
+    """A float is given as its `hex()`, because the cache would take -0.0 for 0.0."""
+    if isinstance(number, int):
+        if lanes == 1:
+            return IntegerAttr(number, i32)
+        return DenseIntOrFPElementsAttr.from_list(VectorType(i32, [lanes]), [number])
+    if lanes == 1:
+        return FloatAttr(float.fromhex(number), f32)
+    return DenseIntOrFPElementsAttr.from_list(VectorType(f32, [lanes]), [float.fromhex(number)])
+
+
 def _is_declaration(op: Operation) -> bool:
     return type(op) is arith.ConstantOp or type(op) is AllocOp
 
@@ -71,13 +84,16 @@ class Builder:
 
     def value(self, op: Operation, name: str | None = None) -> SSAValue:
         """Adds an op that has one result, and returns that result under `name`."""
-        result = self.add(op).results[0]
+        (result,) = self.add(op).results
         result.name_hint = name
         return result
 
     def _hoisted(self, op: Operation, name: str | None) -> SSAValue:
         """Adds `op` after the constants and buffers at the start of the kernel."""
-        if first_other := next(dropwhile(_is_declaration, self.kernel.ops), None):
+        first_other = self.kernel.first_op
+        while first_other is not None and _is_declaration(first_other):
+            first_other = first_other.next_op
+        if first_other is not None:
             self.kernel.insert_op_before(op, first_other)
         else:
             self.kernel.add_op(op)
@@ -102,19 +118,17 @@ class Builder:
         return self.indices.constants[self.kernel]
 
     def index_constant(self, value: int) -> SSAValue:
-        return self.constant(_index_attribute(value), INDEX, f"c{value}".replace("-", "m"))
+        known = self.indices.index_constants
+        if (found := known.get((self.kernel, value))) is None:
+            name = f"c{value}".replace("-", "m")
+            found = known[self.kernel, value] = self.constant(_index_attribute(value), INDEX, name)
+        return found
 
     def number(self, value: float, dtype: DType, lanes: int = 1) -> SSAValue:
         """A constant with `value` in every lane. It is an i32 if `dtype` is an integer, and else an f32."""
         name = "zero" if value == 0 else "number"
-        if lanes == 1:
-            scalar = IntegerAttr(int(value), i32) if dtype.is_integer else FloatAttr(value, f32)
-            return self.constant(scalar, scalar.type, name)
-        if dtype.is_integer:
-            whole = DenseIntOrFPElementsAttr.from_list(VectorType(i32, [lanes]), [int(value)])
-            return self.constant(whole, whole.type, name)
-        real = DenseIntOrFPElementsAttr.from_list(VectorType(f32, [lanes]), [float(value)])
-        return self.constant(real, real.type, name)
+        number = _number_attribute(int(value) if dtype.is_integer else float(value).hex(), lanes)
+        return self.constant(number, number.type, name)
 
     def alloc(self, name: str, space: str, shape: Sequence[int], dtype: DType) -> SSAValue:
         return self._hoisted(AllocOp(space, shape, dtype), name)
@@ -280,7 +294,7 @@ class Builder:
         self, at: Sequence[Index], lanes: int, along: int
     ) -> tuple[dict[str, Attribute], list[SSAValue]]:
         """The attributes and operands of an access that starts `at`, with its lanes `along` a dimension."""
-        lane = Var("~lane", 0, lanes - 1)
+        lane = lane_variable(lanes)
         coordinates = [Expr.of(value) for value in at]
         coordinates[along] += Expr.of(lane)
         stored, symbols = self.indices.store(coordinates, [lane])

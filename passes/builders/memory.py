@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.ir import SSAValue
@@ -28,8 +29,7 @@ Flatten = Callable[[SSAValue], SSAValue]
 """Gives a buffer's flat form."""
 
 
-@dataclass(frozen=True)
-class _Piece:
+class _Piece(NamedTuple):
     """The operands of one `buffer_load` or `buffer_store`."""
 
     offset: SSAValue
@@ -81,6 +81,8 @@ class Memory:
 
         def clauses(*more: Check | None) -> dict[str, SSAValue]:
             checks = [*access.checks, *filter(None, more)]
+            if not checks:
+                return {}
             whole = [check for check in checks if lanes_in(check.value) == 1]
             if self.branchless and lanes > 1:
                 whole = [check for check in whole if check in more]  # a run that is not there is skipped
@@ -114,7 +116,7 @@ class Memory:
         b, access = self.b, self._access(view, guards)
         if lanes > 1 and all(lanes_in(value) == 1 for value in access.expressions):
             return b.broadcast(self._load(view, 1, name, guards, only_if), lanes)
-        if isinstance(view.buffer.owner, SplatOp):
+        if type(view.buffer.owner) is SplatOp:
             number = view.buffer.owner.value.value.data
             value = b.number(number, view.accumulator, lanes)
             value = self._filled(value, 0, access.checks) if number else value

@@ -13,6 +13,7 @@ from miopen_ir.dialect.annotations import HOT
 from miopen_ir.dialect.flat import BufferLoadOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.walking import all_ops
 from miopen_ir.passes.analysis.launches import is_for_cpu, space_of
 from miopen_ir.passes.base import FunctionPass, ops_of
 from miopen_ir.passes.builders.builder import flag
@@ -38,10 +39,10 @@ class AddCpuHints(FunctionPass):
     def run(self, function: FuncOp) -> None:
         for launch in filter(is_for_cpu, ops_of(function, LaunchOp)):
             launch.scalar_index_bits = types.i32(64)
-            for op in launch.walk():
-                if isinstance(op, scf.ForOp):
+            for op in all_ops(launch):
+                if type(op) is scf.ForOp:
                     HOT.put(op, flag(bool(op.iter_args)))
-                elif isinstance(op, BufferLoadOp):
+                elif type(op) is BufferLoadOp:
                     op.row_pointer = flag(_walks_along_a_row(op))
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
 
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import StringAttr
@@ -15,11 +17,12 @@ from miopen_ir.dialect.flat import BufferLoadOp, BufferPrefetchOp, BufferStoreOp
 from miopen_ir.dialect.function import names_in_plan
 from miopen_ir.dialect.kernel import AllocOp, BarrierOp, LaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.walking import all_ops
 from miopen_ir.passes.analysis.launches import buffer_name, space_of
 from miopen_ir.passes.base import FunctionPass, ops_of
 
-_DECLARATIONS = (AllocOp, FlattenOp, arith.ConstantOp)
-_PRODUCTS = (vector.FMAOp, arith.MulfOp, arith.MuliOp)
+_DECLARATIONS = {AllocOp, FlattenOp, arith.ConstantOp}
+_PRODUCTS = {vector.FMAOp, arith.MulfOp, arith.MuliOp}
 _LEAST_SETUP = 12  # fewer ops than this before a loop are read at a glance, and get no comment of their own
 
 
@@ -40,15 +43,14 @@ class CommentPhases(FunctionPass):
     def run(self, function: FuncOp) -> None:
         buffers = names_in_plan(function)
         for launch in ops_of(function, LaunchOp):
-            for op in launch.body.walk():
+            for op in all_ops(launch.body.block):
                 COMMENT.put(op, None)
             phases = _Phases(buffers)
             phases.trace(launch.body.block)
             phases.comment(launch.body.block)
 
 
-@dataclass(frozen=True)
-class _Origin:
+class _Origin(NamedTuple):
     """Where a value's data comes from."""
 
     buffers: tuple[SSAValue, ...] = ()  # those that it was loaded from
@@ -57,6 +59,8 @@ class _Origin:
 
 
 def _merged(origins: Sequence[_Origin]) -> _Origin:
+    if origins.count(origins[0]) == len(origins):
+        return origins[0]
     buffers = dict.fromkeys(buffer for origin in origins for buffer in origin.buffers)
     factors = next((origin.factors for origin in origins if origin.factors), ())
     return _Origin(tuple(buffers), factors, any(origin.from_registers for origin in origins))
@@ -64,7 +68,8 @@ def _merged(origins: Sequence[_Origin]) -> _Origin:
 
 class _Phases:
     def __init__(self, buffers: Mapping[SSAValue, str]) -> None:
-        self._buffers = buffers
+        self._name = cache(partial(buffer_name, names=buffers))
+        self._space = cache(space_of)
         self._origins: dict[SSAValue, _Origin] = {}
         self._sentences: dict[Operation, set[str]] = {}  # what an op does, or all that the ops inside it do
 
@@ -79,19 +84,19 @@ class _Phases:
         return found
 
     def _trace_op(self, op: Operation) -> set[str]:
-        if isinstance(op, BufferStoreOp):
+        if type(op) is BufferStoreOp:
             return {self._describe_store(op)}
-        if isinstance(op, BufferPrefetchOp):
+        if type(op) is BufferPrefetchOp:
             return {"Prefetch what is needed next."}
-        if isinstance(op, scf.ForOp):
+        if type(op) is scf.ForOp:
             return self._trace_loop(op)
         if op.regions:
             return {sentence for block in _blocks(op) for sentence in self.trace(block)}
-        if isinstance(op, BufferLoadOp):
+        if type(op) is BufferLoadOp:
             self._origins[op.result] = _Origin((op.buffer,))
-        elif origins := [self._origins[value] for value in op.operands if value in self._origins]:
+        elif origins := list(filter(None, map(self._origins.get, op.operands))):
             origin = _merged(origins)
-            if isinstance(op, _PRODUCTS) and (factors := _loaded_from(op.operands[:2])):
+            if type(op) in _PRODUCTS and (factors := _loaded_from(list(op.operands)[:2])):
                 origin = _Origin(origin.buffers, factors)
             self._origins.update(dict.fromkeys(op.results, origin))
         return set()
@@ -118,8 +123,8 @@ class _Phases:
             return f"Initialize {target}."
         source, *others = sources
         source += f", with {' and '.join(others)}," if others else ""
-        source_space = "private" if origin.from_registers else space_of(origin.buffers[0])
-        match source_space, space_of(op.buffer):
+        source_space = "private" if origin.from_registers else self._space(origin.buffers[0])
+        match source_space, self._space(op.buffer):
             case "global", "private":
                 return f"Fetch {source} into {target}."
             case "global", "local":
@@ -131,9 +136,6 @@ class _Phases:
             case _:
                 return f"Store {source} to {target}."
 
-    def _name(self, buffer: SSAValue) -> str:
-        return buffer_name(buffer, self._buffers)
-
     def _product(self, origin: _Origin) -> str:
         return " by ".join(map(self._name, origin.factors))
 
@@ -143,7 +145,7 @@ class _Phases:
         current = None
         for op in block.ops:
             sentences = self._sentences.get(op, set())
-            if isinstance(op, BarrierOp):
+            if type(op) is BarrierOp:
                 leading, current = [], None
             elif len(sentences) == 1:
                 (sentence,) = sentences
@@ -156,7 +158,7 @@ class _Phases:
                 for inner in _blocks(op):
                     self.comment(inner)
                 leading, current = [], None
-            elif not isinstance(op, _DECLARATIONS):
+            elif type(op) not in _DECLARATIONS:
                 leading.append(op)
         only_indices = not any(result in self._origins for op in leading for result in op.results)
         if len(leading) >= _LEAST_SETUP and only_indices and isinstance(block.parent_op(), scf.ForOp):
@@ -171,11 +173,13 @@ def _loaded_from(values: Iterable[SSAValue]) -> tuple[SSAValue, ...]:
     """The buffer of each value, if all are loaded and at most widened or broadcast. Otherwise nothing."""
     buffers = []
     for value in values:
-        while isinstance(value.owner, ConvertOp | vector.BroadcastOp):
-            value = value.owner.operands[0]
-        if not isinstance(value.owner, BufferLoadOp):
+        owner = value.owner
+        while type(owner) is ConvertOp or type(owner) is vector.BroadcastOp:
+            (source,) = owner.operands
+            owner = source.owner
+        if type(owner) is not BufferLoadOp:
             return ()
-        buffers.append(value.owner.buffer)
+        buffers.append(owner.buffer)
     return tuple(buffers)
 
 

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
-from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, SelectOp
+from miopen_ir.dialect.flat import BufferAccessOp, BufferLoadOp, BufferStoreOp, SelectOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.types import lanes_of
@@ -36,12 +36,12 @@ class MarkAlignment(FunctionPass):
     def run(self, function: FuncOp) -> None:
         for launch in ops_of(function, LaunchOp):
             on_gpu = not is_for_cpu(launch)
-            for op in launch.walk():
-                if isinstance(op, BufferLoadOp | BufferStoreOp):
-                    op.aligned = flag(on_gpu and _is_aligned(op))
+            for op in ops_of(launch, BufferAccessOp):
+                op.aligned = flag(on_gpu and _is_aligned(op))
 
 
-def _is_aligned(op: BufferLoadOp | BufferStoreOp) -> bool:
+def _is_aligned(op: BufferAccessOp) -> bool:
+    assert isinstance(op, BufferLoadOp | BufferStoreOp)
     lanes = lanes_of(op.result if isinstance(op, BufferLoadOp) else op.value)
     return lanes > 1 and space_of(op.buffer) != "private" and known_factor(op.offset) % lanes == 0
 

@@ -6,18 +6,19 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from xdsl.dialects import arith, scf, vector
-from xdsl.dialects.builtin import IntegerAttr, NameLoc, i1
+from xdsl.dialects.builtin import IndexType, IntegerAttr, NameLoc, i1
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import VARIABLE_NAMES
 from miopen_ir.dialect.flat import (
-    BufferAccessOp,
     BufferLoadOp,
     BufferPrefetchOp,
+    BufferStoreOp,
     FlattenOp,
     InRangeOp,
     LanesOp,
@@ -25,13 +26,16 @@ from miopen_ir.dialect.flat import (
 from miopen_ir.dialect.function import names_in_plan
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.walking import all_ops
 from miopen_ir.passes.analysis.launches import buffer_name
 from miopen_ir.passes.base import FunctionPass, ops_of
 
 # What the lowering calls values when it knows only their kind. Any other name in the IR is kept.
 _VAGUE_NAMES = {None, "value", "at", "offsets", "inside", "mask", "digit", "walked"}
-_NEED_NO_NAME = (arith.ConstantOp, AllocOp, FlattenOp, LanesOp)
-_INDEX_OPERATIONS = {arith.DivSIOp: "div", arith.RemSIOp: "mod", arith.MuliOp: "times"}
+_NEED_NO_NAME = {arith.ConstantOp, AllocOp, FlattenOp, LanesOp}
+_ACCESSES = {BufferLoadOp, BufferStoreOp, BufferPrefetchOp}
+_ADDITIONS = {arith.AddiOp, arith.SubiOp, vector.BroadcastOp}
+_INDEX_OPERATIONS: dict[type, str] = {arith.DivSIOp: "div", arith.RemSIOp: "mod", arith.MuliOp: "times"}
 _DATA_OPERATIONS: dict[type, str] = {
     vector.FMAOp: "sum",
     arith.AddfOp: "sum",
@@ -85,37 +89,41 @@ class _Namer:
     """Goes backwards through a launch to find the purpose of each value, and then forwards to name it."""
 
     def __init__(self, launch: LaunchOp, buffers: Mapping[SSAValue, str]) -> None:
-        self._launch, self._buffers = launch, buffers
+        self._launch = launch
+        self._buffer_name = cache(partial(buffer_name, names=buffers))
         self._purposes: defaultdict[SSAValue, _Purpose] = defaultdict(_Purpose)
         self._names: dict[SSAValue, str] = {}
 
     def name_all(self) -> None:
-        for op in self._launch.body.walk(reverse=True, region_first=True):
+        ops = all_ops(self._launch.body.block)
+        for op in reversed(ops):
             self._pass_purposes_back(op)
-        for op in self._launch.body.walk():
+        for op in ops:
             # A loop's variables hold the values that it carries, and afterwards its results.
-            variables = op.body.block.args[1:] if isinstance(op, scf.ForOp) else op.results
-            names = [self._new_name(value) for value in variables]
-            for values in (variables, op.results):
-                self._names.update((value, name) for value, name in zip(values, names) if name)
+            variables = op.body.block.args[1:] if type(op) is scf.ForOp else op.results
+            names = list(map(self._new_name, variables))
+            if any(names):
+                self._names.update(zip(variables, names))
+                self._names.update(zip(op.results, names))
             VARIABLE_NAMES.put(op, types.string_array(names) if any(names) else None)
 
     def _pass_purposes_back(self, op: Operation) -> None:
         purposes = self._purposes
-        if isinstance(op, BufferAccessOp | BufferPrefetchOp):
-            buffer = buffer_name(op.buffer, self._buffers)
-            purposes[op.offset].serve(_Purpose(buffer=buffer, is_summand=True), is_added=True)
-            purposes[op.offset].offset_into = buffer
-            for condition in filter(_is_condition, op.operands):
+        if type(op) in _ACCESSES:
+            flat, offset, *others = op.operands
+            buffer, purpose = self._buffer_name(flat), purposes[offset]
+            purpose.buffer, purpose.offset_into, purpose.is_summand = buffer, buffer, True
+            for condition in filter(_is_condition, others):
                 purposes[condition].buffer = buffer
-        elif isinstance(op, scf.ForOp):
+        elif type(op) is scf.ForOp:
             for start, carried in zip(op.iter_args, op.body.block.args[1:]):
                 purposes[start].serve(purposes[carried], is_added=True)
-        elif len(op.results) == 1 and op.results[0] in purposes:
-            is_added = isinstance(op, arith.AddiOp | arith.SubiOp | vector.BroadcastOp)
-            for operand in op.operands:
-                purposes[operand].serve(purposes[op.results[0]], is_added)
-        if isinstance(op, InRangeOp) and isinstance(op.location, NameLoc):
+        elif len(op.results) == 1:
+            (result,) = op.results
+            if later := purposes.get(result):
+                for operand in op.operands:
+                    purposes[operand].serve(later, is_added=type(op) in _ADDITIONS)
+        if type(op) is InRangeOp and isinstance(op.location, NameLoc):
             dimension = re.sub("(?<=[a-z])(?=[A-Z])", "_", op.location.desc.data).lower()  # gemmK: gemm_k
             purposes[op.result].name = f"{dimension}_{_kind_of_condition(op.result)}"
             purposes[op.operand].name = f"along_{dimension}"
@@ -123,17 +131,17 @@ class _Namer:
 
     def _new_name(self, value: SSAValue) -> str:
         """An empty string, if the value has a good name already or needs none."""
-        if value.name_hint not in _VAGUE_NAMES or isinstance(value.owner, _NEED_NO_NAME):
+        if value.name_hint not in _VAGUE_NAMES or type(value.owner) in _NEED_NO_NAME:
             return ""
         if _is_condition(value):
             purpose, kind = self._purposes[value], _kind_of_condition(value)
             return purpose.name or (f"{purpose.buffer}_{kind}" if purpose.buffer else kind)
-        if types.element_type(value.type) == types.INDEX:
+        if type(types.element_type(value.type)) is IndexType:
             return (
                 _recipe(value) or self._name_of_index(value) or value.name_hint or self._inherited_name(value)
             )
-        if isinstance(value.owner, BufferLoadOp):
-            return f"{buffer_name(value.owner.buffer, self._buffers)}_value"
+        if type(value.owner) is BufferLoadOp:
+            return f"{self._buffer_name(value.owner.buffer)}_value"
         return _DATA_OPERATIONS.get(type(value.owner)) or self._inherited_name(value)
 
     def _name_of_index(self, value: SSAValue) -> str | None:
@@ -157,15 +165,16 @@ class _Namer:
 
 def _own_name(value: SSAValue) -> str | None:
     """The name that the IR gives to a variable, if that says something."""
-    is_telling = value.name_hint not in _VAGUE_NAMES and not isinstance(value.owner, arith.ConstantOp)
+    is_telling = value.name_hint not in _VAGUE_NAMES and type(value.owner) is not arith.ConstantOp
     return value.name_hint if is_telling else None
 
 
 def _recipe(value: SSAValue) -> str | None:
     """A name like `item_div4`, for a named index that is divided or multiplied by a constant."""
     op = value.owner
-    if not isinstance(op, arith.DivSIOp | arith.RemSIOp | arith.MuliOp):
+    if type(op) not in _INDEX_OPERATIONS:
         return None
+    assert isinstance(op, arith.SignlessIntegerBinaryOperation)
     named, constant = _own_name(op.lhs), op.rhs.owner
     if named and isinstance(constant, arith.ConstantOp) and isinstance(constant.value, IntegerAttr):
         number = str(constant.value.value.data).replace("-", "_minus")

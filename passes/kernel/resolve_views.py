@@ -15,12 +15,14 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from miopen_ir.algebra import Check, Expr, Var
 from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
+from miopen_ir.dialect.annotations import BY_DIFFERENCES
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.flat import FlattenOp, InRangeOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
 from miopen_ir.dialect.views import ViewOp
+from miopen_ir.dialect.walking import all_ops
 from miopen_ir.errors import ArgumentError
 from miopen_ir.passes.analysis.indices import Indices
 from miopen_ir.passes.analysis.resolver import Resolver
@@ -49,12 +51,13 @@ class ResolveViews(FunctionPass):
         resolver, flat = Resolver(), cache(_flatten)
         for launch in ops_of(function, LaunchOp):
             kernel = launch.body.block
-            arithmetic = CarryingArithmetic(Builder(kernel, kernel, resolver))
+            carries = any(BY_DIFFERENCES.of(loop) for loop in ops_of(launch, scf.ForOp))
+            arithmetic = (CarryingArithmetic if carries else Arithmetic)(Builder(kernel, kernel, resolver))
             schedule = schedule_of(launch)
             style = (schedule.checks_whole_vectors, schedule.avoids_branches) if schedule else (False, False)
             for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
                 arithmetic.serve(op)
-                if isinstance(op, IndexOp):
+                if type(op) is IndexOp:
                     value = arithmetic.value(resolver.indices.definition(op), name=op.result.name_hint)
                     resolver.indices.replace(op.result, value)
                     continue
@@ -69,14 +72,16 @@ class ResolveViews(FunctionPass):
             largest = max(arithmetic.largest, *launch.extents, *trips)
             wide = largest >= 2**31 or plain(launch.index_bits) == 64
             launch.index_bits = types.i32(64 if wide else 32)
-        for unused in list(function.walk(reverse=True, region_first=True)):
+        for unused in reversed(all_ops(function)):
             if unused.results and unused.parent and _is_dead(unused):
                 unused.parent.erase_op(unused)
 
 
 def _is_dead(op: Operation) -> bool:
-    unused = all(result.first_use is None for result in op.results)
-    return unused and (isinstance(op, AllocOp | ViewOp) or (not op.regions and is_trivially_dead(op)))
+    for result in op.results:
+        if result.first_use is not None:
+            return False
+    return isinstance(op, ViewOp | AllocOp) or (not op.regions and is_trivially_dead(op))
 
 
 def _flatten(buffer: SSAValue) -> SSAValue:
@@ -98,10 +103,12 @@ def _flatten(buffer: SSAValue) -> SSAValue:
 
 def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> list[Check]:
     """Inside an `scf.if` on a variable's range, that range is narrower, and may rule more checks out."""
+    if not checks:
+        return []
     narrowed = {}
     while (parent := op.parent_op()) is not None:
-        test = parent.cond.owner if isinstance(parent, scf.IfOp) else None
-        if isinstance(test, InRangeOp) and op.parent_region() is parent.regions[0]:
+        test = parent.cond.owner if type(parent) is scf.IfOp else None
+        if type(test) is InRangeOp and op.parent_region() is parent.regions[0]:
             variable, (low, high) = indices.expr(test.operand).as_atom(), test.bounds
             if isinstance(variable, Var):
                 low = variable.low if low is None else max(low, variable.low)
@@ -114,10 +121,9 @@ def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> l
 def _resolve(
     op: Operation, b: Builder, arithmetic: Arithmetic, flat: Flatten, whole_vectors: bool, branchless: bool
 ) -> None:
-    assert isinstance(op, LoadOp | StoreOp | PrefetchOp)
-    lanes = 1
-    if not isinstance(op, PrefetchOp):
-        lanes = types.lanes_of(op.result if isinstance(op, LoadOp) else op.value)
+    assert type(op) is LoadOp or type(op) is StoreOp or type(op) is PrefetchOp
+    moved = op.result if type(op) is LoadOp else op.value if type(op) is StoreOp else None
+    lanes = 1 if moved is None else types.lanes_of(moved)
     lane = lane_variable(lanes)
 
     def simplified(checks: Sequence[Check]) -> list[Check]:
@@ -128,9 +134,9 @@ def _resolve(
     view = b.resolver.resolve(op.view).placed(
         b.indices.coordinates(op.coordinates, [Expr.of(lane)], op.symbols)
     )
-    if isinstance(op, LoadOp):
-        op.result.replace_all_uses_with(memory.load(view, lanes, op.result.name_hint))
-    elif isinstance(op, StoreOp):
-        memory.store(op.value, view)
-    else:
+    if moved is None:
         memory.prefetch(view)
+    elif type(op) is LoadOp:
+        moved.replace_all_uses_with(memory.load(view, lanes, moved.name_hint))
+    else:
+        memory.store(moved, view)
