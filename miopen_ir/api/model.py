@@ -41,7 +41,7 @@ def load(
     function: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> Model:
-    """Reads a program from the path of an `.mlir` file, and compiles it.
+    """Reads a program from an `.onnx` or `.mlir` file or an `onnx.ModelProto`, and compiles it.
 
     `function` picks one of several functions in a file. `shapes` fixes the run-time sizes of some inputs. If
     any are left, the first run with each set of sizes compiles the program for them.

@@ -20,7 +20,16 @@ if TYPE_CHECKING:
 
 def dense_attribute(array: NDArray[Any]) -> DenseIntOrFPElementsAttr:
     type = tensor_type(array.shape, DType.parse(array.dtype.name))
-    return DenseIntOrFPElementsAttr(type, BytesAttr(array.tobytes()))  # type: ignore[arg-type]
+    return DenseIntOrFPElementsAttr(type, BytesAttr(_bytes_of(array)))  # type: ignore[arg-type]
+
+
+def _bytes_of(array: NDArray[Any]) -> bytes:
+    """Weights that were read from a file already lie in a `bytes` object, which the IR can share."""
+    owner: Any = array
+    while hasattr(owner, "base"):
+        owner = owner.base
+    is_whole = isinstance(owner, bytes) and len(owner) == array.nbytes and array.flags.c_contiguous
+    return bytes(owner) if is_whole else array.tobytes()
 
 
 def dense_array(attribute: DenseIntOrFPElementsAttr) -> NDArray[Any]:

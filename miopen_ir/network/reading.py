@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
+from importlib.util import find_spec
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import SourceProgram
 
 
 def read_program(source: object, function: str | None = None) -> SourceProgram:
-    """`source` is the path of a file of IR. `function` picks one of several in it."""
-    if not isinstance(source, str | os.PathLike):
-        raise ArgumentError(f"a model must be the path of a file, not {type(source).__name__}")
+    """`source` is a path or an `onnx.ModelProto`. `function` picks one of several in a file of IR."""
+    is_path = isinstance(source, str | os.PathLike)
+    if not is_path and type(source).__name__ != "ModelProto":
+        raise ArgumentError(f"a model must be a path or an onnx.ModelProto, not {type(source).__name__}")
+    if not isinstance(source, str | os.PathLike) or is_onnx_path(source):
+        return _read_onnx(source, function)
     from miopen_ir.network.mlir_program import MlirProgram
     from miopen_ir.syntax import Source
 
@@ -21,3 +25,13 @@ def read_program(source: object, function: str | None = None) -> SourceProgram:
 def is_onnx_path(path: str | os.PathLike[str]) -> bool:
     """Any other file is taken to hold IR."""
     return os.fspath(path).lower().endswith(".onnx")
+
+
+def _read_onnx(source: object, function: str | None) -> SourceProgram:
+    if function is not None:
+        raise ArgumentError(f"an ONNX model has one graph, so there is no function '{function}' to choose")
+    if find_spec("onnx") is None:
+        raise ArgumentError("to read an ONNX model, pip install 'miopen-ir[onnx]'")
+    from miopen_ir.frontends.onnx.program import OnnxProgram
+
+    return OnnxProgram(source)

@@ -1,0 +1,67 @@
+"""Computes the nodes whose inputs are all known: the shape arithmetic of exporters, and work on weights."""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy as np
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.frontends.importing.known import MAX_COMPUTED_ELEMENTS
+from miopen_ir.frontends.onnx.call import Call, Lowering
+from miopen_ir.frontends.onnx.graph import Node, one_line
+from miopen_ir.model.scalar_values import Array
+
+READ_ONLY_THE_SHAPE = ("Shape", "Size")
+RANDOM_OPS = (
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+)
+_TYPES_OF_CONSTANTS = {"float": np.float32, "floats": np.float32, "int": np.int64, "ints": np.int64}
+
+
+def constant_of(node: Node) -> Array:
+    """The value of a Constant node, which has one of several attributes."""
+    if len(node.attributes) != 1 or len(node.outputs) != 1:
+        raise ArgumentError("it must have one attribute and one output")
+    ((name, value),) = node.attributes.items()
+    return np.asarray(value, _TYPES_OF_CONSTANTS.get(name.removeprefix("value_")))
+
+
+def fold(call: Call, result_size: int) -> list[Array]:
+    """The outputs, by ONNX's reference implementation. `result_size` is how many elements they will have."""
+    from onnx.reference import ReferenceEvaluator  # It is slow to import, and many models do not need it.
+
+    if result_size > MAX_COMPUTED_ELEMENTS:
+        raise ArgumentError(f"it gives {result_size} constants, and the limit is {MAX_COMPUTED_ELEMENTS}")
+    feeds = dict(zip(call.node.inputs, call.inputs))
+    try:
+        with np.errstate(all="ignore"):
+            results = ReferenceEvaluator(call.node.proto, opsets={"": call.opset}).run(None, feeds)
+        return [np.asarray(result, dtype) for result, dtype in zip(results, call.result_types)]
+    except Exception as error:  # The reference lets through whatever NumPy raises.
+        raise ArgumentError(
+            f"cannot compute it from its constant inputs: {one_line(error.__cause__ or error)}"
+        ) from None
+
+
+def _shape(call: Call) -> Array:
+    return np.array(call.shape()[call.attribute("start") : call.attribute("end")], np.int64)
+
+
+def _constant_of_shape(call: Call) -> Array:
+    return np.broadcast_to(
+        call.attribute("value", np.zeros(1, np.float32)).reshape(()), call.integers("input")
+    )
+
+
+LOWERINGS = {
+    "Identity": Lowering(Call.value, None, folds=False),
+    "Shape": Lowering(_shape, None, folds=False),
+    "Size": Lowering(lambda call: np.array(prod(call.shape()), np.int64), None, folds=False),
+    "ConstantOfShape": Lowering(_constant_of_shape, None, settings=["input"], folds=False),
+}

@@ -1,0 +1,258 @@
+"""Reads an ONNX model into plain values: sorted nodes, and weights as NumPy arrays.
+
+Nothing here refers to the `ModelProto` afterwards. Any part of one keeps all of its memory alive, which would
+be a second copy of the weights.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.frontends.program import TensorSpec
+from miopen_ir.model.scalar_values import Array
+from miopen_ir.support.files import FilePath, display_name, read_bytes
+
+MAX_MODEL_BYTES = 2**31  # This is protobuf's limit. Larger models keep their weights in other files.
+OLDEST_OPSET = 6
+_FIRST_IR_WITH_DEFAULTS = (
+    4  # Before it, every weight had to be listed as an input, and none was meant as one.
+)
+_NAMES_FOR_ANY_SIZE = ("", "?", "-1", "None")  # Exporters give these to sizes that are not related.
+_LFS_POINTER = b"version https://git-lfs"
+_SHOWN_CHARACTERS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: str
+    """The op's type. Outside the standard domain it starts with the domain, as in `com.microsoft.Gelu`."""
+    label: str
+    """What errors and reports call the node."""
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    attributes: Mapping[str, Any]
+    proto: Any
+    """A copy of the `NodeProto`, for the `onnx` package to check and fold. A node with subgraphs has none."""
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [value for value in self.attributes.values() if isinstance(value, Graph)]
+
+    @property
+    def reads(self) -> list[str]:
+        """Its inputs, and the values from outside that its subgraphs use."""
+        captured = (name for graph in self.subgraphs for name in graph.captured)
+        return [name for name in (*self.inputs, *captured) if name]
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    nodes: Sequence[Node]
+    """Those that the outputs need, each after the nodes that it reads."""
+    constants: Mapping[str, Array]
+    outputs: Sequence[str]
+    captured: Sequence[str]
+    """The names that it uses and does not define."""
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those of subgraphs before the node that holds them."""
+        for node in self.nodes:
+            for graph in node.subgraphs:
+                yield from graph.walk()
+            yield node
+
+
+@dataclass(frozen=True)
+class Model:
+    graph: Graph
+    opset: int
+    inputs: Sequence[TensorSpec]
+    optional_inputs: Sequence[TensorSpec]
+    outputs: Sequence[TensorSpec]
+    data_files: Sequence[str]
+    """The files of external data that were read."""
+
+
+def one_line(text: object) -> str:
+    """Text from a file or from the `onnx` package, made fit for an error message."""
+    line = "".join(char if char.isprintable() else "?" for char in " ".join(str(text).split()))
+    return line[:_SHOWN_CHARACTERS] + "..." * (len(line) > _SHOWN_CHARACTERS)
+
+
+def read_model(source: Any) -> Model:
+    """`source` is a path or a `ModelProto`, which is left as it is. Errors do not name the file."""
+    is_path = isinstance(source, str | os.PathLike)
+    proto = _parse(source) if is_path else source
+    try:
+        return _model(proto, os.path.dirname(os.path.abspath(source)) if is_path else None)
+    except ArgumentError:
+        raise
+    except Exception as error:  # The errors of protobuf and ONNX have no common base.
+        raise ArgumentError(f"the model is damaged: {one_line(error)}") from None
+
+
+def _parse(path: FilePath) -> Any:
+    data = read_bytes(path, MAX_MODEL_BYTES)
+    if data.startswith(_LFS_POINTER):
+        raise ArgumentError("this is a Git LFS pointer, and not the model; fetch that with `git lfs pull`")
+    try:
+        return onnx.load_model_from_string(data)
+    except Exception:
+        raise ArgumentError(
+            f"its {len(data)} bytes are not an ONNX model; the file may be cut short or damaged"
+        ) from None
+
+
+def _model(proto: Any, folder: str | None) -> Model:
+    opset = _opset(proto)
+    if proto.functions:
+        from onnx.inliner import inline_local_functions
+
+        proto = inline_local_functions(proto, convert_version=True)
+    if not all(value.type.tensor_type.HasField("shape") for value in proto.graph.output):
+        proto = onnx.shape_inference.infer_shapes(proto)
+    reader = _Reader(folder)
+    graph = reader.graph(proto.graph)
+    if graph.captured:
+        name = graph.captured[0]
+        user = next((node.label for node in graph.walk() if name in node.inputs), "the graph's result")
+        raise ArgumentError(f"{user} reads '{one_line(name)}', which no input, weight or node defines")
+    weights = {tensor.name for tensor in proto.graph.initializer}
+    weights |= {tensor.values.name for tensor in proto.graph.sparse_initializer}
+    required = [value for value in proto.graph.input if value.name not in weights]
+    optional = [value for value in proto.graph.input if value.name in weights]
+    for value in required:
+        if value.type.HasField("tensor_type") and not value.type.tensor_type.HasField("shape"):
+            raise ArgumentError(f"the input '{one_line(value.name)}' must declare how many dimensions it has")
+    return Model(
+        graph,
+        opset,
+        [_spec(value, "input") for value in required],
+        [_spec(value, "input") for value in optional if proto.ir_version >= _FIRST_IR_WITH_DEFAULTS],
+        [_spec(value, "output") for value in proto.graph.output],
+        sorted(reader.data_files),
+    )
+
+
+def _opset(proto: Any) -> int:
+    if not proto.graph.output or not proto.opset_import:
+        missing = "names no opset" if proto.graph.output else "has no graph with outputs"
+        raise ArgumentError(f"the model {missing}; its file may be empty or cut short")
+    newest: int = onnx.defs.onnx_opset_version()
+    versions = (entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx"))
+    opset = max(versions, default=newest)
+    if opset < OLDEST_OPSET:
+        raise ArgumentError(
+            f"opset {opset} is older than {OLDEST_OPSET}; update the model with onnx.version_converter"
+        )
+    if opset > newest:
+        raise ArgumentError(f"opset {opset} needs a newer onnx package; this one knows opsets up to {newest}")
+    return opset
+
+
+def _spec(value: Any, role: str) -> TensorSpec:
+    declared = value.type.tensor_type
+    if declared.elem_type == onnx.TensorProto.UNDEFINED:
+        raise ArgumentError(f"the {role} '{one_line(value.name)}' must be a tensor with an element type")
+
+    def size(axis: int, dim: Any) -> int | str:
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            return int(dim.dim_value)
+        return f"{value.name}_{axis}" if dim.dim_param in _NAMES_FOR_ANY_SIZE else str(dim.dim_param)
+
+    shape = tuple(size(axis, dim) for axis, dim in enumerate(declared.shape.dim))
+    return TensorSpec(value.name, np.dtype(helper.tensor_dtype_to_np_dtype(declared.elem_type)), shape)
+
+
+class _Reader:
+    def __init__(self, folder: str | None) -> None:
+        self.folder = folder
+        self.data_files: set[str] = set()
+
+    def graph(self, proto: Any) -> Graph:
+        constants = {tensor.name: self._array(tensor) for tensor in proto.initializer}
+        constants |= {tensor.values.name: self._dense(tensor) for tensor in proto.sparse_initializer}
+        given = constants.keys() | {value.name for value in proto.input}
+        producers: dict[str, Node] = {}
+        nodes = [self._node(node) for node in proto.node]
+        for node in nodes:
+            for name in filter(None, node.outputs):
+                if name in producers or name in given:
+                    raise ArgumentError(f"{node.label} defines '{one_line(name)}', which is defined already")
+                producers[name] = node
+        outputs = [value.name for value in proto.output]
+        needed, kept = dict.fromkeys(outputs), []
+        for node in reversed(_in_order(nodes, producers)):
+            if any(name in needed for name in node.outputs):
+                needed |= dict.fromkeys(node.reads)
+                kept.append(node)
+        captured = [name for name in needed if name not in producers and name not in given]
+        return Graph(kept[::-1], {k: v for k, v in constants.items() if k in needed}, outputs, captured)
+
+    def _node(self, proto: Any) -> Node:
+        op = one_line(proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}")
+        name = one_line(proto.name or next(iter(proto.output), ""))
+        attributes = {attribute.name: self._attribute(attribute) for attribute in proto.attribute}
+        copy = None
+        if op != "Constant" and not any(isinstance(value, Graph) for value in attributes.values()):
+            copy = onnx.NodeProto()
+            copy.CopyFrom(proto)
+            copy.domain = ""
+        label = name if op in name else f"{op} '{name}'"
+        return Node(op, label, list(proto.input), list(proto.output), attributes, copy)
+
+    def _attribute(self, proto: Any) -> Any:
+        value = helper.get_attribute_value(proto)
+        if isinstance(value, onnx.GraphProto):
+            return self.graph(value)
+        if isinstance(value, onnx.TensorProto):
+            return self._array(value)
+        if isinstance(value, onnx.SparseTensorProto):
+            return self._dense(value)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def _array(self, tensor: Any) -> Array:
+        name, place = one_line(tensor.name), ""
+        if onnx.external_data_helper.uses_external_data(tensor):
+            location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
+            if self.folder is None:
+                raise ArgumentError(
+                    f"the weight '{name}' is in the file {one_line(location)}; load the model by its path"
+                )
+            path = os.path.join(self.folder, location)
+            place = f" from {one_line(display_name(path))}"
+            if not os.path.exists(path):
+                raise ArgumentError(f"cannot read the weight '{name}'{place}: that data file is missing")
+            self.data_files.add(path)
+        try:
+            return np.asarray(numpy_helper.to_array(tensor, self.folder or ""))
+        except Exception as error:
+            raise ArgumentError(f"cannot read the weight '{name}'{place}: {one_line(error)}") from None
+
+    def _dense(self, sparse: Any) -> Array:
+        values, indices = self._array(sparse.values), self._array(sparse.indices)
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        np.put(dense, indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape), values)
+        return dense
+
+
+def _in_order(nodes: list[Node], producers: Mapping[str, Node]) -> list[Node]:
+    """ONNX wants the nodes sorted, but models that were edited often are not, and ONNX Runtime runs those."""
+    before = {node: [producers[name] for name in node.reads if name in producers] for node in nodes}
+    position = {node: index for index, node in enumerate(nodes)}
+    if all(position[earlier] < position[node] for node in nodes for earlier in before[node]):
+        return nodes
+    try:
+        return list(TopologicalSorter(before).static_order())
+    except CycleError as error:
+        cycle = one_line(" -> ".join(node.label for node in error.args[1]))
+        raise ArgumentError(f"the graph has a cycle: {cycle}") from None

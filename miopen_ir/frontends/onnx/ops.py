@@ -1,0 +1,26 @@
+"""The table of the ONNX ops that we compile."""
+
+from __future__ import annotations
+
+from miopen_ir.frontends.onnx import (
+    elementwise,
+    folding,
+    movement,
+    normalization,
+    products,
+    reductions,
+    resize,
+    windows,
+)
+from miopen_ir.frontends.onnx.call import Lowering
+
+LOWERINGS: dict[str, Lowering] = {
+    **windows.LOWERINGS,
+    **products.LOWERINGS,
+    **normalization.LOWERINGS,
+    **reductions.LOWERINGS,
+    **elementwise.LOWERINGS,
+    **movement.LOWERINGS,
+    **resize.LOWERINGS,
+    **folding.LOWERINGS,
+}

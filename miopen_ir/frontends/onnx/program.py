@@ -1,0 +1,83 @@
+"""An ONNX model as a program that can be loaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp, NameLoc
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region
+
+from miopen_ir.dialect.locations import origins
+from miopen_ir.dialect.tensor import tensor_type
+from miopen_ir.dialect.tensor_builder import TensorBuilder
+from miopen_ir.errors import ArgumentError, IRError
+from miopen_ir.frontends.onnx.graph import one_line, read_model
+from miopen_ir.frontends.onnx.importer import Importer
+from miopen_ir.frontends.onnx.support import inputs_to_compile_in
+from miopen_ir.frontends.onnx.values import Tensor, Value, in_ir, stored_type
+from miopen_ir.frontends.program import SourceProgram, Specialization
+from miopen_ir.support.files import display_name
+
+
+class OnnxProgram(SourceProgram):
+    """`source` is the path of a model, or a `ModelProto`."""
+
+    name = "main"
+
+    def __init__(self, source: Any) -> None:
+        self._file = display_name(source) if isinstance(source, str | os.PathLike) else "the ONNX model"
+        with self._naming_the_file():
+            self._model = model = read_model(source)
+            self.compiled_in = inputs_to_compile_in(model)
+        self.inputs, self.optional_inputs, self.outputs = model.inputs, model.optional_inputs, model.outputs
+        self.data_files = model.data_files
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        try:
+            yield
+        except IRError as error:
+            raise ArgumentError(f"{self._file}: {_node_of(error.op)}{error}") from None
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except ArgumentError as error:
+            is_named = str(error).startswith((f"cannot read {self._file}", self._file))
+            raise ArgumentError(str(error) if is_named else f"{self._file}: {error}") from None
+
+    def build(self, given: Specialization) -> ModuleOp:
+        block = Block()
+        builder = TensorBuilder(block)
+        dtypes = {spec.name: spec.dtype for spec in (*self.inputs, *self.optional_inputs)}
+        values: dict[str, Value] = dict(given.values)
+        results = []
+        with self._naming_the_file():
+            for name, shape in given.shapes.items():
+                argument = block.insert_arg(tensor_type(shape, stored_type(dtypes[name])), len(block.args))
+                values[name] = Tensor(argument, dtypes[name])
+            outputs = Importer(builder, self._model.opset).graph(self._model.graph, values)
+            for spec, value in zip(self.outputs, outputs):
+                try:
+                    if value.dtype != spec.dtype:
+                        raise ArgumentError(f"it is declared as {spec.dtype}, but is {value.dtype}")
+                    results.append(in_ir(builder, value))
+                except ArgumentError as error:
+                    raise ArgumentError(f"the output '{one_line(spec.name)}': {error}") from None
+        block.add_op(ReturnOp(*results))
+        return ModuleOp([FuncOp(self.name, (block.arg_types, [x.type for x in results]), Region(block))])
+
+
+def _node_of(op: object) -> str:
+    """The start of a message about `op`, which names the nodes that it came from."""
+    while isinstance(op, Operation):
+        labels = [origin.desc.data for origin in origins(op.location) if isinstance(origin, NameLoc)]
+        if labels:
+            return f"{one_line(', '.join(labels))}: "
+        op = op.parent_op()
+    return ""

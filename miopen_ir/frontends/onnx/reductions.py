@@ -1,0 +1,79 @@
+"""The Reduce ops, ArgMax and ArgMin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from miopen_ir.dialect.fused import Combiner
+from miopen_ir.dialect.types import dtype_of
+from miopen_ir.frontends.layers.reductions import log_sum_exp, mean
+from miopen_ir.frontends.onnx.call import Call, Lowering, f32
+from miopen_ir.frontends.onnx.values import FLOATS, NUMBERS, STORABLE
+from miopen_ir.model.dtypes import DType
+from miopen_ir.model.scalar import Scalar, apply, compare, select
+
+_ORDERED = STORABLE - {"uint8"}  # Its bits are stored as an i8, which has another order.
+Formula = Callable[[Scalar], Scalar]
+
+
+def _shape_without(call: Call, axes: Collection[int]) -> list[int]:
+    sizes = enumerate(call.shape())
+    return [
+        1 if dim in axes else size for dim, size in sizes if call.attribute("keepdims") or dim not in axes
+    ]
+
+
+def _reduction(layer: Callable[[Call, list[int]], SSAValue], types: Collection[str] = FLOATS) -> Lowering:
+    def build(call: Call) -> SSAValue:
+        axes = sorted(set(call.axes([] if call.attribute("noop_with_empty_axes") else range(call.rank))))
+        return call.builder.reshape(layer(call, axes), _shape_without(call, axes))
+
+    return Lowering(build, types, settings=["axes"])
+
+
+def _combined(combiner: Combiner, types: Collection[str]) -> Lowering:
+    return _reduction(lambda call, axes: call.builder.reduce(combiner, call.tensor(), axes), types)
+
+
+def _sum_of(term: Formula, finish: Formula) -> Lowering:
+    def layer(call: Call, axes: list[int]) -> SSAValue:
+        terms = call.map(term, call.value(), dtype=np.dtype(np.float32))
+        return call.map(finish, f32(call.builder.reduce(Combiner.SUM, terms, axes)))
+
+    return _reduction(layer)
+
+
+def _index_of(combiner: Combiner, call: Call) -> SSAValue:
+    """Finds the extreme value, and then the first or the last place that holds it."""
+    builder, x, axis = call.builder, call.tensor(), call.axis()
+    tie_breaker = Combiner.MAX if call.attribute("select_last_index") else Combiner.MIN
+    numbers = np.arange(call.shape()[axis], dtype=np.int32).reshape(-1, *[1] * (call.rank - axis - 1))
+
+    def index_if_extreme(value: Scalar, extreme: Scalar, index: Scalar) -> Scalar:
+        found = compare("eq" if dtype_of(x).is_integer else "oeq", value, extreme)
+        if value.is_float:  # A NaN is the extreme wherever there is one.
+            found = apply("arith.ori", found, compare("uno", value, value))
+        return select(found, index, tie_breaker.identity(DType.I32))
+
+    extremes = builder.reduce(combiner, x, [axis], keep_dims=True)
+    candidates = builder.map(index_if_extreme, x, extremes, builder.constant(numbers))
+    return builder.reshape(builder.reduce(tie_breaker, candidates, [axis]), _shape_without(call, [axis]))
+
+
+LOWERINGS = {
+    "ReduceSum": _combined(Combiner.SUM, NUMBERS),
+    "ReduceMax": _combined(Combiner.MAX, _ORDERED),
+    "ReduceMin": _combined(Combiner.MIN, _ORDERED),
+    "ReduceMean": _reduction(lambda call, axes: mean(call.builder, call.tensor(), axes)),
+    "ReduceLogSumExp": _reduction(lambda call, axes: log_sum_exp(call.builder, call.tensor(), axes)),
+    "ReduceL1": _sum_of(partial(apply, "math.absf"), lambda total: total),
+    "ReduceL2": _sum_of(lambda x: x * x, partial(apply, "math.sqrt")),
+    "ReduceSumSquare": _sum_of(lambda x: x * x, lambda total: total),
+    "ReduceLogSum": _sum_of(lambda x: x, partial(apply, "math.log")),
+    "ArgMax": Lowering(partial(_index_of, Combiner.MAX), _ORDERED),
+    "ArgMin": Lowering(partial(_index_of, Combiner.MIN), _ORDERED),
+}

@@ -1,0 +1,89 @@
+"""The values of a graph while it is imported, and how ONNX's element types are stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from miopen_ir.dialect.tensor_builder import TensorBuilder
+from miopen_ir.dialect.types import shape_of
+from miopen_ir.errors import ArgumentError
+from miopen_ir.frontends.importing.known import compact
+from miopen_ir.model import scalar
+from miopen_ir.model.dtypes import DType, numpy_type
+from miopen_ir.model.scalar import BOOL, Scalar
+from miopen_ir.model.scalar_values import Array
+
+FLOATS = frozenset({"float32", "float16", "bfloat16"})
+NUMBERS = FLOATS | {"int32", "int8", "uint8", "bool"}
+"""Kernels compute with these types."""
+STORABLE = NUMBERS | {"int64", "float64"}
+"""Kernels lack 64-bit types. Such a tensor exists only while a narrower type holds it exactly, as i32 holds
+the result of ArgMax. It can be moved, compared and cast, but arithmetic could leave the narrower type."""
+
+_STAND_INS = {"bool": DType.I8, "uint8": DType.I8, "int64": DType.I32, "float64": DType.F32}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A value that is computed at run time. `dtype` is its type in ONNX, which the IR may only stand for."""
+
+    value: SSAValue
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return shape_of(self.value)
+
+
+Value = Tensor | Array
+"""An array is known while compiling. A tensor with no elements is always known."""
+
+
+def stored_type(dtype: np.dtype[Any]) -> DType:
+    if dtype.name not in STORABLE:
+        raise ArgumentError(f"it needs {dtype.name} at run time, and kernels have no such type")
+    return _STAND_INS.get(dtype.name) or DType.parse(dtype.name)
+
+
+@np.errstate(all="ignore")
+def stored_array(array: Array) -> Array:
+    stored = array.astype(numpy_type(stored_type(array.dtype)), copy=False)
+    if stored.itemsize < array.itemsize and not np.array_equal(stored, array, equal_nan=True):
+        raise ArgumentError(f"it needs {array.dtype.name} at run time for values that {stored.dtype} lacks")
+    return stored
+
+
+def in_ir(builder: TensorBuilder, value: Value) -> SSAValue:
+    """A known value becomes a constant, which stays small if it was only broadcast."""
+    if isinstance(value, Tensor):
+        return value.value
+    if not value.size:
+        raise ArgumentError(
+            f"it cannot compute with a tensor of the shape {list(value.shape)}, which is empty"
+        )
+    return builder.broadcast(builder.constant(stored_array(compact(value))), value.shape)
+
+
+def loaded(x: Scalar, dtype: np.dtype[Any]) -> Scalar:
+    """A stored element of the ONNX type `dtype`, as the f32, i32 or i1 that formulas compute with."""
+    if dtype == np.bool_:
+        return scalar.convert(x, BOOL)
+    if dtype == np.uint8:
+        return scalar.apply("arith.andi", scalar.convert(x, DType.I32), 0xFF)
+    return scalar.convert(x, DType.F32 if x.is_float else DType.I32)
+
+
+def to_store(x: Scalar, dtype: np.dtype[Any]) -> Scalar:
+    """Converts as ONNX's Cast does. The inverse of `loaded`."""
+    if dtype == np.bool_:
+        return scalar.convert(x, BOOL)
+    if dtype == np.int64 and x.is_float:  # An i32 could overflow, but a whole float is exact.
+        return scalar.apply("math.trunc", x)
+    if dtype == np.float64 and x.type is DType.I32:
+        return x
+    stored = stored_type(dtype)
+    return scalar.convert(scalar.convert(x, stored.accumulator), stored)
