@@ -17,6 +17,7 @@ from miopen_ir.model.dtypes import numpy_type
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Buffer
 from miopen_ir.network.report import format_report, launch_rows
+from miopen_ir.network.stored import load_network
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
 from miopen_ir.tuning.lookup import with_stored_params
 
@@ -30,12 +31,10 @@ class CompiledModel:
     def __init__(
         self, program: SourceProgram, given: Specialization, options: Options, device: Device
     ) -> None:
-        from miopen_ir.network.compiling import compile_network
-
         self.given, self._specs = given, program.outputs
         options = replace(options, device=device.target)
         while True:
-            network = compile_network(program, given, with_stored_params(options, device.name, device.driver))
+            network = load_network(program, given, with_stored_params(options, device.name, device.driver))
             try:
                 self._bound = device.load_network(network)
                 break

@@ -46,6 +46,13 @@ class SourceProgram(ABC):
     """The inputs whose values decide shapes, such as the target of a reshape. They cannot be arguments."""
     updated_inputs: frozenset[str] = frozenset()
     """Inputs that are also outputs, as they stand after a run. The function does not return these."""
+    data_files: Sequence[str] = ()
+    """The other files that the program's own file refers to."""
+    digest: str | None = None
+    """A hash of all that the program was read from. Without one, its compiled network is not cached."""
+
+    def forget(self) -> None:  # noqa: B027
+        """Frees whatever memory a later `build` can do without."""
 
     @contextmanager
     def locating(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ from miopen_ir.model.layout import Role, packed_strides
 from miopen_ir.model.network import Network, Step
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Buffer, Program
+from miopen_ir.network.answers import Answer
 from miopen_ir.network.step_programs import compile_steps
 from miopen_ir.network.steps import StepIR, steps_of
 from miopen_ir.passes.pipeline import remaining_passes
@@ -38,8 +39,12 @@ def compile_network(
     given: Specialization,
     options: Options,
     when_ready: Callable[[Program], None] = lambda _: None,
+    answers: list[Answer] | None = None,
 ) -> Network:
-    """`when_ready` gets each distinct step's program as soon as it exists, so that its build can start."""
+    """`when_ready` gets each distinct step's program as soon as it exists, so that its build can start.
+
+    What the tuning records said is appended to `answers`.
+    """
     module = imported_module(program, given)
     with program.locating():
         _run_passes(module, options, before=Level.CONVOLUTION)
@@ -48,6 +53,8 @@ def compile_network(
         texts = [print_module(step.module) for step in steps]
         modules = {text: step.module for text, step in zip(texts, steps)}
         compiled = compile_steps(program.name, modules, options, when_ready)
+    if answers is not None:
+        answers += [answer for step in compiled.values() for answer in step.answers]
     return _link(function, steps, [compiled[text].program for text in texts])
 
 

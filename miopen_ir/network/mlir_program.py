@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class MlirProgram(SourceProgram):
         self._module = parse_module(source, on_remark=lambda remark: warnings.warn(str(remark), stacklevel=1))
         chosen = _choose_function(self._module, function, source.name)
         self.name = chosen.sym_name.data
+        self.digest = hashlib.sha256(f"{self.name!r}\n{source.text}".encode(errors="replace")).hexdigest()
         has_values = {
             argument for argument, values in constant_arguments(chosen).items() if values != UnitAttr()
         }

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from importlib.util import find_spec
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import SourceProgram
+from miopen_ir.network.remembered import read_onnx, remembered_onnx
 
 
 def read_program(source: object, function: str | None = None) -> SourceProgram:
@@ -30,8 +30,4 @@ def is_onnx_path(path: str | os.PathLike[str]) -> bool:
 def _read_onnx(source: object, function: str | None) -> SourceProgram:
     if function is not None:
         raise ArgumentError(f"an ONNX model has one graph, so there is no function '{function}' to choose")
-    if find_spec("onnx") is None:
-        raise ArgumentError("to read an ONNX model, pip install 'miopen-ir[onnx]'")
-    from miopen_ir.frontends.onnx.program import OnnxProgram
-
-    return OnnxProgram(source)
+    return remembered_onnx(source) if isinstance(source, str | os.PathLike) else read_onnx(source)

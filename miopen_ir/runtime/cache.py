@@ -1,7 +1,7 @@
 """The kernel cache: a folder with one file for each key.
 
-A file holds a checksum, a newline and the payload. The cache only saves time, so whatever goes wrong with it
-counts as a miss.
+Most files hold a checksum, a newline and the payload. The cache only saves time, so whatever goes wrong with
+it counts as a miss.
 """
 
 from __future__ import annotations
@@ -10,12 +10,14 @@ import hashlib
 import os
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from miopen_ir.errors import ArgumentError
 
-DEFAULT_LIMIT_MB = 256
+DEFAULT_LIMIT_MB = 2048
 _ENTRY, _PARTIAL = ".entry", ".partial"
 _ABANDONED_AFTER = 3600  # seconds; a younger partial file may still have its writer
 _DIGEST_SIZE = 64  # SHA-256 in hexadecimal
@@ -32,30 +34,38 @@ def cache_dir() -> Path:
 
 
 def read_entry(key: str) -> bytes | None:
-    path = _path(key)
-    try:
-        stored = path.read_bytes()
-    except OSError:
-        return None
-    checksum, payload = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE + 1 :]
-    if checksum != _checksum(key, payload):
-        return None
-    with suppress(OSError):
-        os.utime(path)  # Eviction takes the entries that were used least recently.
-    return payload
+    with suppress(OSError), open_entry(key) as file:
+        checksum, payload = file.readline(_DIGEST_SIZE + 1), file.read()
+        if checksum == _checksum(key, payload) + b"\n":
+            return payload
+    return None
 
 
 def write_entry(key: str, payload: bytes) -> None:
-    """Writes under another name and then renames, so that a reader sees either the old entry or the new one.
+    store_entry(key, len(payload), lambda file: file.write(_checksum(key, payload) + b"\n" + payload))
 
-    If the machine crashes before the data is on disk, the checksum shows it.
+
+def open_entry(key: str) -> IO[bytes]:
+    """The file of an entry that has checksums of its own. Raises `OSError` if there is none."""
+    with suppress(OSError):
+        os.utime(_path(key))  # Eviction takes the entries that were used least recently.
+    return _path(key).open("rb")
+
+
+def store_entry(key: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
+    """Has `write` fill a file with about `size` bytes, unless that alone would exceed the cache's limit.
+
+    The file is then renamed, so that a reader sees either the old entry or the new one. If the machine
+    crashes before the data is on disk, a checksum shows it.
     """
     path, limit = _path(key), _limit_in_bytes()
     partial = path.with_name(uuid.uuid4().hex + _PARTIAL)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(_checksum(key, payload) + b"\n" + payload)
-        partial.replace(path)
+        if size <= limit:
+            with partial.open("wb") as file:
+                write(file)
+            partial.replace(path)
         _evict(path.parent, limit)
     except OSError:
         with suppress(OSError):

@@ -14,7 +14,6 @@ _NOT_THE_COMPILER = {
     "api",
     "explain",
     "loader.py",
-    "network",
     "runtime",
     "support",
     "tools",

@@ -6,8 +6,9 @@ be a second copy of the weights.
 
 from __future__ import annotations
 
+import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -19,9 +20,8 @@ from onnx import helper, numpy_helper
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import TensorSpec
 from miopen_ir.model.scalar_values import Array
-from miopen_ir.support.files import FilePath, display_name, read_bytes
+from miopen_ir.support.files import display_name
 
-MAX_MODEL_BYTES = 2**31  # This is protobuf's limit. Larger models keep their weights in other files.
 OLDEST_OPSET = 6
 _FIRST_IR_WITH_DEFAULTS = (
     4  # Before it, every weight had to be listed as an input, and none was meant as one.
@@ -80,6 +80,8 @@ class Model:
     outputs: Sequence[TensorSpec]
     data_files: Sequence[str]
     """The files of external data that were read."""
+    digest: str | None
+    """A hash of the model and its external data."""
 
 
 def one_line(text: object) -> str:
@@ -88,31 +90,39 @@ def one_line(text: object) -> str:
     return line[:_SHOWN_CHARACTERS] + "..." * (len(line) > _SHOWN_CHARACTERS)
 
 
-def read_model(source: Any) -> Model:
-    """`source` is a path or a `ModelProto`, which is left as it is. Errors do not name the file."""
-    is_path = isinstance(source, str | os.PathLike)
-    proto = _parse(source) if is_path else source
+def read_model(source: Any, contents: Callable[[], bytes] | None) -> Model:
+    """`source` is a `ModelProto`, which is left as it is, or else the path of the file that has `contents`.
+
+    Errors do not name the file.
+    """
+    proto, digest = _parse(contents()) if contents else (source, _digest_of(source))
     try:
-        return _model(proto, os.path.dirname(os.path.abspath(source)) if is_path else None)
+        return _model(proto, os.path.dirname(os.path.abspath(source)) if contents else None, digest)
     except ArgumentError:
         raise
     except Exception as error:  # The errors of protobuf and ONNX have no common base.
         raise ArgumentError(f"the model is damaged: {one_line(error)}") from None
 
 
-def _parse(path: FilePath) -> Any:
-    data = read_bytes(path, MAX_MODEL_BYTES)
+def _digest_of(proto: Any) -> str | None:
+    try:
+        return hashlib.sha256(proto.SerializeToString()).hexdigest()
+    except Exception:  # Protobuf cannot write a model of more than 2 GiB.
+        return None
+
+
+def _parse(data: bytes) -> tuple[Any, str]:
     if data.startswith(_LFS_POINTER):
         raise ArgumentError("this is a Git LFS pointer, and not the model; fetch that with `git lfs pull`")
     try:
-        return onnx.load_model_from_string(data)
+        return onnx.load_model_from_string(data), hashlib.sha256(data).hexdigest()
     except Exception:
         raise ArgumentError(
             f"its {len(data)} bytes are not an ONNX model; the file may be cut short or damaged"
         ) from None
 
 
-def _model(proto: Any, folder: str | None) -> Model:
+def _model(proto: Any, folder: str | None, digest: str | None) -> Model:
     opset = _opset(proto)
     if proto.functions:
         from onnx.inliner import inline_local_functions
@@ -140,6 +150,7 @@ def _model(proto: Any, folder: str | None) -> Model:
         [_spec(value, "input") for value in optional if proto.ir_version >= _FIRST_IR_WITH_DEFAULTS],
         [_spec(value, "output") for value in proto.graph.output],
         sorted(reader.data_files),
+        f"{digest} {reader.data_digest.hexdigest()}" if reader.data_files else digest,
     )
 
 
@@ -177,6 +188,7 @@ class _Reader:
     def __init__(self, folder: str | None) -> None:
         self.folder = folder
         self.data_files: set[str] = set()
+        self.data_digest = hashlib.sha256()
 
     def graph(self, proto: Any) -> Graph:
         constants = {tensor.name: self._array(tensor) for tensor in proto.initializer}
@@ -234,9 +246,12 @@ class _Reader:
                 raise ArgumentError(f"cannot read the weight '{name}'{place}: that data file is missing")
             self.data_files.add(path)
         try:
-            return np.asarray(numpy_helper.to_array(tensor, self.folder or ""))
+            array = np.asarray(numpy_helper.to_array(tensor, self.folder or ""))
         except Exception as error:
             raise ArgumentError(f"cannot read the weight '{name}'{place}: {one_line(error)}") from None
+        if place:
+            self.data_digest.update(array.tobytes())
+        return array
 
     def _dense(self, sparse: Any) -> Array:
         values, indices = self._array(sparse.values), self._array(sparse.indices)

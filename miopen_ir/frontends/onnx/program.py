@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,17 +24,17 @@ from miopen_ir.support.files import display_name
 
 
 class OnnxProgram(SourceProgram):
-    """`source` is the path of a model, or a `ModelProto`."""
+    """`source` is the path of a model, which `contents` reads, or else a `ModelProto`."""
 
     name = "main"
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, contents: Callable[[], bytes] | None = None) -> None:
         self._file = display_name(source) if isinstance(source, str | os.PathLike) else "the ONNX model"
         with self._naming_the_file():
-            self._model = model = read_model(source)
+            self._model = model = read_model(source, contents)
             self.compiled_in = inputs_to_compile_in(model)
         self.inputs, self.optional_inputs, self.outputs = model.inputs, model.optional_inputs, model.outputs
-        self.data_files = model.data_files
+        self.data_files, self.digest = model.data_files, model.digest
 
     @contextmanager
     def locating(self) -> Iterator[None]:
