@@ -28,6 +28,44 @@ NEW_PATHS |= {
     for module in ("conditions", "syntax", "words")
 }
 
+# This package is gone. Its modules are listed by the folder that has them now.
+_LOWERING = "miopen_ir.passes.lowering"
+_FROM_LOWERING = {
+    "passes": "base",
+    "passes.analysis": "coverage hazards indices limits resolver traits",
+    "passes.builders": "arithmetic builder copy_loops differences gemm_loops launcher matrix_loops memory",
+    "passes.conv": "backward_data winograd",
+    "passes.schedules": "choice",
+}
+NEW_PATHS |= {
+    f"{_LOWERING}.{module}": f"miopen_ir.{folder}.{module}"
+    for folder, modules in _FROM_LOWERING.items()
+    for module in modules.split()
+}
+
+# Each schedule's modules had its name as a prefix, and now they have it as a folder.
+_SCHEDULE_PARTS = {
+    "cpu": "copies costs packing prefetch tiles",
+    "direct": "tiles",
+    "gpu": "sharing tiles",
+    "winograd": "tiles",
+}
+NEW_PATHS |= {
+    f"miopen_ir.passes.schedules.{schedule}_{part}": f"miopen_ir.passes.schedules.{schedule}.{part}"
+    for schedule, parts in _SCHEDULE_PARTS.items()
+    for part in parts.split()
+}
+NEW_PATHS |= {
+    "miopen_ir.api.torch_ops": "miopen_ir.torch.tensors",
+    "miopen_ir.codegen.alignment": "miopen_ir.passes.kernel.mark_alignment",
+    "miopen_ir.codegen.c_types": "miopen_ir.codegen.opencl.vectors",
+    "miopen_ir.codegen.hints": "miopen_ir.codegen.opencl.hints",
+    "miopen_ir.codegen.kernel": "miopen_ir.codegen.writer",
+    "miopen_ir.codegen.vector_memory": "miopen_ir.codegen.opencl.vector_memory",
+    "miopen_ir.codegen.x86": "miopen_ir.codegen.opencl.x86",
+    "miopen_ir.tuning.worker": "miopen_ir.support.worker",
+}
+
 
 class _MovedModuleImporter:
     """Answers an import of an old path with the very module that has the new one."""
@@ -35,6 +73,8 @@ class _MovedModuleImporter:
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if fullname == _LOWERING:
+            return ModuleSpec(fullname, None, is_package=True)
         return ModuleSpec(fullname, self) if fullname in NEW_PATHS else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
