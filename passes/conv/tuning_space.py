@@ -16,8 +16,9 @@ from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
+from miopen_ir.model.target import Target
 from miopen_ir.passes.conv.affix_params import forms_of, mark_filters_as_constant
-from miopen_ir.passes.schedules.base import Schedule
+from miopen_ir.passes.schedules.base import Forms, Schedule
 from miopen_ir.passes.schedules.choice import target_of
 from miopen_ir.passes.schedules.ranking import check_params, ranked_candidates
 
@@ -28,14 +29,25 @@ SAMENESS_WEIGHT = 9  # how strongly a candidate is pushed back for resembling ea
 _Trait = tuple[str, str, object]  # a schedule's name, one of its fields, and that field's value
 
 
-def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
-    """Each `perf_config` worth trying. The default comes first, and then what differs most from it."""
+def _forms_and_target(problem: Problem, options: Options) -> tuple[Forms, Target]:
     function = functions_of(build_module(problem))[0]
     if options.constant_filter:
         mark_filters_as_constant(function)
     (op,) = (op for op in function.walk() if isinstance(op, ConvOp | GemmOp))
     target = target_of(op, options)
-    forms = forms_of(op, target.kind)
+    return forms_of(op, target.kind), target
+
+
+def modelled_costs(problem: Problem, options: Options = Options()) -> dict[str, float]:
+    """The cost that the models give to each of their best choices, by its `perf_config`."""
+    forms, target = _forms_and_target(problem, options)
+    best = islice(ranked_candidates(forms, target, options), RANKED) if forms else ()
+    return {schedule.perf_config: cost for cost, schedule in best}
+
+
+def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
+    """Each `perf_config` worth trying. The default comes first, and then what differs most from it."""
+    forms, target = _forms_and_target(problem, options)
     if not forms:
         return []
     best = islice(ranked_candidates(forms, target, options), RANKED)

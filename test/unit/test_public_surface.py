@@ -54,6 +54,7 @@ def test_the_exported_names_are_the_pinned_ones():
 
 def test_the_manual_imports_only_what_is_pinned():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")]
+    pages.remove(ROOT / "docs" / "extending.md")  # It is about the inside of the compiler.
     text = "\n".join(page.read_text("utf-8") for page in pages)
     imports = re.findall(r"^from (miopen_ir\S*) import (.+)", text, re.MULTILINE)
     imported = {f"{module}.{name}" for module, names in imports for name in names.split(", ")}
