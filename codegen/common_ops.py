@@ -12,7 +12,7 @@ from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import BlockArgument, Operation
 
-from miopen_ir.codegen import buffer_ops
+from miopen_ir.codegen import buffer_ops, conversions
 from miopen_ir.codegen.language import Spelling
 from miopen_ir.codegen.text import Precedence, float_literal
 from miopen_ir.codegen.writer import KernelWriter, Text
@@ -36,9 +36,11 @@ class Infix:
     precedence: Precedence
 
     def __call__(self, writer: KernelWriter, op: Operation) -> None:
-        # A comparison under & needs no brackets, but reads better with them.
-        tight = max(self.precedence, Precedence.SUM)
-        left, right = writer.use(op.operands[0], tight), writer.use(op.operands[1], Precedence(tight + 1))
+        # A comparison or a sum under & needs no brackets, but compilers warn if it has none.
+        is_bitwise = self.precedence is Precedence.BITWISE
+        tight = Precedence.PRODUCT if is_bitwise else max(self.precedence, Precedence.SUM)
+        tighter = tight if is_bitwise else Precedence(tight + 1)
+        left, right = writer.use(op.operands[0], tight), writer.use(op.operands[1], tighter)
         writer.define(op.results[0], f"{left} {self.symbol} {right}", self.precedence)
 
 
@@ -46,7 +48,7 @@ class Infix:
 class Formula:
     """A row for a pure op that is one expression, such as `Formula("fmax({0}, {1})")`.
 
-    In `text`, {0}, {1}, ... are the operands, {type} is the result's type, and {zero} is a zero of it.
+    In `text`, {0}, {1}, ... are the operands.
     """
 
     text: str
@@ -55,8 +57,7 @@ class Formula:
     def __call__(self, writer: KernelWriter, op: Operation) -> None:
         (result,) = op.results
         operands = [writer.use(operand, Precedence.UNARY) for operand in op.operands]
-        code = self.text.format(*operands, type=writer.type(result), zero=writer.splat(result, "0"))
-        writer.define(result, code, self.precedence)
+        writer.define(result, self.text.format(*operands), self.precedence)
 
 
 def _literal(number: float) -> str:
@@ -142,15 +143,28 @@ def _in_range(writer: KernelWriter, op: flat.InRangeOp) -> None:
         code, precedence = f"{value} >= {low}", Precedence.COMPARISON
     else:
         code, precedence = f"({value} >= {low}) & ({value} < {high})", Precedence.BITWISE
-    lanes = lanes_of(op.result)
-    if lanes > 1 and writer.index_bits(op.operand) == 64:
-        code, precedence = writer.language.narrow_mask.format(lanes=lanes, mask=code), Precedence.ATOM
+    if lanes_of(op.result) > 1 and writer.index_bits(op.operand) == 64:
+        narrowed = writer.lanewise(op.result).convert(writer.language.condition_type, code)
+        code, precedence = narrowed, Precedence.ATOM
     writer.define(op.result, code, precedence)
 
 
 def _select(writer: KernelWriter, op: flat.SelectOp) -> None:
     condition = writer.use(op.condition, Precedence.COMPARISON)
-    code = f"{condition} ? {writer.use(op.chosen)} : {writer.use(op.other)}"
+    chosen, other = writer.use(op.chosen), writer.use(op.other)
+    code = writer.lanewise(op.condition).choose(writer.scalar_type(op.result), condition, chosen, other)
+    writer.define(op.result, code, Precedence.CHOICE)
+
+
+def _bitcast(writer: KernelWriter, op: flat_math.BitcastOp) -> None:
+    operand = writer.use(op.operand, Precedence.UNARY)
+    writer.define(op.result, writer.lanewise(op.result).bitcast(writer.scalar_type(op.result), operand))
+
+
+def relu(writer: KernelWriter, op: flat_math.MathOp) -> None:
+    """Unlike `fmax`, this keeps a NaN."""
+    x, zero = writer.use(op.operand, Precedence.UNARY), writer.splat(op.result, "0")
+    code = writer.lanewise(op.result).choose(writer.scalar_type(op.result), f"{x} < {zero}", zero, x)
     writer.define(op.result, code, Precedence.CHOICE)
 
 
@@ -225,6 +239,8 @@ COMMON_OPS: dict[type[Operation], Spelling] = {
     flat_math.CompareOp: _compare,
     flat.InRangeOp: _in_range,
     flat.SelectOp: _select,
+    flat.ConvertOp: conversions.convert,
+    flat_math.BitcastOp: _bitcast,
     scf.ForOp: _for,
     scf.IfOp: _if,
     scf.YieldOp: _yield,

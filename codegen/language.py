@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
 from miopen_ir.codegen.text import Helpers
+from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.model.dtypes import DType
 
 Spelling = Callable[[Any, Any], None]
 """Takes the `KernelWriter` and one op. It gives the op's result its text, or adds lines to the kernel."""
+
+
+class KernelParameter(NamedTuple):
+    """A parameter of a kernel, as the kernel's head spells it."""
+
+    name: str
+    declaration: str
+    scalar: str  # its type, or that of its elements
+    is_buffer: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,17 +32,20 @@ class Language:
 
     name: str  # as messages call it
     version: str  # as the first line of the source calls it
+    prelude: str = ""  # what every source has before its helpers
+    after_helpers: str = ""  # what stands between the helpers and the kernels
 
     scalar_types: Mapping[DType, str]
     index_types: Mapping[int, str]  # by the number of bits
     condition_type: str
-    vector_type: str  # {scalar}, {lanes}
     vector_literal: str  # {type}, {values}
-    splat: str  # {type}, {value}: the value in every lane. The type may also be a scalar one
-    narrow_mask: str  # {lanes}, {mask}: a comparison of 64-bit lanes, as a vector of conditions
+    lanewise: type[Lanewise]
 
     helper_prefix: str  # what stands before a helper function's result type
     kernel_head: str  # {name}, {items}, {parameters}
+    leading_parameters: tuple[str, ...] = ()  # what every kernel takes before its own parameters
+    # The functions through which a host calls a kernel, in a language that has no launches of its own.
+    entry_points: Callable[[LaunchOp, Sequence[KernelParameter]], str] = lambda launch, parameters: ""
     read_buffer: str  # {scalar}, {name}: a parameter that the kernel only reads
     written_buffer: str  # {scalar}, {name}
     group_id: str
@@ -45,6 +58,44 @@ class Language:
 
     ops: Mapping[type[Operation], Spelling]
     repeat_their_operands: tuple[type[Operation], ...]  # so an operand of theirs always gets a variable
+
+
+@dataclass(frozen=True)
+class Lanewise(ABC):
+    """Operations on each of `lanes` lanes. One lane is a scalar.
+
+    The methods take expressions and return one. `scalar` is the type of one lane of the result.
+    """
+
+    lanes: int
+    helpers: Helpers
+
+    @abstractmethod
+    def type(self, scalar: str) -> str: ...
+
+    @abstractmethod
+    def splat(self, scalar: str, code: str) -> str:
+        """The scalar `code` in every lane."""
+
+    @abstractmethod
+    def convert(self, scalar: str, code: str) -> str:
+        """Keeps the value, as a cast in C does."""
+
+    @abstractmethod
+    def bitcast(self, scalar: str, code: str) -> str:
+        """Keeps the bits."""
+
+    @abstractmethod
+    def choose(self, scalar: str, condition: str, chosen: str, other: str) -> str:
+        """`condition ? chosen : other`, for lanes of 32 bits. The result may hold together as loosely."""
+
+    @abstractmethod
+    def widen_halves(self) -> list[str]:
+        """The body of a function that widens the f16 values whose bits are in `x`."""
+
+    @abstractmethod
+    def round_to_halves(self) -> list[str]:
+        """The body of a function that rounds `x` to f16, and returns the bits."""
 
 
 @dataclass(frozen=True, kw_only=True)

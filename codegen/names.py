@@ -9,13 +9,13 @@ _LONGEST_STEM = 64  # characters
 # Keywords, and the functions that generated code calls. Other built-in functions may be shadowed.
 # All languages share this list, because they share the launch plan and with it the kernels' names.
 _RESERVED = re.compile(
-    r"""(u?(char|short|int|long)|float|double|half|quad|bool)\d*(x\d+)?|\w+_t|(as|convert|get|cl|gl)_\w*
-    |v(load|store)\w*|(load|store|gather|scatter|widen|round)_\w+
+    r"""([us]?(char|short|int|long)|float|double|half|quad|bool)\d*(x\d+)?|\w+_t|(as|convert|get|cl|gl)_\w*
+    |v(load|store)\w*|(load|store|gather|scatter|widen|round|blend|each|unaligned|group_of)_\w+
     |auto|break|case|const|continue|default|do|else|enum|extern|for|goto|if|inline|register|restrict|return
     |signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while|asm|typeof|true|false
     |kernel|global|local|constant|private|generic|pipe|uniform|complex|imaginary|vec_step|main|linux|unix
     |read_only|write_only|read_write|barrier|select|all|max|exp|tanh|sqrt|prefetch(_ahead)?|printf
-    |exp2|log2|log10|a?(sin|cos|tan)h?|pow|fma|hot_loop""",
+    |exp2|log2|log10|a?(sin|cos|tan)h?|pow|fma|hot_loop|splat|shuffle|local_array""",
     re.VERBOSE,
 )
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import MemRefType, i1
 from xdsl.ir import Block, OpResult, SSAValue
 
-from miopen_ir.codegen.language import Language
+from miopen_ir.codegen.language import KernelParameter, Lanewise, Language
 from miopen_ir.codegen.names import Names
 from miopen_ir.codegen.text import Helpers, Precedence, comment, indented
 from miopen_ir.dialect import types
@@ -61,14 +61,17 @@ class KernelWriter:
 
     def write_kernel(self, name: str, parameters: Sequence[Parameter]) -> str:
         """The source of the whole kernel."""
-        declarations = ",".join(f"\n    {self._declare_parameter(parameter)}" for parameter in parameters)
+        declared = [self._declare_parameter(parameter) for parameter in parameters]
+        entry_points = self.language.entry_points(self.launch, declared)
+        every_parameter = [*self.language.leading_parameters, *(found.declaration for found in declared)]
+        declarations = ",".join(f"\n    {declaration}" for declaration in every_parameter)
         for value, query in zip(self.launch.ids, (self.language.group_id, self.language.item_id)):
             if value.first_use:
                 self.declare(value, query)
         self.write_block(self.launch.body.block)
         _, items = self.launch.extents
         head = self.language.kernel_head.format(name=name, items=items, parameters=declarations)
-        return "\n".join([head + " {", *self._lines_with_better_names(), "}\n"])
+        return "\n".join([head + " {", *self._lines_with_better_names(), "}\n"]) + entry_points
 
     def _lines_with_better_names(self) -> Iterator[str]:
         """The names in `miopen.names` go in last, so that their length never decides what is inlined."""
@@ -77,16 +80,17 @@ class KernelWriter:
             is_comment = line.lstrip().startswith("//")
             yield line if is_comment else re.sub(r"\w+", lambda word: final.get(word[0], word[0]), line)
 
-    def _declare_parameter(self, parameter: Parameter) -> str:
+    def _declare_parameter(self, parameter: Parameter) -> KernelParameter:
         value, name = parameter.value, self.names.fresh(parameter.name)
         self.texts[value] = Text(name)
+        scalar = self.scalar_type(value)
         if not isinstance(value.type, MemRefType):
-            return f"const {self.type(value)} {name}"
+            return KernelParameter(name, f"const {self.type(value)} {name}", scalar, is_buffer=False)
         self.spaces[value] = "global"
         if not parameter.written:
             self.read_only.add(value)
         form = self.language.written_buffer if parameter.written else self.language.read_buffer
-        return form.format(scalar=self.scalar_type(value), name=name)
+        return KernelParameter(name, form.format(scalar=scalar, name=name), scalar, is_buffer=True)
 
     def write_block(self, block: Block) -> None:
         for op in block.ops:
@@ -121,8 +125,11 @@ class KernelWriter:
         return self.language.scalar_types[dtype_of(value)]
 
     def type(self, value: SSAValue) -> str:
-        scalar, lanes = self.scalar_type(value), lanes_of(value)
-        return scalar if lanes == 1 else self.language.vector_type.format(scalar=scalar, lanes=lanes)
+        return self.lanewise(value).type(self.scalar_type(value))
+
+    def lanewise(self, like: SSAValue) -> Lanewise:
+        """The language's operations on as many lanes as `like` has."""
+        return self.language.lanewise(lanes_of(like), self.helpers)
 
     # Values
 
@@ -134,7 +141,7 @@ class KernelWriter:
 
     def splat(self, like: SSAValue, code: str) -> str:
         """The scalar `code` in every lane of a value of the same type as `like`."""
-        return self.language.splat.format(type=self.type(like), value=code)
+        return self.lanewise(like).splat(self.scalar_type(like), code)
 
     def vector(self, like: SSAValue, parts: Sequence[str]) -> str:
         """`parts`, side by side in a vector of the same type as `like`."""

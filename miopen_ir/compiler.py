@@ -1,4 +1,4 @@
-"""From a problem to OpenCL, with no device."""
+"""From a problem to source code and a launch plan, with no device."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ def compile_problem(problem: Problem, options: Options = Options()) -> Program:
     module = build_module(problem)
     with _blaming_the_caller():
         lower(module, options)
-    return emit_program(module)
+    return emit_program(module, options.language)
 
 
 def compile_module(module: ModuleOp, options: Options = Options()) -> Program:
     """Runs whatever passes remain, in place, and emits the result."""
     lower(module, options)
-    return emit_program(module)
+    return emit_program(module, options.language)
 
 
 def problem_ir(problem: Problem, options: Options = Options(), lowered: bool = False) -> str:

@@ -18,4 +18,4 @@ class IRError(Error):
 
 
 class DeviceError(Error):
-    """No usable OpenCL device, or one that cannot build or hold a problem."""
+    """No usable device, or one that cannot build or hold a problem."""

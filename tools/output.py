@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import parse_perf_config
-from miopen_ir.model.target import choose_target
+from miopen_ir.model.target import SourceLanguage, choose_target
 from miopen_ir.syntax import print_module
 from miopen_ir.syntax.printer import print_in_local_scope
 from miopen_ir.syntax.upstream import translate_perf_config
@@ -41,7 +41,7 @@ def compiler_options(arguments: argparse.Namespace) -> Options:
     if perf_config:
         parse_perf_config(perf_config)
     return Options(
-        arch=arguments.arch or None,
+        arch=arguments.arch or ("cpu" if getattr(arguments, "emit", None) == SourceLanguage.C else None),
         num_cu=arguments.num_cu,
         perf_config=perf_config or None,
         workspace_limit=arguments.workspace_limit,
@@ -63,9 +63,9 @@ def add_output_flags(parser: LlvmStyleParser) -> None:
     group.add_argument("-o", dest="output", default="-", metavar="FILE", help="in place of standard output")
     group.add_argument(
         "--emit",
-        choices=("mlir", "opencl", "plan"),
+        choices=("mlir", *map(str, SourceLanguage), "plan"),
         default="mlir",
-        help="opencl and plan first run the passes that remain",
+        help="all but mlir first run the passes that remain; c needs a CPU's kernels",
     )
     group.add_argument(
         "--syntax",
@@ -88,5 +88,6 @@ def render(module: ModuleOp, arguments: argparse.Namespace) -> str:
         return print_ir(module, arguments)
     from miopen_ir.codegen import emit_program
 
-    program = emit_program(module)
-    return program.source if arguments.emit == "opencl" else program.plan.to_json()
+    if arguments.emit == "plan":
+        return emit_program(module).plan.to_json()
+    return emit_program(module, SourceLanguage(arguments.emit)).source

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from miopen_ir.codegen.common_ops import COMMON_OPS, Formula
-from miopen_ir.codegen.language import Language
-from miopen_ir.codegen.opencl import conversions, hints, vectors
+from miopen_ir.codegen.common_ops import COMMON_OPS, Formula, relu
+from miopen_ir.codegen.language import Language, Spelling
+from miopen_ir.codegen.opencl import hints, vectors
+from miopen_ir.codegen.opencl.lanewise import OpenCLLanewise
 from miopen_ir.codegen.opencl.vector_memory import OpenCLVectorMemory
 from miopen_ir.codegen.text import Precedence
 from miopen_ir.dialect import flat, flat_math
 from miopen_ir.dialect.kernel import BarrierOp
 
-_MATH_FUNCTIONS = {
-    "relu": Formula("{0} < {zero} ? {zero} : {0}", Precedence.CHOICE),  # unlike fmax, this keeps a NaN
+_MATH_FUNCTIONS: dict[str, Spelling] = {
+    "relu": relu,
     "sigmoid": Formula("1.0f / (1.0f + exp(-({0})))", Precedence.PRODUCT),
     **{name: Formula(name + "({0})") for name, count in flat_math.LIBRARY_FUNCTIONS.items() if count == 1},
     "powf": Formula("pow({0}, {1})"),
@@ -24,10 +25,8 @@ OPENCL = Language(
     scalar_types=vectors.SCALAR_TYPES,
     index_types={32: "int", 64: "long"},
     condition_type="int",
-    vector_type="{scalar}{lanes}",
     vector_literal="({type})({values})",
-    splat="({type})({value})",
-    narrow_mask="convert_int{lanes}({mask})",
+    lanewise=OpenCLLanewise,
     helper_prefix="static inline",
     kernel_head="__kernel __attribute__((reqd_work_group_size({items}, 1, 1)))\nvoid {name}({parameters})",
     read_buffer="const __global {scalar} *restrict {name}",
@@ -44,9 +43,7 @@ OPENCL = Language(
     ops={
         **COMMON_OPS,
         BarrierOp: lambda writer, op: writer.line("barrier(CLK_LOCAL_MEM_FENCE);"),
-        flat_math.BitcastOp: Formula("as_{type}({0})"),
         flat.BufferPrefetchOp: hints.prefetch,
-        flat.ConvertOp: conversions.convert,
         flat_math.MathOp: lambda writer, op: _MATH_FUNCTIONS[op.function.data](writer, op),
         flat.ShuffleOp: vectors.shuffle,
     },

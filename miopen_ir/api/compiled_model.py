@@ -34,7 +34,8 @@ class CompiledModel:
         self.given, self._specs = given, program.outputs
         options = replace(options, device=device.target)
         while True:
-            network = load_network(program, given, with_stored_params(options, device.name, device.driver))
+            tuned = with_stored_params(options, device.name, device.driver)
+            network = load_network(program, given, tuned, when_ready=device.start_build)
             try:
                 self._bound = device.load_network(network)
                 break

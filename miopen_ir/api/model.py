@@ -47,7 +47,9 @@ def load(
     any are left, the first run with each set of sizes compiles the program for them.
     """
     options = make_options(arch, winograd=winograd)
-    return Model(read_program(source, function), options, runtime.open_device(device, prove=False), shapes)
+    program = read_program(source, function)
+    opened = runtime.preferred_device(arch) if device is None else runtime.open_device(device, prove=False)
+    return Model(program, options, opened, shapes)
 
 
 class Model:

@@ -51,6 +51,11 @@ class Network:
         supplied = (buffer for buffer in self.buffers.values() if buffer.role != "scratch")
         return [buffer for buffer in supplied if buffer.name not in self.constants]
 
+    @property
+    def programs(self) -> dict[str, Program]:
+        """The distinct programs, by their source."""
+        return {step.program.source: step.program for step in self.steps}
+
     def launches(self, prepare: bool) -> Iterator[tuple[Step, Launch]]:
         """Those that run once, before the first run, or else those of every run."""
         for step in self.steps:
@@ -63,6 +68,13 @@ class Network:
         return [
             buffer for buffer in self.buffers.values() if buffer.name in names and buffer.role == "scratch"
         ]
+
+    @property
+    def kept_buffers(self) -> list[Buffer]:
+        """The constants and prepared buffers that every run reads, in the order in which it does."""
+        fixed = {*self.constants, *(buffer.name for buffer in self.prepared_buffers)}
+        names = dict.fromkeys(name for _, launch in self.launches(prepare=False) for name in launch.args)
+        return [self.buffers[name] for name in names if name in fixed]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from miopen_ir.model.target import Target
+from miopen_ir.model.target import SourceLanguage, Target
 
 ParamsLookup = Callable[[str, Target, bool], str | None]
 """Finds a stored `perf_config`, given a problem's text, the target, and whether the filter is constant.
@@ -29,3 +29,7 @@ class Options:
     device: Target | None = None
     """The device that will run the kernels, if it is known. Its limits are checked."""
     lookup: ParamsLookup | None = None
+
+    @property
+    def language(self) -> SourceLanguage:
+        return SourceLanguage.OPENCL if self.device is None else self.device.language

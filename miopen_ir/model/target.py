@@ -25,6 +25,13 @@ class MachineKind(StrEnum):
     """Many compute units that run the items of a work-group in step, and give them local memory to share."""
 
 
+class SourceLanguage(StrEnum):
+    """What kernels can be spelled in. The values are those of `--emit`."""
+
+    OPENCL = "opencl"
+    C = "c"
+
+
 @dataclass(frozen=True)
 class Target:
     """What a machine has. The runtime describes each device as one, and `CHIPS` has those with a name."""
@@ -50,6 +57,8 @@ class Target:
     """The f32 registers that one item of a GPU can use without spilling."""
     instructions: tuple[str, ...] = ()
     """The families of vector and matrix instructions that the machine has."""
+    language: SourceLanguage = SourceLanguage.OPENCL
+    """What the device's compiler takes."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", MachineKind(self.kind))

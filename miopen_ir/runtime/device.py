@@ -10,8 +10,10 @@ from miopen_ir.model.network import Arena, Network
 from miopen_ir.model.plan import Function, Program
 from miopen_ir.model.target import Target
 from miopen_ir.runtime.executable import Executable
-from miopen_ir.runtime.fork import refuse_after_fork
 from miopen_ir.runtime.network import BoundNetwork
+
+NATIVE = "native"
+"""The name of the device that builds C and runs it in this process."""
 
 
 class Device(ABC):
@@ -35,7 +37,7 @@ class Device(ABC):
 
     def load(self, program: Program, function: int = 0) -> Executable:
         """Builds the program, and returns its function with this index, ready to run."""
-        refuse_after_fork()
+        self.check_usable()
         functions = program.plan.functions
         if not 0 <= function < len(functions):
             raise ArgumentError(f"there is no function {function} in a plan with {len(functions)}")
@@ -44,7 +46,7 @@ class Device(ABC):
 
     def load_network(self, network: Network) -> BoundNetwork:
         """Builds every step, runs the `prepare` launches, and binds the arguments of all the others."""
-        refuse_after_fork()
+        self.check_usable()
         for buffer in network.buffers.values():
             self.check_fits({buffer.name: buffer.nbytes})
         kept = [*network.prepared_buffers, *(x for x in network.buffers.values() if x.role != "scratch")]
@@ -68,6 +70,14 @@ class Device(ABC):
                 f"the problem is too large: it needs {_in_units(total)} ({parts}), "
                 f"and {self.name} has {_in_units(self.memory)}"
             )
+
+    @abstractmethod
+    def check_usable(self) -> None:
+        """Raises a `DeviceError` if this process cannot use the device, as a forked child may not."""
+
+    @abstractmethod
+    def start_build(self, program: Program) -> None:
+        """Lets the device build a program in the background, which a later `load` or `load_network` needs."""
 
     @abstractmethod
     def expect_build(self, purpose: str) -> None:

@@ -26,6 +26,9 @@ RunAgain = Callable[[NDArray[Any], NDArray[Any]], None]
 
 NO_SCALARS: Scalars = MappingProxyType({})
 
+KEPT_SCRATCH_BYTES = 256 * 2**20
+"""The most scratch memory that a route keeps from one run for the next."""
+
 
 class Stage(NamedTuple):
     """Some of a function's launches, and the buffers that they use."""

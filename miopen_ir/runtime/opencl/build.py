@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import re
-import tempfile
 import threading
 import warnings
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 
 from miopen_ir.errors import DeviceError
-from miopen_ir.runtime.cache import cache_dir
 from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.opencl.drivers import Driver, driver_of
 from miopen_ir.runtime.signals import keeping_signal_handlers
@@ -54,18 +51,6 @@ def start_compiler(context: cl.Context, device: cl.Device, purpose: str) -> None
             _build(context, device, f"kernel void start_{_digest(purpose)}(void) {{}}", "-D_OPENCL_H_")
 
     threading.Thread(target=build_empty_kernel, name="miopen-ir start").start()
-
-
-def save_source(source: str) -> str:
-    """Saves the source of a failed build, and returns a phrase that says where."""
-    name = f"failed-{_digest(source)}.cl"
-    for choose_folder in (cache_dir, lambda: Path(tempfile.mkdtemp(prefix="miopen-ir-"))):
-        with suppress(OSError):
-            path = choose_folder() / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(source, encoding="utf-8")
-            return f"its source is saved in {path}"
-    return "there is no room to save its source"
 
 
 def _build(context: cl.Context, device: cl.Device, source: str, options: str) -> cl.Program:

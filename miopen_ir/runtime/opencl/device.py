@@ -7,9 +7,11 @@ from functools import cached_property
 from miopen_ir.errors import DeviceError
 from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Function, Program
+from miopen_ir.runtime.cache import save_source
 from miopen_ir.runtime.device import Device
+from miopen_ir.runtime.fork import refuse_after_fork
 from miopen_ir.runtime.opencl import cl
-from miopen_ir.runtime.opencl.build import BuildFailure, build_program, save_source, start_compiler
+from miopen_ir.runtime.opencl.build import BuildFailure, build_program, start_compiler
 from miopen_ir.runtime.opencl.drivers import WHAT_TO_INSTALL, Driver, driver_of
 from miopen_ir.runtime.opencl.executable import OpenCLExecutable
 from miopen_ir.runtime.opencl.launcher import Launcher
@@ -31,6 +33,12 @@ class OpenCLDevice(Device):
         self.memory = device.global_mem_size
         self.shares_host_memory = self.launcher.shares_host_memory
         self.writes_in_place = self.launcher.writes_in_place
+
+    def check_usable(self) -> None:
+        refuse_after_fork()
+
+    def start_build(self, program: Program) -> None:
+        """Programs are built when they are loaded, since drivers such as PoCL build one at a time anyway."""
 
     def expect_build(self, purpose: str) -> None:
         start_compiler(self.context, self._device, purpose)
@@ -64,7 +72,7 @@ class OpenCLDevice(Device):
             return build_program(self.context, self._device, program.source, program.plan.build_options)
         except BuildFailure as log:
             self._require_trial()  # If the driver can build nothing, that is the more useful message.
-            saved = save_source(program.source)
+            saved = save_source(program.source, ".cl")
             raise DeviceError(f"{self.name} cannot build the kernel; {saved}\n{log}") from None
 
     def _require_trial(self) -> None:

@@ -28,7 +28,7 @@ def open_opencl_device(spec: OpenCLSpec, prove: bool) -> OpenCLDevice:
         spec = os.environ.get("PYOPENCL_CTX", "")
     if not isinstance(spec, str | int | cl.Device | cl.Context | cl.CommandQueue):
         raise ArgumentError(
-            "device must be a string such as '0:1', or a PyOpenCL device, context or queue, "
+            "device must be a string such as 'native' or '0:1', or a PyOpenCL device, context or queue, "
             f"not {type(spec).__name__}"
         )
     with _lock:
@@ -78,7 +78,8 @@ def _platforms() -> list[tuple[cl.Platform, list[cl.Device]]]:
 def _by_name(spec: str, prove: bool) -> OpenCLDevice:
     if not any(devices for _, devices in _platforms()):
         raise DeviceError(f"no OpenCL device found; {WHAT_TO_INSTALL}")
-    candidates = _matching(spec)
+    # Where no platform has the word in its name, "opencl" stands for any.
+    candidates = _matching(spec) or (_matching("") if spec.strip().lower() == "opencl" else [])
     if not candidates:
         raise DeviceError(f"no OpenCL device matches '{spec}'; there are: {'; '.join(list_opencl_devices())}")
     needs_trial = prove or len(candidates) > 1

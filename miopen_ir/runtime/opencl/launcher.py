@@ -6,11 +6,10 @@ import threading
 from collections.abc import Sequence
 
 from miopen_ir.errors import DeviceError
+from miopen_ir.runtime.executable import KEPT_SCRATCH_BYTES
 from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.opencl.drivers import Driver, driver_of, is_cpu
 from miopen_ir.runtime.opencl.waiting import writes_in_place
-
-KEPT_SCRATCH_BYTES = 256 * 2**20
 
 READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
 WRITE_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR

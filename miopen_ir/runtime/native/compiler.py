@@ -1,0 +1,79 @@
+"""The system's C compiler."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from miopen_ir.errors import DeviceError
+
+_WHAT_TO_INSTALL = "install GCC or Clang (`apt install gcc`), or name a compiler in CC"
+_LOG_LINES = 20
+
+OPTIMIZING = ("-O2", "-ffp-contract=fast", "-fno-math-errno")
+FOR_THIS_PROCESSOR = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+# Clang's own -fopenmp would bring in a second set of threads beside PyTorch's, from a library that few have.
+WITH_THREADS = ("-DMIOPEN_IR_WITH_LIBGOMP", "-pthread", "-l:libgomp.so.1")
+
+
+class NoCompiler(DeviceError):
+    """Callers that have another route take it without a word."""
+
+
+class BuildFailure(DeviceError):
+    """Its message is what the compiler said."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    """The program's full path, and the arguments that `CC` has after it."""
+
+    @staticmethod
+    def find() -> Compiler:
+        """The compiler that `CC` names, or else `cc`."""
+        chosen = os.environ.get("CC", "").strip()
+        try:
+            program, *arguments = shlex.split(chosen or "cc")
+        except ValueError as error:
+            raise DeviceError(f"cannot read the C compiler's name from CC={chosen}: {error}") from None
+        if (path := shutil.which(program)) is None:
+            missing = f"'{program}', which CC names," if chosen else "'cc'"
+            raise NoCompiler(f"the C compiler {missing} was not found; {_WHAT_TO_INSTALL}")
+        return Compiler((os.path.abspath(path), *arguments))
+
+    def __str__(self) -> str:
+        return shlex.join(self.command)
+
+    @property
+    def identity(self) -> str:
+        """Changes when the compiler is upgraded. It does not run the compiler, so a warm start is quick."""
+        status = os.stat(self.command[0])
+        return f"{self} {os.path.realpath(self.command[0])} {status.st_size} {status.st_mtime_ns}"
+
+    def build(self, source: Path, library: Path, flags: Sequence[str]) -> None:
+        """Builds a shared library, or raises a `BuildFailure`. Arguments in `CC` take precedence."""
+        program, *chosen = self.command
+        # A launcher such as ccache must be followed by the compiler's name.
+        names = next((at for at, word in enumerate(chosen) if word.startswith("-")), len(chosen))
+        files = ["-shared", "-fPIC", "-pipe", "-o", str(library), str(source)]
+        try:
+            finished = subprocess.run(
+                [program, *chosen[:names], *files, *flags, *chosen[names:]],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+            )
+        except OSError as error:
+            raise BuildFailure(f"it cannot be started: {error.strerror}") from None
+        if finished.returncode != 0 or not library.is_file():
+            log = finished.stdout.strip().splitlines()[:_LOG_LINES]
+            silent = f"it ended with status {finished.returncode}, and wrote no library"
+            raise BuildFailure("\n".join(log) or silent)

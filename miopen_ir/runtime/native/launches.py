@@ -1,0 +1,94 @@
+"""A list of launches as `runner.c` takes it, and the memory that they work on."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miopen_ir.errors import DeviceError
+from miopen_ir.model.network import ALIGNMENT
+from miopen_ir.model.plan import Launch
+from miopen_ir.runtime.native.machine import requested_threads
+
+
+class _Launch(ctypes.Structure):
+    """The `struct launch` of `runner.c`."""
+
+    _fields_ = (
+        ("run_part", ctypes.c_void_p),
+        ("groups", ctypes.c_long),
+        ("argument_count", ctypes.c_long),
+        ("slots", ctypes.POINTER(ctypes.c_long)),
+    )
+
+
+class LaunchList:
+    """Launches that run in one call, with the GIL released. Each comes with the library that has its kernel.
+
+    A run takes a table of 8 bytes for each of `names`: a buffer's address, or a scalar's value.
+    """
+
+    def __init__(
+        self, runner: ctypes.CDLL, launches: Sequence[tuple[ctypes.CDLL, Launch]], names: Iterable[str]
+    ) -> None:
+        slots = {name: slot for slot, name in enumerate(names)}
+        self._libraries = [runner, *(library for library, _ in launches)]  # This keeps them loaded.
+        self._run_launches = runner.run_launches
+        described = [_describe(library, launch, slots) for library, launch in launches]
+        self._launches = (_Launch * len(described))(*described)
+        self._count = ctypes.c_long(len(described))
+
+    def run(self, table: object, seconds: object = None) -> None:
+        """`table` is bytes or an array of ctypes."""
+        if self._run_launches(self._launches, self._count, table, requested_threads(), seconds):
+            raise DeviceError("there is no memory left for a work-group's arrays")
+
+    def run_timed(self, table: object) -> list[float]:
+        """Returns the seconds of each launch."""
+        seconds = (ctypes.c_double * len(self._launches))()
+        self.run(table, seconds)
+        return list(seconds)
+
+
+def _describe(library: ctypes.CDLL, launch: Launch, slots: Mapping[str, int]) -> _Launch:
+    try:
+        run_part = library[f"part_of_{launch.kernel}"]
+    except AttributeError:
+        raise DeviceError(f"the source lacks the kernel {launch.kernel}") from None
+    places = (ctypes.c_long * len(launch.args))(*(slots[name] for name in launch.args))
+    address = ctypes.c_void_p.from_buffer_copy(run_part)
+    return _Launch(address, prod(launch.global_size), len(places), places)
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return array.ctypes.data
+
+
+class Block:
+    """Aligned memory for several buffers, side by side. NumPy asks for huge pages if the block is large."""
+
+    def __init__(self, sizes: Mapping[str, int]) -> None:
+        self._places: dict[str, slice] = {}
+        self.size = 0
+        for name, size in sizes.items():
+            self._places[name] = slice(self.size, self.size + size)
+            self.size += aligned(size)
+        try:
+            roomy = np.empty(self.size + ALIGNMENT, np.uint8)
+        except MemoryError:
+            raise DeviceError(f"there is no room for {self.size} bytes of buffers") from None
+        self._memory = roomy[-address_of(roomy) % ALIGNMENT :]
+        self.address = address_of(self._memory)
+        self.addresses = {name: self.address + place.start for name, place in self._places.items()}
+
+    def __getitem__(self, name: str) -> NDArray[np.uint8]:
+        return self._memory[self._places[name]]
+
+
+def aligned(size: int) -> int:
+    return size + -size % ALIGNMENT

@@ -1,0 +1,93 @@
+"""From C source to a library that is loaded in this process, through the cache on disk."""
+
+from __future__ import annotations
+
+import _ctypes
+import ctypes
+import os
+import tempfile
+import weakref
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+
+from miopen_ir.errors import DeviceError
+from miopen_ir.runtime.cache import Shelf, private_folder, read_entry, save_source, write_entry
+from miopen_ir.runtime.native import machine
+from miopen_ir.runtime.native.compiler import BuildFailure, Compiler
+
+_KEPT_LIBRARIES = 64
+
+_Recipe = tuple[Compiler, str, tuple[str, ...]]
+_started: dict[_Recipe, Future[ctypes.CDLL]] = {}
+
+
+def start_build(compiler: Compiler, source: str, flags: tuple[str, ...]) -> None:
+    """Builds in the background, with one compiler for each core. `load_library` collects the result."""
+    if (compiler, source, flags) not in _started:
+        _started[compiler, source, flags] = _builders().submit(_load, compiler, source, flags)
+
+
+def load_library(compiler: Compiler, source: str, flags: tuple[str, ...]) -> ctypes.CDLL:
+    """The library stays loaded for as long as something refers to the result."""
+    started = _started.pop((compiler, source, flags), None)
+    # A build that is still waiting for its turn is done here, since this thread would only wait as well.
+    return _load(compiler, source, flags) if started is None or started.cancel() else started.result()
+
+
+@cache
+def _builders() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(machine.usable_cores(), thread_name_prefix="miopen-ir build")
+
+
+@lru_cache(maxsize=_KEPT_LIBRARIES)
+def _load(compiler: Compiler, source: str, flags: tuple[str, ...]) -> ctypes.CDLL:
+    """What gets loaded is a private copy, which nobody can change between its check and its use."""
+    try:
+        key = "\n".join(["library", machine.processor_identity(), compiler.identity, *flags, source])
+        # The cache comes first, because some systems forbid running code from the temporary folder.
+        with _new_folder() as folder:
+            path = Path(folder, "kernels.so")
+            if (stored := read_entry(key, Shelf.LIBRARIES)) is not None:
+                path.write_bytes(stored)
+                return _open(path)
+            _build(compiler, source, flags, path)
+            library = _open(path)
+            write_entry(key, path.read_bytes(), Shelf.LIBRARIES)
+            return library
+    except OSError as error:
+        raise DeviceError(f"cannot make or load a library of kernels with {compiler}: {error}") from None
+
+
+def _new_folder() -> tempfile.TemporaryDirectory[str]:
+    with suppress(OSError):
+        return tempfile.TemporaryDirectory(prefix="miopen-ir-", dir=private_folder(Shelf.LIBRARIES))
+    return tempfile.TemporaryDirectory(prefix="miopen-ir-")
+
+
+def _build(compiler: Compiler, source: str, flags: Sequence[str], library: Path) -> None:
+    source_file = library.with_suffix(".c")
+    source_file.write_text(source, encoding="utf-8")
+    try:
+        compiler.build(source_file, library, flags)
+    except BuildFailure as log:
+        saved = save_source(source, ".c")
+        raise DeviceError(f"the C compiler {compiler} cannot build the kernel; {saved}\n{log}") from None
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(path))
+    # The tuner builds thousands of libraries, and a process may have only so many mappings.
+    weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
+    return library
+
+
+def _forget_builders() -> None:
+    """A forked child has none of its parent's threads."""
+    _builders.cache_clear()
+    _started.clear()
+
+
+os.register_at_fork(after_in_child=_forget_builders)
