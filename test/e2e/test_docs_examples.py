@@ -23,8 +23,9 @@ def blocks(page, language):
 )
 def test_the_examples_run(page, tmp_path):
     script = "\n".join(blocks(page, "python"))
-    if re.search(r"^import torch", script, re.MULTILINE):
-        pytest.importorskip("torch")
+    for package in ("torch", "onnx"):
+        if re.search(rf"^import .*\b{package}\b", page.read_text(), re.MULTILINE):
+            pytest.importorskip(package)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     shell = ["bash", "-eu", "-c", "\n".join(blocks(page, "sh"))]
     for command in (shell, [sys.executable, "-c", script]):
