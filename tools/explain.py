@@ -90,7 +90,7 @@ def _read_groups(arguments: argparse.Namespace) -> list[Group]:
         level = arguments.level or "gridwise"
         return [group for problem in problems for group in _groups_in(build_module(problem), level, options)]
     given = arguments.input
-    source = Source(given, "<chain>") if _is_typed_chain(given) else read_source(given)
+    source = Source(given, "<chain>") if _is_typed_chain(given) else read_source(given, arguments.svg)
     if source.name == "<chain>" or is_chain(source.text):
         return [Group({"": parse_chain(source)})]
     module = module_of(source, dict(arguments.shape))

@@ -13,10 +13,9 @@ from xdsl.passes import ModulePass
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
-from miopen_ir.network.reading import is_onnx_path
 from miopen_ir.passes.registry import PASSES, EmitPipeline, PassRegistry, UnknownPassError, summary
 from miopen_ir.passes.remarks import listening
-from miopen_ir.support.files import same_file, write_whole
+from miopen_ir.support.files import write_whole
 from miopen_ir.syntax import Diagnostic, Source, SourceError
 from miopen_ir.syntax.expectations import check_diagnostics
 from miopen_ir.syntax.source import SPLIT_MARKER
@@ -163,9 +162,7 @@ def _run(words: Sequence[str]) -> int:
         verify_each=arguments.verify_each,
         numerically=arguments.verify_each_numerically,
     )
-    if is_onnx_path(arguments.file) and same_file(arguments.file, arguments.output):
-        parser.error("-o would overwrite the model")
-    source = read_source(arguments.file)
+    source = read_source(arguments.file, arguments.output)
     texts, failed = [], False
     for part in source.split() if arguments.split_input_file and source.text else [source]:
         try:

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 from xdsl.context import Context
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, StringAttr, TensorType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
 
 from miopen_ir.dialect import locations
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.network.reading import is_onnx_path, read_program
+from miopen_ir.support.files import same_file
 from miopen_ir.syntax import Diagnostic, Source, parse_module
 from miopen_ir.syntax.source import Severity
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
@@ -55,16 +55,23 @@ class ModelSource(Source):
     program: SourceProgram = field(kw_only=True)
 
     def at_op(self, op: object, message: str, severity: Severity = "error") -> Diagnostic:
-        while isinstance(op, Operation) and not locations.labels(op.location):
-            op = op.parent_op()
-        if isinstance(op, Operation):
-            message = f"{', '.join(locations.labels(op.location))}: {message}"
-        return self.diagnostic(0, 0, message, severity)
+        nodes = ", ".join(locations.nearest_labels(op))
+        return self.diagnostic(0, 0, f"{nodes}: {message}" if nodes else message, severity)
 
 
-def read_source(path: str) -> Source:
-    """`-` is standard input, which holds IR."""
-    return ModelSource("", path, program=read_program(path)) if is_onnx_path(path) else Source.read(path)
+def read_source(path: str, output: str | None = None) -> Source:
+    """`-` is standard input, which holds IR. `output` is the file that the tool is going to write."""
+    if not is_onnx_path(path):
+        return Source.read(path)
+    program = read_program(path)
+    refuse_to_overwrite(path, program, output)
+    return ModelSource("", path, program=program)
+
+
+def refuse_to_overwrite(path: str, program: SourceProgram, output: str | None) -> None:
+    """No tool's output may replace the program that was read from `path`, or a file with its weights."""
+    if output and output != "-" and any(same_file(output, file) for file in (path, *program.data_files)):
+        raise ArgumentError(f"writing {output} would overwrite the program that is being read")
 
 
 def module_of(

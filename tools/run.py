@@ -14,7 +14,6 @@ from xdsl.ir import Operation
 from miopen_ir.errors import IRError
 from miopen_ir.model.options import Options
 from miopen_ir.network.reading import is_onnx_path
-from miopen_ir.support.files import same_file
 from miopen_ir.syntax import Source, SourceError
 from miopen_ir.tools import output
 from miopen_ir.tools.cli import FAILURE, run_tool
@@ -71,8 +70,6 @@ def _run(words: Sequence[str]) -> int:
     for flag in ("reference", "inputs"):
         if arguments.file == getattr(arguments, flag) == "-":
             parser.error(f"FILE and --{flag} cannot both be standard input")
-    if arguments.outputs and same_file(arguments.outputs, arguments.file):
-        parser.error("--outputs would overwrite the program")
     for_programs = _given(arguments, "inputs", "outputs", "report", "check-layers", "function")
     for_functions = _given(arguments, "reference", "check-races")
     if for_programs and for_functions:

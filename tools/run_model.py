@@ -20,12 +20,14 @@ from miopen_ir.network.reading import read_program
 from miopen_ir.support.files import display_name, same_file
 from miopen_ir.tools.array_files import inputs_among, read_arrays, write_arrays
 from miopen_ir.tools.cli import FAILURE
+from miopen_ir.tools.reading import refuse_to_overwrite
 from miopen_ir.verification.reference import Array
 from miopen_ir.verification.running import FunctionReport
 
 
 def run_model(arguments: argparse.Namespace, options: Options) -> int:
     program = read_program(arguments.file, arguments.function)
+    refuse_to_overwrite(arguments.file, program, arguments.outputs)
     inputs = _inputs(program, arguments)  # These come first, so that a mistake shows before the compiling.
     model = Model(program, options, runtime.open_device(arguments.device, prove=False), dict(arguments.shape))
     outputs = dict(zip((spec.name for spec in model.outputs), model.run(inputs)))

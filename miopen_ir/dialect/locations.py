@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     NameLoc,
     NoneAttr,
 )
+from xdsl.ir import Operation
 
 
 def origins(location: LocationAttr) -> list[LocationAttr]:
@@ -30,6 +31,13 @@ def labels(location: LocationAttr) -> list[str]:
         elif isinstance(origin, FileLineColLoc):
             found.append(f"line {origin.line.data}")
     return found
+
+
+def nearest_labels(op: object) -> list[str]:
+    """The labels of `op`, or else of the closest op around it that has any."""
+    while isinstance(op, Operation) and not labels(op.location):
+        op = op.parent_op()
+    return labels(op.location) if isinstance(op, Operation) else []
 
 
 def fused(*locations: LocationAttr) -> LocationAttr:

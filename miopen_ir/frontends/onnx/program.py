@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp, NameLoc
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Region
 
-from miopen_ir.dialect.locations import origins
+from miopen_ir.dialect.locations import nearest_labels
 from miopen_ir.dialect.tensor import tensor_type
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.errors import ArgumentError, IRError
@@ -75,9 +75,5 @@ class OnnxProgram(SourceProgram):
 
 def _node_of(op: object) -> str:
     """The start of a message about `op`, which names the nodes that it came from."""
-    while isinstance(op, Operation):
-        labels = [origin.desc.data for origin in origins(op.location) if isinstance(origin, NameLoc)]
-        if labels:
-            return f"{one_line(', '.join(labels))}: "
-        op = op.parent_op()
-    return ""
+    nodes = ", ".join(nearest_labels(op))
+    return f"{one_line(nodes)}: " if nodes else ""

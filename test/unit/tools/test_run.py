@@ -72,7 +72,7 @@ def test_functions_written_by_hand_verify(run):
 
 
 def test_low_ir_with_no_problem_runs_but_cannot_be_verified(run):
-    flat = every_level(ConvProblem(**SIZES))[-1].replace("problem = ", "remark = ")
+    flat = every_level(ConvProblem(**SIZES))[-1].replace("problem = ", "other.problem = ")
     status, out, _ = run(flat)
     assert status == 0
     assert re.fullmatch(r"@\w+: [\d.]+ ms\n", out)

@@ -110,7 +110,7 @@ def test_bad_inputs_get_one_message_and_leave_the_old_outputs(tool, tmp_path, sp
     ("words", "status", "message"),
     [
         (["--inputs", "in.npz", "--outputs", "in.npz"], 1, "would overwrite the inputs"),
-        (["--outputs", "model.mlir"], 2, "would overwrite the program"),
+        (["--outputs", "model.mlir"], 1, "would overwrite the program"),
         (["--report", "--check-races"], 2, "--check-races cannot be combined with --report"),
         (["--shape", "3x4"], 2, "is not a name and a shape"),
         (["--shape", "x=3x4"], 1, "model.mlir:3:1: error: --shape: there is no input named 'x'"),
@@ -138,3 +138,48 @@ def test_any_name_and_type_survives_the_file(tmp_path, dtype):
     specs = [TensorSpec(name, array.dtype, array.shape) for name in ("file", "/layer.1/out:0")]
     write_arrays(str(tmp_path / "a.npz"), {spec.name: array for spec in specs})
     assert_all_equal(inputs_among(read_arrays(str(tmp_path / "a.npz")), specs, [], []).values(), [array] * 2)
+
+
+@pytest.fixture
+def onnx_model(tool, tmp_path):
+    """`net.onnx`, whose weights are in `net.data`. The product is an output, so the Relu cannot be fused."""
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        net (float[batch, 4] x) => (float[batch, 8] product, float[batch, 8] y) {
+            [dense] product = MatMul(x, w)
+            [last] y = Relu(product)
+        }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(INPUTS["arg1"], "w"))
+    onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, location="net.data", size_threshold=0)
+    np.savez("in.npz", x=INPUTS["arg0"])
+    return "net.onnx"
+
+
+def test_an_onnx_models_arrays_and_nodes_go_by_name(tool, onnx_model):
+    status, out, err = tool(onnx_model, *FILES, "--report", "--check-layers")
+    assert (status, err) == (0, "")
+    assert "verifies OK" in out
+    assert "MatMul 'dense'" in out
+    assert list(saved()) == ["product", "y"]
+    assert_all_equal(saved().values(), [INPUTS["arg0"] @ INPUTS["arg1"], EXPECTED[0]])
+
+
+def test_the_other_tools_start_from_an_onnx_models_tensor_ir(tool, onnx_model):
+    words = (onnx_model, "--shape", "x=3x4")
+    status, _, err = tool(*words, "-miopen-fuse-elementwise", "-o", "net.mlir", module=opt)
+    assert status == 0
+    assert err.startswith("net.onnx: remark: Relu 'last': not fused")
+    np.savez("in.npz", INPUTS["arg0"])
+    assert tool("net.mlir", *FILES)[::2] == (0, "")
+    assert_all_equal([saved()["result1"]], [EXPECTED[0]])
+    assert "M = " in tool(*words, module=explain)[1]
+
+
+@pytest.mark.parametrize(("module", "flag"), [(run, "--outputs"), (opt, "-o")])
+@pytest.mark.parametrize("file", ["net.onnx", "net.data"])
+def test_no_output_replaces_a_model_or_its_weights(tool, onnx_model, tmp_path, module, flag, file):
+    before = (tmp_path / file).read_bytes()
+    status, _, err = tool(onnx_model, flag, file, module=module)
+    assert (status, err) == (1, f"error: writing {file} would overwrite the program that is being read\n")
+    assert (tmp_path / file).read_bytes() == before
