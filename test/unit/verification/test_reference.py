@@ -108,6 +108,13 @@ def torch_sums(torch, problem, tensors):
     return torch.autograd.grad(output + given["bias"], wanted, given["output"])[0]
 
 
+def torch_activation(torch, activation, x):
+    name, *parameters = (activation,) if isinstance(activation, str) else activation
+    if name == "gelu_tanh":
+        return torch.nn.functional.gelu(x, approximate="tanh")
+    return (torch.clip if name == "clip" else getattr(torch.nn.functional, name))(x, *parameters)
+
+
 @pytest.mark.parametrize("seed", range(150))
 def test_agrees_with_pytorch(seed):
     torch = pytest.importorskip("torch")
@@ -134,8 +141,11 @@ def test_agrees_with_pytorch(seed):
             result.movedim(channel_axis, 1), *vectors, eps=epilogue.epsilon
         )
         result = result.movedim(1, channel_axis)
+    if epilogue.has_residual:
+        residual = tensors[problem.result.name if epilogue.residual_in_place else "residual"]
+        result = result + residual.reshape(result.shape)
     if epilogue.activation:
-        result = getattr(torch, epilogue.activation)(result)
+        result = torch_activation(torch, epilogue.activation, result)
 
     expected = result.detach().reshape(problem.result.shape)
     if not problem.dtype.is_integer:
