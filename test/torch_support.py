@@ -37,3 +37,16 @@ def assert_agrees(use, stock, **keywords):
     actual, names = run_and_list_convolutions(lambda: use(model))
     assert {name.partition("::")[0] for name in names} == {"miopen_ir"}
     assert_close(actual, use(stock))
+
+
+def compiled(function, dynamic=None, **options):
+    """`function` under our backend, which is given as a function so that no entry point must be installed."""
+    from miopen_ir.torch.backend import compile_graph
+
+    torch.compiler.reset()
+    return torch.compile(function, backend=compile_graph, fullgraph=True, dynamic=dynamic, options=options)
+
+
+def logged(caplog):
+    """What the backend has logged, without PyTorch's own records."""
+    return "\n".join(record.getMessage() for record in caplog.records if record.name == "miopen_ir.torch")

@@ -20,6 +20,7 @@ _NUMPY_TYPES = {
     torch.float16: numpy_type(DType.F16),
     torch.bfloat16: numpy_type(DType.BF16),
 }
+_BOOL = np.dtype(np.bool_)
 
 
 class _Memory:
@@ -42,21 +43,33 @@ class _Memory:
         }
 
 
-def as_array(tensor: Tensor) -> NDArray[Any]:
+def as_array(tensor: Tensor, allow_bool: bool = False) -> NDArray[Any]:
     """An array over the tensor's memory, with the same strides. It is valid until the tensor is resized."""
     if not tensor.is_cpu:
         raise ArgumentError(f"tensors must be on the CPU, but one is on {tensor.device}")
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise ArgumentError("tensors must be dense, but one is sparse, nested or in oneDNN's layout")
-    if tensor.dtype not in _NUMPY_TYPES:
+    dtype = _BOOL if allow_bool and tensor.dtype is torch.bool else _NUMPY_TYPES.get(tensor.dtype)
+    if dtype is None:
         raise ArgumentError(f"tensors must be float32, float16 or bfloat16, but one is {tensor.dtype}")
-    dtype = _NUMPY_TYPES[tensor.dtype]
     if tensor.numel() == 0:
         return np.empty(tuple(tensor.shape), dtype)
     if tensor.data_ptr() == tensor.storage_offset() * tensor.element_size():
         raise ArgumentError(f"a tensor of shape {tuple(tensor.shape)} has no memory: its storage was freed")
     # A negative view, such as `z.conj().imag`, holds its values with the opposite sign.
     return np.asarray(_Memory(tensor.resolve_neg())).view(dtype)
+
+
+def as_bytes(tensor: Tensor) -> NDArray[np.uint8]:
+    """The bytes of the tensor's elements, in the order of memory. They are copied only if there are gaps."""
+    return as_array(tensor, allow_bool=True).ravel(order="K").view(np.uint8)
+
+
+def as_tensor(array: NDArray[Any]) -> Tensor:
+    """A tensor over the array's memory, with the same strides. It cannot be resized."""
+    if array.dtype != _NUMPY_TYPES[torch.bfloat16]:
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
 
 
 def new_result(activation: Tensor, shape: Sequence[int]) -> Tensor:

@@ -1,0 +1,1 @@
+"""Builds tensor IR from the graphs of ATen ops that `torch.compile` traces. Importing it needs PyTorch."""
