@@ -48,3 +48,10 @@ def python(code, *prefix, **variables):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def torch_activation(torch, activation, x):
+    name, *parameters = (activation,) if isinstance(activation, str) else activation
+    if name == "gelu_tanh":
+        return torch.nn.functional.gelu(x, approximate="tanh")
+    return (torch.clip if name == "clip" else getattr(torch.nn.functional, name))(x, *parameters)

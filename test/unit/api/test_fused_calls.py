@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from api_support import channels_last, integers, plain_conv
+from api_support import channels_last, integers, plain_conv, torch_activation
 
 import miopen_ir
 from miopen_ir import ArgumentError, ConvProblem, Epilogue
@@ -39,12 +39,8 @@ def long_unless(is_quick, *values):
 @pytest.mark.parametrize("activation", EVERY_ACTIVATION, ids=str)
 def test_the_reference_has_pytorchs_activations(activation):
     torch = pytest.importorskip("torch")
-    name, *parameters = [activation] if isinstance(activation, str) else activation
     x = torch.linspace(-30, 30, 601, dtype=torch.float64)
-    if name == "gelu_tanh":
-        expected = torch.nn.functional.gelu(x, approximate="tanh")
-    else:
-        expected = getattr(torch if name == "clip" else torch.nn.functional, name)(x, *parameters)
+    expected = torch_activation(torch, activation, x)
     np.testing.assert_allclose(activate(activation, x.numpy()), expected.numpy(), rtol=1e-12, atol=1e-14)
 
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from api_support import torch_activation
 from random_problems import random_problem, random_scalars
 
 from miopen_ir.errors import ArgumentError
@@ -106,13 +107,6 @@ def torch_sums(torch, problem, tensors):
     if problem.direction is Direction.FORWARD:
         return output
     return torch.autograd.grad(output + given["bias"], wanted, given["output"])[0]
-
-
-def torch_activation(torch, activation, x):
-    name, *parameters = (activation,) if isinstance(activation, str) else activation
-    if name == "gelu_tanh":
-        return torch.nn.functional.gelu(x, approximate="tanh")
-    return (torch.clip if name == "clip" else getattr(torch.nn.functional, name))(x, *parameters)
 
 
 @pytest.mark.parametrize("seed", range(150))
