@@ -71,8 +71,14 @@ def _in_pieces(
         yield [b.tile(view, origin, (count, size[1], size[2])) for view, count in zip(views, planes)]
 
 
-def copy_block(b: Builder, source: SSAValue, target: SSAValue, max_lanes: int) -> None:
-    """Copies with the cheapest width and directions of vectors. If the directions differ, it transposes."""
+def copy_block(
+    b: Builder, source: SSAValue, target: SSAValue, max_lanes: int, runs_once: bool = False
+) -> None:
+    """Copies with the cheapest width and directions of vectors. If the directions differ, it transposes.
+
+    Compiling the shuffles of a transpose takes longer than they could save in a copy that `runs_once`. Such
+    a copy moves the elements of each square one by one.
+    """
     shape = types.shape_of(source)
     if len(shape) != 3:
         b.threadwise_copy(source, target, 1, 0, 0)
@@ -94,7 +100,10 @@ def copy_block(b: Builder, source: SSAValue, target: SSAValue, max_lanes: int) -
     along = write_dim if isinstance(views[0].buffer.owner, AllocOp | SplatOp) else read_dim
     rows = lanes if read_dim != write_dim else _rows_in_a_piece(views, other_dim(along))
     with b.loop("g", shape[0]) as g, _in_pieces(b, [source, target], g, along, lanes, rows) as (part, into):
-        b.threadwise_copy(part, into, lanes, read_dim, write_dim)
+        if runs_once and read_dim != write_dim:
+            b.threadwise_copy(part, into, 1, write_dim, write_dim)
+        else:
+            b.threadwise_copy(part, into, lanes, read_dim, write_dim)
 
 
 def _rows_in_a_piece(views: list[Resolved], dim: int) -> int:
@@ -127,11 +136,14 @@ def cheapest_side(view: Resolved, along: int, lanes: int) -> Side:
     return min(Side(plane_cycles(view, along, lanes), False), Side(transposed, True))
 
 
-def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: Matrix, lanes: int) -> None:
+def copy_through_matrix(
+    b: Builder, source: SSAValue, target: SSAValue, matrix: Matrix, lanes: int, runs_once: bool = False
+) -> None:
     """Copies a block, and applies one of Winograd's transforms on the way.
 
     The planes are the points of a square tile, which has `old` points on a side in the source and `new` in
     the target. The matrix is applied along the tile's rows and along its columns, one after the other.
+    A copy that `runs_once` transposes element by element, as in `copy_block`.
     """
     views = [b.resolver.resolve(source), b.resolver.resolve(target)]
     shape, new, old = views[0].shape, len(matrix), len(matrix[0])
@@ -153,6 +165,9 @@ def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: 
         size = {across: rows, along: lanes}
         return b.window(buffer, (planes, size[1], size[2]), lambda *at: (at[across], at[0], at[along]))
 
+    def transpose(part: SSAValue, into: SSAValue, read_dim: int, write_dim: int) -> None:
+        b.threadwise_copy(part, into, 1 if runs_once else lanes, read_dim, write_dim)
+
     def transform(part: SSAValue, into: SSAValue, lines: int, along_rows: bool) -> None:
         """Applies the matrix to each of the square's `lines` rows, or to each of that many columns."""
 
@@ -167,10 +182,11 @@ def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: 
 
     with _in_pieces(b, [source, target], None, along, lanes, rows) as (part, into):
         loaded = part
-        if transposes_source:
+        has_mixed_rows = interleaving(views[0], along) > old
+        if transposes_source or (has_mixed_rows and runs_once):
             loaded = staging("turned", old * old)
-            b.threadwise_copy(part, loaded, lanes, across, along)
-        elif interleaving(views[0], along) > old:
+            transpose(part, loaded, across, along)
+        elif has_mixed_rows:
             # More than one row of the square is interleaved. A copy through the identity sorts the planes.
             loaded = staging("sorted", old * old)
             op = b.threadwise_copy(part, loaded, lanes, along, along)
@@ -183,4 +199,4 @@ def copy_through_matrix(b: Builder, source: SSAValue, target: SSAValue, matrix: 
         transform(loaded, half_done, old, rows_first)
         transform(half_done, result, new, not rows_first)
         if transposes_target:
-            b.threadwise_copy(result, into, lanes, along, across)
+            transpose(result, into, along, across)

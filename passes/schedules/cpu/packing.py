@@ -16,9 +16,11 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import ParamsAttr
 from miopen_ir.dialect.build import add_view
 from miopen_ir.dialect.declarations import plain
+from miopen_ir.dialect.function import constant_arguments, enclosing_function
 from miopen_ir.dialect.gemm import CopyOp, ScratchOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp
 from miopen_ir.dialect.matrices import Matrix, matrix_attribute
+from miopen_ir.dialect.views import buffer_of
 from miopen_ir.model.layout import packed_strides
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
 from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Walk, ceil_div, free_axis, round_up
@@ -138,6 +140,12 @@ def prepack(block: Block, operand: SSAValue, role: str, params: CpuParams, matri
     }
     block.add_op(CopyOp(operand, packed, attributes))
     return packed
+
+
+def packs_a_constant(op: BlockwiseCopyOp) -> bool:
+    """Whether `op` packs a constant operand ahead, which a host does once for all its runs."""
+    is_constant = buffer_of(op.source) in constant_arguments(enclosing_function(op))
+    return is_constant and isinstance(buffer_of(op.target).owner, ScratchOp)
 
 
 def build_prepack(op: CopyOp, params: CpuParams, launcher: Launcher) -> None:

@@ -105,10 +105,11 @@ class CpuSchedule(CpuParams, Schedule):
             super().build_elementwise(op, launcher)
 
     def lower_blockwise_copy(self, op: BlockwiseCopyOp, b: Builder, item: Expr) -> None:
+        runs_once = packing.packs_a_constant(op)
         if matrix := get_matrix(op):
-            copies.copy_through_matrix(b, op.source, op.target, matrix, self.lanes)
+            copies.copy_through_matrix(b, op.source, op.target, matrix, self.lanes, runs_once)
         else:
-            copies.copy_block(b, op.source, op.target, self.lanes)
+            copies.copy_block(b, op.source, op.target, self.lanes, runs_once)
 
     def lower_blockwise_gemm(self, op: BlockwiseGemmOp, b: Builder, item: Expr) -> None:
         kernel.run_register_tiles(op, self, b)
