@@ -16,7 +16,7 @@ from miopen_ir.errors import IRError
 from miopen_ir.model.target import CACHE_LINE_BYTES
 
 _ENTRY_POINTS = """
-void run_{name}({declarations}) {{
+MIOPEN_IR_LINKAGE void run_{name}({declarations}) {{
 #ifdef _OPENMP
 #pragma omp parallel for schedule(static)
 #endif
@@ -26,7 +26,8 @@ void run_{name}({declarations}) {{
   }}
 }}
 
-void part_of_{name}(const kernel_argument *arguments, char *local, long first, long end) {{
+MIOPEN_IR_LINKAGE void part_of_{name}(
+    const kernel_argument *arguments, char *local, long first, long end) {{
   for (long group = first; group < end; group++)
     group_of_{name}(group, local{unpacked});
 }}

@@ -24,6 +24,9 @@ VECTORS(short) VECTORS(ushort) VECTORS(schar) VECTORS(uchar)
 #define store_vector(type, p, value) (*(unaligned_##type *)(p) = (value))
 #define hot_loop(x) __builtin_expect(x, 1)
 
+#ifndef MIOPEN_IR_LINKAGE
+#define MIOPEN_IR_LINKAGE
+#endif
 #define HELPER static inline __attribute__((always_inline))
 #ifdef __clang__
 #define KERNEL static __attribute__((noinline, min_vector_width(512)))
@@ -35,7 +38,7 @@ VECTORS(short) VECTORS(ushort) VECTORS(schar) VECTORS(uchar)
 
 // A work-group's arrays lie in the block `local`, which belongs to its thread. A thread's stack may be too
 // small for them, but AddressSanitizer can watch their ends only there.
-#if defined(__SANITIZE_ADDRESS__) || defined(MIOPEN_IR_LOCALS_ON_STACK)
+#ifdef __SANITIZE_ADDRESS__
 #define local_array(scalar, name, size) scalar name[size] __attribute__((aligned(64)))
 #else
 #define local_array(scalar, name, size) \\
@@ -43,7 +46,6 @@ VECTORS(short) VECTORS(ushort) VECTORS(schar) VECTORS(uchar)
   local += (size * sizeof(scalar) + 63) / 64 * 64
 #endif
 
-#define MIOPEN_IR_ARGUMENT
 typedef union kernel_argument {
   void *buffer;
   float as_float;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from miopen_ir.codegen.c import choices
 from miopen_ir.codegen.c.entry_points import entry_points
 from miopen_ir.codegen.c.lanewise import CLanewise, math_function
 from miopen_ir.codegen.c.prelude import PRELUDE
@@ -61,6 +62,8 @@ C = Language(
         flat.BufferPrefetchOp: _prefetch,
         flat_math.MathOp: math_function,
         flat.ShuffleOp: shuffle,
+        flat_math.CompareOp: choices.compare,
+        flat.SelectOp: choices.select,
     },
     repeat_their_operands=(flat.InRangeOp, flat_math.MathOp, flat.ShuffleOp),
 )

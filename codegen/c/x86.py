@@ -104,6 +104,14 @@ def square_root(lanes: int) -> list[Special]:
     return [Special(_BY_FLOAT_LANES[lanes], _instruction("vsqrtps", f"float{lanes}"))]
 
 
+def extreme(which: str, lanes: int) -> list[Special]:
+    """The "max" or "min" of `a` and `b`."""
+    if lanes not in _BY_FLOAT_LANES:
+        return []
+    instruction = f'__asm__("v{which}ps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));'
+    return [Special(f"{_BY_FLOAT_LANES[lanes]} && !defined(__clang__)", [instruction, "return a;"])]
+
+
 def widen_halves(lanes: int) -> list[Special]:
     """Widens the f16 values whose bits are in `x`."""
     if lanes == 1:

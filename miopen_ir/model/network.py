@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from miopen_ir.model.plan import Buffer, Function, Launch, Program
@@ -12,6 +13,12 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 ALIGNMENT = 128  # In bytes. No OpenCL device that we know asks for more of a sub-buffer.
+
+
+def side_by_side(sizes: Iterable[int]) -> tuple[list[int], int]:
+    """The aligned offsets of buffers of these sizes in one block, and the block's size."""
+    *offsets, total = accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
+    return offsets, total
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from miopen_ir.errors import DeviceError
+from miopen_ir.model.target import Target
 
 _WHAT_TO_INSTALL = "install GCC or Clang (`apt install gcc`), or name a compiler in CC"
 _LOG_LINES = 20
 
-OPTIMIZING = ("-O2", "-ffp-contract=fast", "-fno-math-errno")
+# The passes have already unrolled, vectorized and hoisted, so -O2 would only make the build take longer.
+# GCC fuses multiply-adds only among its "expensive" optimizations. Clang ignores that flag, with a warning.
+OPTIMIZING = ("-O1", "-fexpensive-optimizations", "-ffp-contract=fast", "-fno-math-errno", "-w")
 FOR_THIS_PROCESSOR = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 # Clang's own -fopenmp would bring in a second set of threads beside PyTorch's, from a library that few have.
 WITH_THREADS = ("-DMIOPEN_IR_WITH_LIBGOMP", "-pthread", "-l:libgomp.so.1")
+# The flags for each family in `Target.instructions` that not every processor of its kind has.
+_INSTRUCTION_FLAGS = {
+    "avx2": ("-mavx2", "-mfma", "-mf16c"),
+    "avx512f": ("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"),
+}
+
+
+def flags_for(target: Target) -> list[str]:
+    """What lets the compiler use the target's instructions and no others, for a library that is shipped."""
+    return [flag for family in target.instructions for flag in _INSTRUCTION_FLAGS.get(family, ())]
 
 
 class NoCompiler(DeviceError):

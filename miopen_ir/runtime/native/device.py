@@ -6,7 +6,6 @@ import ctypes
 import os
 import shlex
 from functools import cache, cached_property
-from pathlib import Path
 
 from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Function, Program
@@ -14,17 +13,13 @@ from miopen_ir.runtime.device import NATIVE, Device
 from miopen_ir.runtime.native import machine
 from miopen_ir.runtime.native.compiler import FOR_THIS_PROCESSOR, OPTIMIZING, WITH_THREADS, Compiler
 from miopen_ir.runtime.native.executable import NativeExecutable
+from miopen_ir.runtime.native.launches import runner_source
 from miopen_ir.runtime.native.libraries import load_library, start_build
 from miopen_ir.runtime.native.network import NativeNetwork
 
 # Kernels find the few functions of C's library that they call in the process, which saves time in the linker.
-_KERNEL_FLAGS = (*OPTIMIZING, FOR_THIS_PROCESSOR, "-nostdlib", "-w")
+_KERNEL_FLAGS = (*OPTIMIZING, FOR_THIS_PROCESSOR, "-nostdlib")
 _RUNNER_FLAGS = ("-O1", *WITH_THREADS)
-
-
-@cache
-def runner_source() -> str:
-    return Path(__file__).with_name("runner.c").read_text(encoding="utf-8")
 
 
 class NativeDevice(Device):

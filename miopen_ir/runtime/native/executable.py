@@ -6,12 +6,12 @@ import ctypes
 import struct
 import threading
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 from numpy.typing import NDArray
 
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.network import side_by_side
 from miopen_ir.model.plan import Function, Scalar
 from miopen_ir.runtime.executable import (
     KEPT_SCRATCH_BYTES,
@@ -23,7 +23,7 @@ from miopen_ir.runtime.executable import (
     Scalars,
     Stage,
 )
-from miopen_ir.runtime.native.launches import Block, LaunchList, address_of, aligned
+from miopen_ir.runtime.native.launches import Block, LaunchList, address_of
 
 _of_this_thread = threading.local()
 
@@ -52,9 +52,7 @@ class _Runnable:
         self.given, self._scalars = given, scalars
         names = [*given, *stage.scratch, *(scalar.name for scalar in scalars)]
         self._launches = LaunchList(runner, [(library, launch) for launch in stage.launches], names)
-        *self._scratch_offsets, self._scratch_size = accumulate(
-            map(aligned, stage.scratch.values()), initial=0
-        )
+        self._scratch_offsets, self._scratch_size = side_by_side(stage.scratch.values())
         formats = ["i4x" if scalar.dtype.is_integer else "f4x" for scalar in scalars]
         self._pack = struct.Struct("P" * (len(given) + len(stage.scratch)) + "".join(formats)).pack
 

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from miopen_ir.errors import DeviceError
-from miopen_ir.model.network import ALIGNMENT
+from miopen_ir.model.network import ALIGNMENT, side_by_side
 from miopen_ir.model.plan import Launch
 from miopen_ir.runtime.native.machine import requested_threads
+
+
+@cache
+def runner_source() -> str:
+    return Path(__file__).with_name("runner.c").read_text(encoding="utf-8")
 
 
 class _Launch(ctypes.Structure):
@@ -73,11 +80,8 @@ class Block:
     """Aligned memory for several buffers, side by side. NumPy asks for huge pages if the block is large."""
 
     def __init__(self, sizes: Mapping[str, int]) -> None:
-        self._places: dict[str, slice] = {}
-        self.size = 0
-        for name, size in sizes.items():
-            self._places[name] = slice(self.size, self.size + size)
-            self.size += aligned(size)
+        offsets, self.size = side_by_side(sizes.values())
+        self._places = {name: slice(offset, offset + sizes[name]) for name, offset in zip(sizes, offsets)}
         try:
             roomy = np.empty(self.size + ALIGNMENT, np.uint8)
         except MemoryError:
@@ -88,7 +92,3 @@ class Block:
 
     def __getitem__(self, name: str) -> NDArray[np.uint8]:
         return self._memory[self._places[name]]
-
-
-def aligned(size: int) -> int:
-    return size + -size % ALIGNMENT

@@ -24,8 +24,9 @@ int omp_get_thread_num(void);
 #define omp_get_thread_num() 0
 #endif
 
-#ifndef MIOPEN_IR_ARGUMENT
-#define MIOPEN_IR_ARGUMENT
+// An exported model has these already, from its kernels.
+#ifndef MIOPEN_IR_LINKAGE
+#define MIOPEN_IR_LINKAGE
 typedef union kernel_argument {
   void *buffer;
   float as_float;
@@ -139,11 +140,8 @@ static void join_team(void *team) { run_as_member(team, omp_get_thread_num(), om
 
 // With `threads` of 0, OpenMP says how many there are. Unless `seconds` is NULL, it gets each launch's time.
 // Returns 0, or 1 if there is no memory.
-#ifndef RUNNER_LINKAGE
-#define RUNNER_LINKAGE
-#endif
-RUNNER_LINKAGE int run_launches(const struct launch *launches, long count, const kernel_argument *table,
-                                int threads, double *seconds) {
+MIOPEN_IR_LINKAGE int run_launches(const struct launch *launches, long count, const kernel_argument *table,
+                                   int threads, double *seconds) {
   if (!local_memory()) return 1;
   if (threads < 1) threads = omp_get_max_threads();
   int has_work_to_share = 0;

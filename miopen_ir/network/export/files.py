@@ -1,0 +1,81 @@
+"""Compiles a program, and writes its header, source, weights and library: all four, or none."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from miopen_ir.errors import ArgumentError, DeviceError, Error
+from miopen_ir.frontends.program import SourceProgram, Specialization
+from miopen_ir.model.options import Options
+from miopen_ir.model.target import MachineKind, SourceLanguage, Target, choose_target
+from miopen_ir.network.export.header import check_name, header_text
+from miopen_ir.network.export.ports import Ports
+from miopen_ir.network.export.source import source_and_weights
+from miopen_ir.network.stored import load_network
+from miopen_ir.runtime.cache import save_source
+from miopen_ir.runtime.native import machine
+from miopen_ir.runtime.native.compiler import OPTIMIZING, WITH_THREADS, BuildFailure, Compiler, flags_for
+
+
+def file_names(name: str) -> list[str]:
+    return [f"{name}.h", f"{name}.c", f"{name}.weights", f"lib{name}.so"]
+
+
+def export(program: SourceProgram, given: Specialization, options: Options, folder: Path, name: str) -> None:
+    """With no `options.arch`, the library is for processors like this machine's."""
+    check_name(name)
+    compiler, target = Compiler.find(), _target(options)
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if taken := [file for file in file_names(name) if (folder / file).is_dir()]:
+            raise ArgumentError(f"cannot write {folder / taken[0]}: it is a folder")
+        # The files are made beside their places, so that renaming them cannot fail for lack of room.
+        with tempfile.TemporaryDirectory(prefix=".miopen-compile-", dir=folder) as temporary:
+            made = [Path(temporary, file) for file in file_names(name)]
+            _make(program, given, replace(options, device=target, arch=None), compiler, name, made)
+            for file in made:
+                file.replace(folder / file.name)
+    except BaseException as error:
+        for created in missing:
+            with suppress(OSError):
+                created.rmdir()
+        if isinstance(error, OSError):
+            raise Error(f"cannot write to {folder}: {error.strerror or error}") from None
+        raise
+
+
+def _target(options: Options) -> Target:
+    if options.arch is None:
+        return machine.describe(machine.usable_cores())
+    target = choose_target(options.arch, None, None)
+    if target.kind is not MachineKind.CPU:
+        raise ArgumentError(f"C runs on a CPU, but the arch {options.arch} is a GPU")
+    return replace(target, language=SourceLanguage.C)
+
+
+def _make(
+    program: SourceProgram,
+    given: Specialization,
+    options: Options,
+    compiler: Compiler,
+    name: str,
+    files: Sequence[Path],
+) -> None:
+    assert options.device is not None
+    header_file, source_file, weights_file, library_file = files
+    network = load_network(program, given, options)
+    ports, instructions = Ports.of(program, network), flags_for(options.device)
+    source, weights = source_and_weights(name, network, ports, ["-O2", *instructions])
+    header_file.write_text(header_text(name, ports), encoding="utf-8")
+    source_file.write_text(source, encoding="utf-8")
+    weights_file.write_bytes(weights.content.data)
+    try:
+        compiler.build(source_file, library_file, [*OPTIMIZING, *instructions, *WITH_THREADS, "-lm"])
+    except BuildFailure as log:
+        saved = save_source(source, ".c")
+        raise DeviceError(f"the C compiler {compiler} cannot build the model; {saved}\n{log}") from None
