@@ -27,7 +27,7 @@ VECTORS(short) VECTORS(ushort) VECTORS(schar) VECTORS(uchar)
 #ifndef MIOPEN_IR_LINKAGE
 #define MIOPEN_IR_LINKAGE
 #endif
-#define HELPER static inline __attribute__((always_inline))
+#define HELPER static inline __attribute__((always_inline, unused))
 #ifdef __clang__
 #define KERNEL static __attribute__((noinline, min_vector_width(512)))
 #define shuffle(n, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

@@ -20,6 +20,9 @@ from miopen_ir.runtime.cache import save_source
 from miopen_ir.runtime.native import machine
 from miopen_ir.runtime.native.compiler import OPTIMIZING, WITH_THREADS, BuildFailure, Compiler, flags_for
 
+# OpenMP's threads outlive a call, so the library must not be unloaded from under them.
+_LINKING = ("-lm", "-Wl,-z,nodelete")
+
 
 def file_names(name: str) -> list[str]:
     return [f"{name}.h", f"{name}.c", f"{name}.weights", f"lib{name}.so"]
@@ -75,7 +78,7 @@ def _make(
     source_file.write_text(source, encoding="utf-8")
     weights_file.write_bytes(weights.content.data)
     try:
-        compiler.build(source_file, library_file, [*OPTIMIZING, *instructions, *WITH_THREADS, "-lm"])
+        compiler.build(source_file, library_file, [*OPTIMIZING, *instructions, *WITH_THREADS, *_LINKING])
     except BuildFailure as log:
         saved = save_source(source, ".c")
         raise DeviceError(f"the C compiler {compiler} cannot build the model; {saved}\n{log}") from None

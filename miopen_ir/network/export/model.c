@@ -8,10 +8,10 @@ struct exported_model {
   kernel_argument table[BUFFER_COUNT + 1];
 };
 
-static _Thread_local char last_error[ERROR_BYTES];
+static _Thread_local char latest_message[ERROR_BYTES];
 
 static void *fail(const char *what, const char *why) {
-  snprintf(last_error, sizeof last_error, "%s: %s", what, why);
+  snprintf(latest_message, sizeof latest_message, "%s: %s", what, why);
   return NULL;
 }
 
@@ -139,4 +139,4 @@ int EXPORTED(run)(struct exported_model *model, const int64_t *sizes, const void
   return fault != NULL;
 }
 
-const char *EXPORTED(error)(void) { return last_error; }
+const char *EXPORTED(error)(void) { return latest_message; }
