@@ -79,6 +79,7 @@ class CompiledModel:
     def _memory_for(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """An input is used where it lies, unless it is written, laid out differently or overlaps another."""
         memory: dict[str, NDArray[Any]] = {}
+        overlapping = _overlapping(inputs) if len(inputs) > 1 else ()
         for name, buffer in self._inputs.items():
             array = inputs[name]
             usable = (
@@ -87,7 +88,7 @@ class CompiledModel:
                 and array.dtype != bool
                 and buffer.strides is None
                 and buffer.name not in self._copied
-                and not any(np.may_share_memory(array, other) for other in memory.values())
+                and name not in overlapping
             )
             if usable:
                 memory[buffer.name] = array
@@ -95,6 +96,18 @@ class CompiledModel:
                 memory[buffer.name] = np.empty(buffer.elements, numpy_type(buffer.dtype))
                 _shown_as(buffer, memory[buffer.name])[...] = array
         return memory | {name: new_result() for name, new_result in self._new_results.items()}
+
+
+def _overlapping(arrays: Mapping[str, NDArray[Any]]) -> set[str]:
+    """The contiguous arrays without which the rest do not overlap. There may be hundreds, so this sorts."""
+    starts = sorted((array.ctypes.data, name) for name, array in arrays.items() if array.flags.c_contiguous)
+    found, end = set(), 0
+    for start, name in starts:
+        if start < end:
+            found.add(name)
+        else:
+            end = start + arrays[name].nbytes
+    return found
 
 
 def _shown_as(buffer: Buffer, memory: NDArray[Any]) -> NDArray[Any]:

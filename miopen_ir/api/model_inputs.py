@@ -136,10 +136,10 @@ def check_shapes(shapes: Mapping[str, tuple[int, ...]], specs: Sequence[TensorSp
 
 
 def _refuse_unknown(given: Mapping[str, object], specs: Sequence[TensorSpec]) -> None:
-    names = [spec.name for spec in specs]
+    names = {spec.name: None for spec in specs}
     for name in given:
         if name not in names:
-            raise ArgumentError(f"the model has no input named {name!r}; it takes {_listed(names)}")
+            raise ArgumentError(f"the model has no input named {name!r}; it takes {_listed(list(names))}")
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -25,6 +25,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.torch.importer import Verdict, verdicts
 from miopen_ir.frontends.torch.values import traced
 from miopen_ir.torch.decompositions import decompositions
+from miopen_ir.torch.ops import default_device
 from miopen_ir.torch.partition import Part, partitioned, sources
 from miopen_ir.torch.parts import PartRunner, log
 
@@ -114,7 +115,9 @@ def _compile(
     users_tensors = set(sources((x for x in handed_over if isinstance(x, fx.Node)), kinds))
 
     def runner_for(part: Part) -> Callable[..., Any]:
-        device = runtime.open_device(options.device, prove=False)
+        device = (
+            default_device() if options.device is None else runtime.open_device(options.device, prove=False)
+        )
         return PartRunner(part, make_options(winograd=options.winograd), device, set(frozen), users_tensors)
 
     return make_boxed_func(partitioned(module, kinds, runner_for).forward)

@@ -21,8 +21,7 @@ def convert(model: Model, *, winograd: bool = True, constant_filters: bool = Fal
     """Moves the model's convolution layers and their gradients to this library, in place, and returns it.
 
     Parameters, hooks and the `state_dict` stay as they are. With `constant_filters`, calls that need no
-    derivative prepare each filter once, and again when it changes. One kind of change can be missed: a write
-    through `.data` or NumPy to only a part of a filter that has more than 65,536 elements.
+    derivative prepare each filter once, and again when it changes.
     """
     for name, layer in model.named_modules():
         stock = _stock_class(layer)

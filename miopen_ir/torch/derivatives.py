@@ -20,6 +20,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from miopen_ir.torch import ops
+from miopen_ir.torch.shortcut import is_plain_call, needs_gradient
 
 _DUAL_LEVEL = 0  # PyTorch has only this level of tangents. `torch.func` nests them by wrapping tensors.
 
@@ -151,8 +152,16 @@ class MiopenIrConvBackwardBias(_SingleLevelFunction):
             return ops.conv_backward_bias(tangent)
 
 
+def recorded_conv(*arguments: Any) -> Tensor:
+    """The op `conv` for a call that only autograd has to see."""
+    return MiopenIrConv.apply(ops.run_conv, *arguments)
+
+
 def _autograd_kernel(op: Any, rules: Any, dispatch_keys: Any, *arguments: Any) -> Tensor:
     """Records the op for autograd, and passes it on to the dispatcher's next step."""
+    tensors = [argument for argument in arguments[:3] if isinstance(argument, Tensor)]
+    if is_plain_call(*tensors) and not needs_gradient(*tensors):  # So it is in an ordinary backward pass.
+        return ops.IMPLEMENTATIONS[op](*arguments)
     reverse_mode, forward_mode = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
 
     def run(*operands: Any) -> Tensor:

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, fx, nn
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.torch import ops
-from miopen_ir.torch.constant_filter import can_skip_the_op
+from miopen_ir.torch import derivatives, ops
+from miopen_ir.torch.constant_filter import are_parameters
+from miopen_ir.torch.shortcut import is_plain_call, needs_gradient
 
 # The attributes in which `convert` leaves its options on a layer. Pickled models hold these names.
 WINOGRAD = "_miopen_ir_winograd"
@@ -46,8 +47,8 @@ class ConvMixin:
         # PyTorch has the amounts before and after each axis here, with the last axis first.
         amounts = self._reversed_padding_repeated_twice
         if self.padding_mode == "zeros":
-            pairs = list(zip(amounts[::2], amounts[1::2]))
-            padding = [amount for pair in reversed(pairs) for amount in pair]
+            padding = list(amounts)
+            padding[::2], padding[1::2] = amounts[-2::-2], amounts[::-2]
         else:
             input = nn.functional.pad(input, amounts, self.padding_mode)
             padding = [0 for _ in amounts]
@@ -104,14 +105,17 @@ def _run_layer(
     layer: Any, x: Tensor, w: Tensor, bias: Tensor | None, padding: list[int], output_padding: Sequence[int]
 ) -> Tensor:
     winograd = getattr(layer, WINOGRAD, True)
-    settings = ops.Settings(
+    settings = ops.Settings.of(
         layer.stride, padding, layer.dilation, layer.groups, layer.transposed, output_padding, winograd
     )
+    if not is_plain_call(x, w, bias):
+        return convolve(x, w, bias, *settings)
+    if needs_gradient(x, w, bias):
+        return _with_batch_axis(derivatives.recorded_conv, x, w, bias, *settings)
     constant_filter = getattr(layer, CONSTANT_FILTER, None)
-    wants_constant_filter = constant_filter is not None and not layer.transposed
-    if wants_constant_filter and can_skip_the_op(x, w, bias) and not torch.is_autocast_enabled("cpu"):
+    if constant_filter is not None and not layer.transposed and are_parameters(w, bias):
         return _with_batch_axis(constant_filter, x, w, bias, settings)
-    return convolve(x, w, bias, *settings)
+    return _with_batch_axis(ops.run_conv, x, w, bias, *settings)
 
 
 @fx.wrap

@@ -6,17 +6,33 @@ tracers and meta tensors need. `_run_*` then has this library fill the result.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from miopen_ir import runtime
 from miopen_ir.api import convolution
 from miopen_ir.errors import ArgumentError
 from miopen_ir.torch.tensors import as_array, new_result
 
+if TYPE_CHECKING:
+    from miopen_ir.runtime import Device
+
 LIBRARY = torch.library.Library("miopen_ir", "DEF")
+IMPLEMENTATIONS: dict[Any, Callable[..., Tensor]] = {}
+"""For each op, the function that runs it on ordinary tensors."""
+
+_KEPT_OUTPUT_FORMS = 1024
+_output_forms: dict[Hashable, tuple[Sequence[int], Sequence[int]]] = {}  # Each is a shape and strides.
+
+
+@cache
+def default_device() -> Device:
+    """The tensors are in the host's memory, and the native route shares PyTorch's threads."""
+    return runtime.preferred_device(consider_gpus=False)
 
 
 class Settings(NamedTuple):
@@ -33,6 +49,27 @@ class Settings(NamedTuple):
     output_padding: Sequence[int]
     winograd: bool
 
+    @staticmethod
+    def of(
+        stride: Sequence[int],
+        padding: Sequence[int],
+        dilation: Sequence[int],
+        groups: int,
+        transposed: bool,
+        output_padding: Sequence[int],
+        winograd: bool,
+    ) -> Settings:
+        """Settings that hold tuples, and so can be a key. The dispatcher passes lists."""
+        return Settings(
+            tuple(stride),
+            tuple(padding),
+            tuple(dilation),
+            groups,
+            transposed,
+            tuple(output_padding),
+            winograd,
+        )
+
     def keywords(self) -> dict[str, Any]:
         """The keywords that all of the library's convolution calls take."""
         return {
@@ -41,6 +78,7 @@ class Settings(NamedTuple):
             "dilation": tuple(self.dilation),
             "groups": self.groups,
             "winograd": self.winograd,
+            "device": default_device(),
         }
 
     def gradient_keywords(self) -> dict[str, Any]:
@@ -105,6 +143,19 @@ def new_output(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
     return new_result(x, [x.shape[0], out_channels, *sizes])
 
 
+def new_real_output(x: Tensor, w: Tensor, bias: Tensor | None, settings: Settings) -> Tensor:
+    """`new_output` for tensors on the CPU and settings of tuples. It checks each form of call only once."""
+    bias_type = None if bias is None else bias.dtype
+    key = (x.shape, x.stride(), x.dtype, w.shape, w.dtype, bias_type, settings)
+    if (form := _output_forms.get(key)) is not None:
+        return x.new_empty_strided(*form)
+    y = new_output(x, w, bias, *settings)
+    if len(_output_forms) >= _KEPT_OUTPUT_FORMS:
+        _output_forms.clear()
+    _output_forms[key] = (y.shape, y.stride())
+    return y
+
+
 def _new_gradient(activation: Tensor, other: Tensor, shape: Sequence[int], *rest: Any) -> Tensor:
     _check_operands(activation, other, None, Settings(*rest))
     if len(shape) != activation.dim():
@@ -116,12 +167,12 @@ def _new_bias_gradient(dy: Tensor) -> Tensor:
     return dy.new_empty(dy.shape[1])
 
 
-def _run_conv(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
-    settings = Settings(*rest)
+def run_conv(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+    settings = Settings.of(*rest)
     operands = (as_array(x), as_array(w), None if bias is None else as_array(bias))
-    y = new_output(x, w, bias, *rest)
+    y = new_real_output(x, w, bias, settings)
     if settings.transposed:
-        extra = tuple(settings.output_padding)
+        extra = settings.output_padding
         convolution.conv_transpose(*operands, out=as_array(y), output_padding=extra, **settings.keywords())
     else:
         convolution.conv(*operands, out=as_array(y), **settings.keywords())
@@ -144,7 +195,7 @@ def _run_backward_weight(x: Tensor, dy: Tensor, shape: Sequence[int], *rest: Any
 
 def _run_backward_bias(dy: Tensor) -> Tensor:
     dbias = _new_bias_gradient(dy)
-    convolution.conv_backward_bias(as_array(dy), out=as_array(dbias))
+    convolution.conv_backward_bias(as_array(dy), out=as_array(dbias), device=default_device())
     return dbias
 
 
@@ -152,10 +203,12 @@ def _define(name: str, parameters: str, new: Callable[..., Tensor], run: Callabl
     LIBRARY.define(f"{name}({parameters}) -> Tensor")
     LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # This dispatch key stands for every device.
     torch.library.register_fake(f"miopen_ir::{name}", new, lib=LIBRARY)
-    return getattr(torch.ops.miopen_ir, name).default
+    op = getattr(torch.ops.miopen_ir, name).default
+    IMPLEMENTATIONS[op] = run
+    return op
 
 
-conv = _define("conv", f"Tensor x, Tensor w, Tensor? bias, {_SETTINGS_SCHEMA}", new_output, _run_conv)
+conv = _define("conv", f"Tensor x, Tensor w, Tensor? bias, {_SETTINGS_SCHEMA}", new_output, run_conv)
 conv_backward_data = _define(
     "conv_backward_data",
     f"Tensor dy, Tensor w, SymInt[] input_shape, {_SETTINGS_SCHEMA}",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _NUMPY_TYPES = {
     torch.bfloat16: numpy_type(DType.BF16),
 }
 _BOOL = np.dtype(np.bool_)
+_UNSIGNED_TYPES = {1: "=u1", 2: "=u2", 4: "=u4"}  # NumPy has no such name for bfloat16.
 
 
 class _Memory:
@@ -30,17 +32,23 @@ class _Memory:
     bfloat16 through it, and older versions of NumPy make such an array read-only.
     """
 
-    def __init__(self, tensor: Tensor) -> None:
+    __slots__ = ("__array_interface__", "tensor")
+
+    def __init__(self, tensor: Tensor, address: int, item_size: int) -> None:
         self.tensor = tensor
-        item_size = tensor.element_size()
         read_only = False
         self.__array_interface__ = {
             "version": 3,
-            "data": (tensor.data_ptr(), read_only),
-            "typestr": f"=u{item_size}",
-            "shape": tuple(tensor.shape),
-            "strides": tuple(stride * item_size for stride in tensor.stride()),
+            "data": (address, read_only),
+            "typestr": _UNSIGNED_TYPES[item_size],
+            "shape": tensor.shape,
+            "strides": _byte_strides(tensor.stride(), item_size),
         }
+
+
+@lru_cache(maxsize=1024)
+def _byte_strides(strides: tuple[int, ...], item_size: int) -> tuple[int, ...]:
+    return tuple(stride * item_size for stride in strides)
 
 
 def as_array(tensor: Tensor, allow_bool: bool = False) -> NDArray[Any]:
@@ -54,10 +62,12 @@ def as_array(tensor: Tensor, allow_bool: bool = False) -> NDArray[Any]:
         raise ArgumentError(f"tensors must be float32, float16 or bfloat16, but one is {tensor.dtype}")
     if tensor.numel() == 0:
         return np.empty(tuple(tensor.shape), dtype)
-    if tensor.data_ptr() == tensor.storage_offset() * tensor.element_size():
+    if tensor.is_neg():  # Such a view, as `z.conj().imag` is, holds its values with the opposite sign.
+        tensor = tensor.resolve_neg()
+    address, item_size = tensor.data_ptr(), dtype.itemsize
+    if address == tensor.storage_offset() * item_size:
         raise ArgumentError(f"a tensor of shape {tuple(tensor.shape)} has no memory: its storage was freed")
-    # A negative view, such as `z.conj().imag`, holds its values with the opposite sign.
-    return np.asarray(_Memory(tensor.resolve_neg())).view(dtype)
+    return np.asarray(_Memory(tensor, address, item_size)).view(dtype)
 
 
 def as_bytes(tensor: Tensor) -> NDArray[np.uint8]:
@@ -79,7 +89,7 @@ def new_result(activation: Tensor, shape: Sequence[int]) -> Tensor:
     that may be symbols, and so see the strides that the real result will have.
     """
     arguments = (tuple(activation.shape), activation.stride(), tuple(shape))
-    has_symbols = any(isinstance(number, torch.SymInt) for numbers in arguments for number in numbers)
+    has_symbols = torch.SymInt in map(type, chain(*arguments))
     strides = _result_strides(*arguments) if has_symbols else _cached_result_strides(*arguments)
     return activation.new_empty_strided(shape, strides)
 
