@@ -2,12 +2,15 @@
 
 import pickle
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from miopen_ir import ConvProblem, Epilogue, GemmProblem
 from miopen_ir.support.moved import NEW_PATHS
+
+RELEASE = Path(__file__).parents[2] / "stored" / "release-0.1"
 
 
 @pytest.mark.parametrize("old", NEW_PATHS)
@@ -18,9 +21,13 @@ def test_an_old_path_gives_the_same_module(old):
 
 
 def test_problems_that_the_release_pickled_open():
-    stored = Path(__file__).parents[2] / "stored" / "release-0.1" / "problems.pickle"
     sizes = {"batch": 1, "in_channels": 2, "out_channels": 3, "input_size": (5, 5), "filter_size": (3, 3)}
-    assert pickle.loads(stored.read_bytes()) == [
+    assert pickle.loads((RELEASE / "problems.pickle").read_bytes()) == [
         GemmProblem(m=2, n=3, k=4, dtype="f16"),
         ConvProblem(**sizes, epilogue=Epilogue(bias=True, activation="relu")),
     ]
+
+
+def test_every_module_of_the_release_is_found():
+    modules = (RELEASE / "modules.txt").read_text("utf-8").split()
+    assert [module for module in modules if find_spec(module) is None] == []
