@@ -102,6 +102,7 @@ install_second_driver() {
 
 install_optional() {
   install_project onnx,cluster
+  pip_install onnxruntime || say "ONNX Runtime cannot be installed here, so the tests against it will be skipped"
   pip_install onnxscript || say "onnxscript cannot be installed here, so one test of ONNX export will be skipped"
   # Only a CPU build: the default one brings several GB of CUDA.
   "$python" -c 'import torch' 2>/dev/null ||

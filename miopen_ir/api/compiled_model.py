@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from miopen_ir.api.forms import packed_form
 from miopen_ir.api.results import allocator
+from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import SourceProgram, Specialization
-from miopen_ir.model.dtypes import numpy_type
+from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Buffer
 from miopen_ir.network.report import format_report, launch_rows
@@ -81,7 +82,7 @@ class CompiledModel:
         memory: dict[str, NDArray[Any]] = {}
         overlapping = _overlapping(inputs) if len(inputs) > 1 else ()
         for name, buffer in self._inputs.items():
-            array = inputs[name]
+            array = _as_i32(name, inputs[name]) if buffer.dtype is DType.I32 else inputs[name]
             usable = (
                 array.flags.c_contiguous
                 and array.flags.aligned
@@ -108,6 +109,14 @@ def _overlapping(arrays: Mapping[str, NDArray[Any]]) -> set[str]:
         else:
             end = start + arrays[name].nbytes
     return found
+
+
+def _as_i32(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """An i32 stands for the integer types that kernels lack, such as int64."""
+    converted = array.astype(np.int32, copy=False)
+    if converted is not array and not np.array_equal(converted, array):
+        raise ArgumentError(f"the input '{name}' must fit into int32, because kernels have no {array.dtype}")
+    return converted
 
 
 def _shown_as(buffer: Buffer, memory: NDArray[Any]) -> NDArray[Any]:

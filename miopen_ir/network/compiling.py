@@ -98,8 +98,11 @@ def _role(so_far: Role, in_this_step: Role, used_before: bool) -> Role:
 
 
 def _buffer(name: str, value: SSAValue) -> Buffer:
-    shape, (strides, offset) = shape_of(value), strides_of(value)
+    shape = shape_of(value)
     buffer = Buffer(name, "in" if isinstance(value, BlockArgument) else "scratch", dtype_of(value), shape)
+    if 0 in shape:
+        return buffer
+    strides, offset = strides_of(value)
     return (
         buffer
         if (strides, offset) == (packed_strides(shape), 0)

@@ -13,10 +13,14 @@ from miopen_ir.dialect.annotations import BUFFERS
 from miopen_ir.dialect.function import CONSTANT, argument_names
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.errors import ArgumentError
+from miopen_ir.passes.builders.tensor_edits import erase_unused_tensors
 
 
 def pass_tensors_in_buffers(function: FuncOp) -> None:
-    """Tensor arguments become memrefs that are loaded. Results, and then constants, become new arguments."""
+    """Tensor arguments become memrefs that are loaded. Results, and then constants, become new arguments.
+
+    No op computes with an empty tensor, but a function may take or return one. Nothing touches its buffer.
+    """
     block, names = function.body.block, argument_names(function)
     given = len(names)
     attributes = list(function.arg_attrs or [DictionaryAttr({})] * given)
@@ -35,12 +39,16 @@ def pass_tensors_in_buffers(function: FuncOp) -> None:
         if isinstance(argument.type, TensorType):
             uses = list(argument.uses)
             buffer = Rewriter.replace_value_with_new_type(argument, _buffer_type(argument))
-            loaded = TensorBuilder(block, first).load(buffer)
-            for use in uses:
-                use.operation.operands[use.index] = loaded
+            if not _is_empty(buffer):
+                loaded = TensorBuilder(block, first).load(buffer)
+                for use in uses:
+                    use.operation.operands[use.index] = loaded
     for index, result in enumerate(end.operands):
-        TensorBuilder.in_place_of(end).store(result, add_argument(f"result{index}", result, {}))
+        buffer = add_argument(f"result{index}", result, {})
+        if not _is_empty(result):
+            TensorBuilder.in_place_of(end).store(result, buffer)
     end.operands = []
+    erase_unused_tensors(function)
     for index, op in enumerate([op for op in block.ops if _is_tensor_constant(op)]):
         buffer = add_argument(f"constant{index}", op.results[0], {CONSTANT: op.properties["value"]})
         op.results[0].replace_all_uses_with(TensorBuilder.in_place_of(op).load(buffer))
@@ -57,7 +65,11 @@ def _is_tensor_constant(op: Operation) -> bool:
     return isinstance(op, ConstantOp) and isinstance(op.result.type, TensorType)
 
 
+def _is_empty(value: SSAValue) -> bool:
+    return 0 in types.shape_of(value)
+
+
 def _buffer_type(tensor: SSAValue) -> MemRefType:
-    if not isinstance(tensor.type, TensorType) or min(types.shape_of(tensor), default=1) < 1:
-        raise ArgumentError(f"only tensors with static sizes of at least 1 get buffers, not {tensor.type}")
+    if not isinstance(tensor.type, TensorType) or min(types.shape_of(tensor), default=0) < 0:
+        raise ArgumentError(f"only tensors with static sizes get buffers, not {tensor.type}")
     return types.memref(types.shape_of(tensor), types.dtype_of(tensor))

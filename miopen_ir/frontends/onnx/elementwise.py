@@ -6,13 +6,13 @@ import operator
 from collections.abc import Callable, Collection
 from functools import partial, reduce
 from math import inf
-from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.onnx.call import Call, Lowering, Result
-from miopen_ir.frontends.onnx.values import FLOATS, NUMBERS, STORABLE, Tensor, Value
+from miopen_ir.frontends.onnx.values import FLOATS, NUMBERS, STORABLE, WIDE_INTEGERS, Tensor, Value
 from miopen_ir.model import activations, scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Operand, Scalar, apply, compare, maximum, minimum, select
@@ -74,8 +74,10 @@ def _celu(x: Scalar, alpha: float) -> Scalar:
 
 
 def _gelu(call: Call) -> SSAValue:
+    """GeGLU is Gelu times its second input."""
     functions = {"none": activations.gelu, "tanh": activations.gelu_tanh}
-    return call.map(functions[call.choice("approximate", functions)], call.value())
+    gelu = functions[call.choice("approximate", functions)]
+    return call.map(lambda x, *gated: reduce(operator.mul, gated, gelu(x)), *_operands(call))
 
 
 def _clip(call: Call) -> SSAValue:
@@ -112,13 +114,17 @@ def _cast(call: Call) -> Result:
     value = call.value()
     if not isinstance(value, Tensor) and call.result_type.name in STORABLE:
         return value.astype(call.result_type, copy=False)
-    return value if value.dtype == call.result_type else call.map(lambda x: x, value)
+    if value.dtype == call.result_type:
+        return value
+    if call.result_type.name in WIDE_INTEGERS - {"int64"} and not np.can_cast(value.dtype, call.result_type):
+        raise ArgumentError(f"kernels cannot wrap {value.dtype} around as {call.result_type} does")
+    return call.map(lambda x: x, value)
 
 
 _MATH = {"Exp", "Expm1", "Log", "Log1p", "Sqrt", "Erf", "Floor", "Ceil", "Sin", "Cos", "Tan", "Tanh"}
 _MATH |= {"Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}
 _RELATIONS = {"Equal": "eq", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge"}
-_BITWISE: dict[str, Any] = {name: partial(apply, f"arith.{name.lower()}i") for name in ("And", "Or", "Xor")}
+_BITWISE = {name: partial(apply, f"arith.{name.lower()}i") for name in ("And", "Or", "Xor")}
 
 LOWERINGS = {
     **{name: _formula(partial(apply, f"math.{name.lower()}")) for name in _MATH},
@@ -155,6 +161,8 @@ LOWERINGS = {
     "Selu": _formula(lambda x, alpha, gamma: activations.elu(x, alpha) * gamma, "alpha", "gamma"),
     "Celu": _formula(_celu, "alpha"),
     "Gelu": Lowering(_gelu),
+    "GeGLU": Lowering(_gelu),
+    "SwiGLU": _formula(lambda x, gated, alpha: x * activations.sigmoid(x * alpha) * gated, "alpha"),
     "Sigmoid": _formula(activations.sigmoid),
     "HardSigmoid": _formula(lambda x, alpha, beta: activations.clip(x * alpha + beta, 0, 1), "alpha", "beta"),
     "HardSwish": _formula(activations.hardswish),

@@ -6,6 +6,7 @@ be a second copy of the weights.
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,12 +21,8 @@ from onnx import helper, numpy_helper
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import TensorSpec
 from miopen_ir.model.scalar_values import Array
-from miopen_ir.support.files import display_name
 
-OLDEST_OPSET = 6
-_FIRST_IR_WITH_DEFAULTS = (
-    4  # Before it, every weight had to be listed as an input, and none was meant as one.
-)
+_FIRST_IR_WITH_DEFAULTS = 4  # Before it, every weight had to be listed as an input too.
 _NAMES_FOR_ANY_SIZE = ("", "?", "-1", "None")  # Exporters give these to sizes that are not related.
 _LFS_POINTER = b"version https://git-lfs"
 _SHOWN_CHARACTERS = 300
@@ -97,7 +94,7 @@ def read_model(source: Any, contents: Callable[[], bytes] | None) -> Model:
     """
     proto, digest = _parse(contents()) if contents else (source, _digest_of(source))
     try:
-        return _model(proto, os.path.dirname(os.path.abspath(source)) if contents else None, digest)
+        return _model(proto, os.path.abspath(source) if contents else None, digest)
     except ArgumentError:
         raise
     except Exception as error:  # The errors of protobuf and ONNX have no common base.
@@ -122,7 +119,7 @@ def _parse(data: bytes) -> tuple[Any, str]:
         ) from None
 
 
-def _model(proto: Any, folder: str | None, digest: str | None) -> Model:
+def _model(proto: Any, path: str | None, digest: str | None) -> Model:
     opset = _opset(proto)
     if proto.functions:
         from onnx.inliner import inline_local_functions
@@ -130,7 +127,7 @@ def _model(proto: Any, folder: str | None, digest: str | None) -> Model:
         proto = inline_local_functions(proto, convert_version=True)
     if not all(value.type.tensor_type.HasField("shape") for value in proto.graph.output):
         proto = onnx.shape_inference.infer_shapes(proto)
-    reader = _Reader(folder)
+    reader = _Reader(path)
     graph = reader.graph(proto.graph)
     if graph.captured:
         name = graph.captured[0]
@@ -161,10 +158,6 @@ def _opset(proto: Any) -> int:
     newest: int = onnx.defs.onnx_opset_version()
     versions = (entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx"))
     opset = max(versions, default=newest)
-    if opset < OLDEST_OPSET:
-        raise ArgumentError(
-            f"opset {opset} is older than {OLDEST_OPSET}; update the model with onnx.version_converter"
-        )
     if opset > newest:
         raise ArgumentError(f"opset {opset} needs a newer onnx package; this one knows opsets up to {newest}")
     return opset
@@ -185,8 +178,8 @@ def _spec(value: Any, role: str) -> TensorSpec:
 
 
 class _Reader:
-    def __init__(self, folder: str | None) -> None:
-        self.folder = folder
+    def __init__(self, path: str | None) -> None:
+        self.path = path
         self.data_files: set[str] = set()
         self.data_digest = hashlib.sha256()
 
@@ -214,13 +207,12 @@ class _Reader:
         op = one_line(proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}")
         name = one_line(proto.name or next(iter(proto.output), ""))
         attributes = {attribute.name: self._attribute(attribute) for attribute in proto.attribute}
-        copy = None
+        own = None
         if op != "Constant" and not any(isinstance(value, Graph) for value in attributes.values()):
-            copy = onnx.NodeProto()
-            copy.CopyFrom(proto)
-            copy.domain = ""
+            own = copy.copy(proto)
+            own.domain = ""
         label = name if op in name else f"{op} '{name}'"
-        return Node(op, label, list(proto.input), list(proto.output), attributes, copy)
+        return Node(op, label, list(proto.input), list(proto.output), attributes, own)
 
     def _attribute(self, proto: Any) -> Any:
         value = helper.get_attribute_value(proto)
@@ -233,24 +225,27 @@ class _Reader:
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def _array(self, tensor: Any) -> Array:
-        name, place = one_line(tensor.name), ""
-        if onnx.external_data_helper.uses_external_data(tensor):
-            location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
-            if self.folder is None:
-                raise ArgumentError(
-                    f"the weight '{name}' is in the file {one_line(location)}; load the model by its path"
-                )
-            path = os.path.join(self.folder, location)
-            place = f" from {one_line(display_name(path))}"
-            if not os.path.exists(path):
-                raise ArgumentError(f"cannot read the weight '{name}'{place}: that data file is missing")
-            self.data_files.add(path)
-        try:
-            array = np.asarray(numpy_helper.to_array(tensor, self.folder or ""))
-        except Exception as error:
-            raise ArgumentError(f"cannot read the weight '{name}'{place}: {one_line(error)}") from None
-        if place:
-            self.data_digest.update(array.tobytes())
+        if not onnx.external_data_helper.uses_external_data(tensor):
+            return _to_array(tensor, "", "")
+        name = one_line(tensor.name)
+        location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
+        if self.path is None:
+            raise ArgumentError(
+                f"the weight '{name}' is in the file {one_line(location)}; load the model by its path"
+            )
+        folder = os.path.dirname(self.path)
+        path = os.path.join(folder, location)
+        place = f" from {one_line(path)}"
+        if not os.path.exists(path):
+            raise ArgumentError(f"cannot read the weight '{name}'{place}: that data file is missing")
+        # ONNX follows no link to a data file, since that could lead anywhere. But model caches keep each file
+        # as a link into one folder, and a file that really lies beside the model is safe.
+        real_folder, real_name = os.path.split(os.path.realpath(path))
+        if os.path.islink(path) and real_folder == os.path.dirname(os.path.realpath(self.path)):
+            tensor, folder = _relocated(tensor, real_name), real_folder
+        array = _to_array(tensor, folder, place)
+        self.data_files.add(path)
+        self.data_digest.update(array.reshape(-1).view(np.uint8).data)
         return array
 
     def _dense(self, sparse: Any) -> Array:
@@ -258,6 +253,22 @@ class _Reader:
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         np.put(dense, indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape), values)
         return dense
+
+
+def _to_array(tensor: Any, folder: str, place: str) -> Array:
+    try:
+        return np.asarray(numpy_helper.to_array(tensor, folder))
+    except Exception as error:
+        name = one_line(tensor.name)
+        raise ArgumentError(f"cannot read the weight '{name}'{place}: {one_line(error)}") from None
+
+
+def _relocated(tensor: Any, location: str) -> Any:
+    moved = copy.copy(tensor)
+    for entry in moved.external_data:
+        if entry.key == "location":
+            entry.value = location
+    return moved
 
 
 def _in_order(nodes: list[Node], producers: Mapping[str, Node]) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
@@ -43,6 +44,7 @@ class _Inferred(NamedTuple):
 class Importer:
     def __init__(self, builder: TensorBuilder, opset: int) -> None:
         self.builder, self.opset = builder, opset
+        self._opsets = [helper.make_opsetid("", opset)]
 
     def graph(self, graph: Graph, outer: Mapping[str, Value]) -> list[Value]:
         """The values of the graph's outputs. A value in `outer` takes the place of a weight of its name."""
@@ -86,7 +88,8 @@ class Importer:
             if not is_known:
                 raise ArgumentError("it can be compiled only for constant inputs")
             return folding.fold(call, result_size)
-        is_old_broadcast = "broadcast" in call.node.attributes  # The reference knows only NumPy's rule.
+        # The reference knows only NumPy's rule for broadcasting.
+        is_old_broadcast = {"broadcast", "axis"} <= call.node.attributes.keys()
         if is_known and lowering.folds and result_size <= MAX_COMPUTED_ELEMENTS and not is_old_broadcast:
             return folding.fold(call, result_size)
         if lowering.types is not None and call.value().dtype.name not in lowering.types:
@@ -97,8 +100,13 @@ class Importer:
     def _infer(self, node: Node, inputs: Sequence[Value | None]) -> list[_Inferred]:
         """Has ONNX check the node's attributes, types and shapes, and say what its outputs are."""
         given = {name: value for name, value in zip(node.inputs, inputs) if value is not None}
+        schema = schema_of(node.op, self.opset)
+        # A definition from a later opset may want other shapes, as that of GroupNormalization does.
+        has_shapes = schema.since_version <= self.opset
         types = {
-            name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+            name: helper.make_tensor_type_proto(
+                helper.np_dtype_to_tensor_dtype(value.dtype), value.shape if has_shapes else None
+            )
             for name, value in given.items()
         }
         lowering = LOWERINGS.get(node.op)
@@ -110,17 +118,18 @@ class Importer:
         }
         try:
             found = onnx.shape_inference.infer_node_outputs(
-                schema_of(node.op, self.opset),
-                node.proto,
-                types,
-                data,
-                opset_imports=[helper.make_opsetid("", self.opset)],
+                schema, node.proto, types, data, None, self._opsets
             )
         except Exception as error:  # ONNX's errors have no common base.
             shown = ", ".join(f"{value.dtype}{list(value.shape)}" for value in given.values())
-            raise ArgumentError(f"{one_line(error).rstrip('.')}; its inputs are {one_line(shown)}") from None
+            raise ArgumentError(f"{_reason(error)}; its inputs are {one_line(shown)}") from None
         first_type = next((value.dtype for value in given.values()), np.dtype(np.float32))
         return [_inferred(found.get(name), first_type) for name in node.outputs]
+
+
+def _reason(error: Exception) -> str:
+    """ONNX's message without the tag in front of it, such as `[ShapeInferenceError]`."""
+    return one_line(re.sub(r"^\[\w+\]", "", str(error))).rstrip(".")
 
 
 def _inferred(proto: Any, default: np.dtype[Any]) -> _Inferred:

@@ -88,6 +88,17 @@ def _rms_norm(call: Call) -> SSAValue:
     return call.map(lambda x, factor, scale: x * factor * scale, call.value(), f32(factor), call.value(1))
 
 
+def _mean_variance_norm(call: Call) -> SSAValue:
+    """Unlike the other normalizations, it adds its epsilon after the root."""
+    moments = normalization.moments(call.builder, call.tensor(), call.axes(range(call.rank)))
+    epsilon = call.attribute("epsilon", 1e-9)
+
+    def formula(x: Scalar, mean: Scalar, variance: Scalar) -> Scalar:
+        return (x - mean) / (apply("math.sqrt", variance) + epsilon)
+
+    return call.map(formula, call.value(), *map(f32, moments))
+
+
 def _lp_norm(call: Call) -> SSAValue:
     p = call.attribute("p")
     if p not in (1, 2):
@@ -127,6 +138,7 @@ LOWERINGS = {
     "GroupNormalization": Lowering(_group_norm, folds=False),
     "LayerNormalization": Lowering(_layer_norm, folds=False),
     "RMSNormalization": Lowering(_rms_norm, folds=False),
+    "MeanVarianceNormalization": Lowering(_mean_variance_norm, folds=False),
     "LpNormalization": Lowering(_lp_norm, folds=False),
     "LRN": Lowering(_local_response_norm, folds=False),
     "Softmax": _softmax(reductions.softmax),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
@@ -18,7 +19,7 @@ from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.frontends.onnx.graph import one_line, read_model
 from miopen_ir.frontends.onnx.importer import Importer
 from miopen_ir.frontends.onnx.support import inputs_to_compile_in
-from miopen_ir.frontends.onnx.values import Tensor, Value, in_ir, stored_type
+from miopen_ir.frontends.onnx.values import Tensor, Value, in_ir, stored_array, stored_type
 from miopen_ir.frontends.program import SourceProgram, Specialization
 from miopen_ir.support.files import display_name
 
@@ -60,13 +61,16 @@ class OnnxProgram(SourceProgram):
         with self._naming_the_file():
             for name, shape in given.shapes.items():
                 argument = block.insert_arg(tensor_type(shape, stored_type(dtypes[name])), len(block.args))
-                values[name] = Tensor(argument, dtypes[name])
+                values[name] = np.empty(shape, dtypes[name]) if 0 in shape else Tensor(argument, dtypes[name])
             outputs = Importer(builder, self._model.opset).graph(self._model.graph, values)
             for spec, value in zip(self.outputs, outputs):
                 try:
                     if value.dtype != spec.dtype:
                         raise ArgumentError(f"it is declared as {spec.dtype}, but is {value.dtype}")
-                    results.append(in_ir(builder, value))
+                    is_empty = not isinstance(value, Tensor) and not value.size
+                    results.append(
+                        builder.constant(stored_array(value)) if is_empty else in_ir(builder, value)
+                    )
                 except ArgumentError as error:
                     raise ArgumentError(f"the output '{one_line(spec.name)}': {error}") from None
         block.add_op(ReturnOp(*results))

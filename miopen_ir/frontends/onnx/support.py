@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from math import prod
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.onnx.call import input_names, schema_of
 from miopen_ir.frontends.onnx.folding import RANDOM_OPS, READ_ONLY_THE_SHAPE
 from miopen_ir.frontends.onnx.graph import Model, Node, one_line
 from miopen_ir.frontends.onnx.ops import LOWERINGS
-from miopen_ir.frontends.onnx.values import NUMBERS
+from miopen_ir.frontends.onnx.values import NUMBERS, WIDE_INTEGERS
 from miopen_ir.frontends.program import TensorSpec
 
+OLDEST_OPSET = 6
+"""An older model is read only if its ops have not changed between its opset and this one."""
 MAX_SETTING_ELEMENTS = 64
 """An input up to this size may decide shapes. A larger one is data, which is new in every run."""
 
@@ -35,9 +36,11 @@ def inputs_to_compile_in(model: Model) -> frozenset[str]:
         varies = any((sources[name] & required) - compiled_in for name in node.inputs)
         if node.op not in (*LOWERINGS, "Constant", "If") and (varies or not _can_fold(node, model.opset)):
             problems[node.op].append(node)
+        elif _is_outdated(node.op, model.opset):
+            problems[f"{node.op} of opset {model.opset} (onnx.version_converter updates it)"].append(node)
     lines = [f"{what}, at {nodes[0].label}{_others(nodes)}" for what, nodes in problems.items()]
     for spec in model.inputs:
-        if spec.name not in compiled_in and spec.dtype.name not in NUMBERS | {"int64"}:
+        if spec.name not in compiled_in and spec.dtype.name not in NUMBERS | WIDE_INTEGERS:
             lines.append(f"the input '{one_line(spec.name)}' of the type {spec.dtype}, which kernels lack")
     if lines:
         raise ArgumentError("\n  ".join(["these cannot be compiled:", *lines]))
@@ -70,12 +73,23 @@ def _settings(node: Node, opset: int) -> Iterator[tuple[str, str]]:
 
 
 def _can_fold(node: Node, opset: int) -> bool:
-    return node.op not in RANDOM_OPS and not node.subgraphs and schema_of(node.op, opset) is not None
+    if node.op in RANDOM_OPS or node.subgraphs or "Sequence" in node.op or "Optional" in node.op:
+        return False
+    return schema_of(node.op, opset) is not None
+
+
+def _is_outdated(op: str, opset: int) -> bool:
+    if opset >= OLDEST_OPSET:
+        return False
+    return bool(schema_of(op, opset).since_version != schema_of(op, OLDEST_OPSET).since_version)
 
 
 def _is_small(spec: TensorSpec) -> bool:
-    sizes = [size for size in spec.shape if isinstance(size, int)]
-    return len(spec.shape) <= 1 and prod(sizes) <= MAX_SETTING_ELEMENTS
+    """A list of sizes or axes may be declared with an open length."""
+    if len(spec.shape) != 1:
+        return not spec.shape
+    (length,) = spec.shape
+    return spec.dtype.name == "int64" if isinstance(length, str) else length <= MAX_SETTING_ELEMENTS
 
 
 def _others(nodes: list[Node]) -> str:

@@ -20,11 +20,13 @@ from miopen_ir.model.scalar_values import Array
 FLOATS = frozenset({"float32", "float16", "bfloat16"})
 NUMBERS = FLOATS | {"int32", "int8", "uint8", "bool"}
 """Kernels compute with these types."""
-STORABLE = NUMBERS | {"int64", "float64"}
-"""Kernels lack 64-bit types. Such a tensor exists only while a narrower type holds it exactly, as i32 holds
-the result of ArgMax. It can be moved, compared and cast, but arithmetic could leave the narrower type."""
+WIDE_INTEGERS = frozenset({"int16", "uint16", "uint32", "int64", "uint64"})
+STORABLE = NUMBERS | WIDE_INTEGERS | {"float64"}
+"""Kernels lack the others of these types. Such a tensor exists only while i32 or f32 holds it exactly, as i32
+holds the result of ArgMax. It can be moved, compared and cast, but arithmetic could give another result."""
 
-_STAND_INS = {"bool": DType.I8, "uint8": DType.I8, "int64": DType.I32, "float64": DType.F32}
+_STAND_INS = {"bool": DType.I8, "uint8": DType.I8, "float64": DType.F32}
+_STAND_INS |= dict.fromkeys(WIDE_INTEGERS, DType.I32)
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ def stored_type(dtype: np.dtype[Any]) -> DType:
 
 @np.errstate(all="ignore")
 def stored_array(array: Array) -> Array:
+    """The array in the type that stands for its own. A uint8 keeps its bits."""
     stored = array.astype(numpy_type(stored_type(array.dtype)), copy=False)
-    if stored.itemsize < array.itemsize and not np.array_equal(stored, array, equal_nan=True):
+    if array.dtype.name not in NUMBERS and not np.array_equal(stored, array, equal_nan=True):
         raise ArgumentError(f"it needs {array.dtype.name} at run time for values that {stored.dtype} lacks")
     return stored
 

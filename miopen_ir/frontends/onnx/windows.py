@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from miopen_ir.dialect.fused import Combiner
+from miopen_ir.dialect.tensor_builder import Pairs
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.layers import pooling
@@ -42,7 +43,7 @@ def _explicit_window(call: Call, taps: Sequence[int]) -> Window:
         raise ArgumentError(
             f"a window of {shape} does not fit its inputs, of which the first is {call.shape()}"
         )
-    pads = call.integers("pads", [0] * 2 * axes) if _auto_pad(call) == "NOTSET" else [0] * 2 * axes
+    pads = call.integers("pads", [0] * 2 * axes)
     strides, dilations = call.integers("strides", [1] * axes), call.integers("dilations", [1] * axes)
     padding = list(zip(pads[:axes], pads[axes:]))
     return Window(taps, strides, dilations, padding, bool(call.attribute("ceil_mode")))
@@ -56,16 +57,25 @@ def _reaches(window: Window) -> list[int]:
 def window_of(call: Call, taps: Sequence[int]) -> Window:
     """The window of a convolution or a pooling, with `auto_pad` worked out."""
     window = _explicit_window(call, taps)
-    if _auto_pad(call) not in _SAME:
-        return window
-    axes = zip(call.shape()[2:], window.strides, _reaches(window))
-    totals = [(size - 1) // stride * stride + reach - size for size, stride, reach in axes]
-    return replace(window, padding=[_halves(call, total) for total in totals], ceil_mode=False)
+    if _auto_pad(call) in _SAME:
+        axes = zip(call.shape()[2:], window.strides, _reaches(window))
+        totals = [(size - 1) // stride * stride + reach - size for size, stride, reach in axes]
+        window = replace(window, padding=[_halves(call, total) for total in totals], ceil_mode=False)
+    _check_pads(call, window.padding)
+    return window
+
+
+def _check_pads(call: Call, padding: Pairs) -> None:
+    """Some converters write `pads` as well as `auto_pad`. Runtimes differ on which one wins."""
+    pads, mode = call.integers("pads"), _auto_pad(call)
+    automatic = [amount for side in zip(*padding) for amount in side] if mode in _SAME else []
+    if mode != "NOTSET" and any(pads) and pads != automatic:
+        raise ArgumentError(f"its pads {pads} contradict its auto_pad {mode}")
 
 
 def _with_bias(call: Call, sums: SSAValue) -> SSAValue:
     if not call.has(2):
-        return call.builder.convert(sums, DType.parse(call.result_type.name))
+        return sums
     channels = shape_of(sums)[1]
     if call.shape(2) != (channels,):
         raise ArgumentError(f"its bias must have the shape [{channels}], but has {list(call.shape(2))}")
@@ -100,7 +110,9 @@ def _conv_transpose(call: Call) -> SSAValue:
             extras[axis] += max(wanted[axis] - uncropped, 0)
         elif _auto_pad(call) in _SAME:
             padding[axis] = _halves(call, uncropped - size * stride)
-        if extras[axis] >= max(stride, window.dilations[axis]):
+    _check_pads(call, padding)
+    for axis, (stride, dilation) in enumerate(zip(window.strides, window.dilations)):
+        if extras[axis] >= max(stride, dilation):
             # Our op cannot grow by so much. What `padding` does not crop again is zeros that no tap reaches.
             before, after = padding[axis]
             padding[axis] = before, max(after - extras[axis], 0)

@@ -32,7 +32,7 @@ class _BoundLaunch(NamedTuple):
 class OpenCLNetwork(BoundNetwork):
     def __init__(self, launcher: Launcher, network: Network, build: Callable[[Program], cl.Program]) -> None:
         self._launcher, self._name, self._lock = launcher, network.name, threading.Lock()
-        self._arguments = network.arguments
+        self._arguments = [buffer for buffer in network.arguments if buffer.nbytes]
         self._buffers = self._temporaries(network)
         if not launcher.writes_in_place:  # Inputs and results then have buffers on the device as well.
             self._buffers |= {buffer.name: launcher.allocate(buffer.nbytes) for buffer in self._arguments}
