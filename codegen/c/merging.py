@@ -22,7 +22,8 @@ class Merged(NamedTuple):
 def merge(programs: Sequence[Program]) -> Merged:
     """Each helper is kept once. Each kernel's name gets its program's number, as programs may share names."""
     helpers: dict[str, None] = {}
-    kernels, names = [], {}
+    names: dict[tuple[str, str], str] = {}
+    kernels = []
     for index, program in enumerate(programs):
         description, _, definitions = program.source.partition(C.prelude)
         own_helpers, _, own_kernels = definitions.partition(C.after_helpers)

@@ -36,7 +36,7 @@ def named_inputs(
     for spec in specs:
         if spec.name not in inputs:
             raise ArgumentError(f"the input '{spec.name}' is missing; the model takes {_listed(names)}")
-        array = inputs[spec.name]
+        array: Any = inputs[spec.name]
         if type(array) in (bool, int, float) and not spec.shape:
             array = _scalar_input(spec, array)
         if not isinstance(array, np.ndarray | np.generic):

@@ -36,7 +36,7 @@ def partitioned(
     """The graph with each part replaced by one call of its runner, which returns a list of tensors."""
     stages = _stages(module.graph, kinds)
     by_stage = defaultdict(list)
-    needed_later = set()
+    needed_later: set[fx.Node] = set()
     for node, stage in stages.items():
         by_stage[stage].append(node)
         needed_later.update(

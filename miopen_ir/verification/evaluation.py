@@ -38,7 +38,7 @@ MAX_VIEW_ELEMENTS = 2**26  # A view is expanded in memory, at some 40 bytes an e
 # Winograd's matrices were rounded to f32, and applying one to the rows and the columns rounds a few times.
 _MATRIX_ROUNDINGS = 4
 
-_COMPUTING = (
+_COMPUTING: tuple[type[Operation], ...] = (
     ConvOp,
     GemmOp,
     GridwiseGemmOp,

@@ -53,7 +53,8 @@ def take(
     A run of indices `(a * i + b) // c` is one view: it repeats each element c times, and keeps every a-th
     from b on. The list is cut into such runs. Whole slopes `a / c` are found, and `slope` is tried as well.
     """
-    rest, parts = np.asarray(indices, np.int64), []
+    rest = np.asarray(indices, np.int64)
+    parts: list[SSAValue] = []
     while len(rest):
         if len(parts) == MAX_RUNS:
             raise ArgumentError(f"its indices are too irregular: they form more than {MAX_RUNS} even runs")

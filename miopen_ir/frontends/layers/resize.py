@@ -82,7 +82,7 @@ def _filter(distance: Array, cubic: float | None) -> Array:
         return np.asarray(np.maximum(1 - distance, 0))
     near = ((cubic + 2) * distance - (cubic + 3)) * distance**2 + 1
     far = (((distance - 5) * distance + 8) * distance - 4) * cubic
-    return np.select([distance <= 1, distance < 2], [near, far])
+    return np.asarray(np.select([distance <= 1, distance < 2], [near, far]))
 
 
 def _moved_inside(weights: Array, taps: Array, size: int) -> Array:

@@ -40,7 +40,8 @@ def _batch_norm(call: Call) -> list[SSAValue]:
 
 def _batch_norm_in_training(call: Call) -> list[SSAValue]:
     """Normalizes by the batch's own statistics, and also gives the updated running ones."""
-    builder, x, momentum = call.builder, call.tensor(), call.attribute("momentum")
+    builder, x = call.builder, call.tensor()
+    momentum: float = call.attribute("momentum")
     moments = normalization.moments(builder, x, [0, *range(2, call.rank)])
     mean, variance = (builder.reshape(moment, call.shape()[1:2]) for moment in moments)
     scale, bias = call.tensor(1), call.tensor(2)

@@ -112,7 +112,7 @@ def _resize(call: Call) -> SSAValue:
     placement = call.choice("coordinate_transformation_mode", _POSITIONS, "asymmetric")
     axes = _axes(call, crops=placement == _CROP)
     if placement == _CROP:
-        axes = {dim: a for dim, a in axes.items() if (a.new, a.start, a.end) != (a.old, 0, 1)}
+        axes = {dim: a for dim, a in axes.items() if a.new != a.old or a.start != 0 or a.end != 1}
     elif all(axis.new == axis.old for axis in axes.values()):
         return x
     else:

@@ -49,6 +49,6 @@ class Weights:
         words, factor, total = self.content.view(np.uint64), np.uint64(CHECKSUM_FACTOR), 0
         for first in range(0, len(words), _WORDS_AT_A_TIME):
             part = words[first : first + _WORDS_AT_A_TIME]
-            mixed = (part + np.arange(first, first + len(part), dtype=np.uint64)) * factor
+            mixed: NDArray[Any] = (part + np.arange(first, first + len(part), dtype=np.uint64)) * factor
             total += int(np.sum((mixed ^ mixed >> np.uint64(32)) * factor))
         return total % 2**64

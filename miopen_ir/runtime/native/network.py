@@ -34,7 +34,7 @@ class NativeNetwork(BoundNetwork):
         # What only the `prepare` launches use is dropped after them. They read constants where those lie.
         passing = Block({x.name: x.nbytes for x in network.prepared_buffers if x.name not in addresses})
         constants = {
-            name: np.require(values, requirements="CA") for name, values in network.constants.items()
+            name: np.require(values, requirements=["C", "A"]) for name, values in network.constants.items()
         }
         for name in constants.keys() & addresses.keys():
             self._kept[name][:] = constants[name].reshape(-1).view(np.uint8)
