@@ -78,15 +78,16 @@ def _element(writer: KernelWriter, op: flat.BufferLoadOp) -> str:
 
 
 def _memory(writer: KernelWriter, op: flat.BufferAccessOp, value: SSAValue) -> VectorMemory:
-    if op.buffer not in writer.spaces:
+    buffer, offset, *_ = op.operands
+    if buffer not in writer.spaces:
         raise IRError(op, "the buffer must come from a miopen.flatten")
     return writer.language.vector_memory(
-        space=writer.spaces[op.buffer],
+        space=writer.spaces[buffer],
         scalar=writer.scalar_type(value),
         lanes=lanes_of(value),
         stride=op.stride,
-        index=writer.scalar_type(op.offset),
-        read_only=op.buffer in writer.read_only,
+        index=writer.scalar_type(offset),
+        read_only=buffer in writer.read_only,
         aligned=bool(op.aligned),
         helpers=writer.helpers,
     )

@@ -40,8 +40,9 @@ class Infix:
         is_bitwise = self.precedence is Precedence.BITWISE
         tight = Precedence.PRODUCT if is_bitwise else max(self.precedence, Precedence.SUM)
         tighter = tight if is_bitwise else Precedence(tight + 1)
-        left, right = writer.use(op.operands[0], tight), writer.use(op.operands[1], tighter)
-        writer.define(op.results[0], f"{left} {self.symbol} {right}", self.precedence)
+        (lhs, rhs), (result,) = op.operands, op.results
+        left, right = writer.use(lhs, tight), writer.use(rhs, tighter)
+        writer.define(result, f"{left} {self.symbol} {right}", self.precedence)
 
 
 @dataclass(frozen=True)

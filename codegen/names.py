@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from miopen_ir.support.memo import memoized
+
 _LONGEST_STEM = 64  # characters
 
 # Keywords, and the functions that generated code calls. Other built-in functions may be shadowed.
@@ -20,6 +22,13 @@ _RESERVED = re.compile(
 )
 
 
+@memoized
+def _identifier_like(wanted: str) -> str:
+    stem = re.sub("[^a-z0-9]+", "_", wanted.lower()).strip("_")[:_LONGEST_STEM]
+    is_usable = stem[:1].isalpha() and not _RESERVED.fullmatch(stem)
+    return stem if is_usable else f"v_{stem}".removesuffix("_t")
+
+
 class Names:
     """Hands out C identifiers, each once."""
 
@@ -29,10 +38,7 @@ class Names:
 
     def fresh(self, wanted: str) -> str:
         """An identifier that resembles `wanted`. A name that is taken gets a number."""
-        stem = re.sub("[^a-z0-9]+", "_", wanted.lower()).strip("_")[:_LONGEST_STEM]
-        if not stem[:1].isalpha() or _RESERVED.fullmatch(stem):
-            stem = f"v_{stem}".removesuffix("_t")
-        name = stem
+        name = stem = _identifier_like(wanted)
         while name in self._taken:
             self._counts[stem] = self._counts.get(stem, 0) + 1
             name = f"{stem}_{self._counts[stem]}"

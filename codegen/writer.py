@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import MemRefType, i1
+from xdsl.dialects.builtin import IndexType, MemRefType, i1
 from xdsl.ir import Block, OpResult, SSAValue
 
 from miopen_ir.codegen.language import KernelParameter, Lanewise, Language
@@ -21,14 +22,14 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import COMMENT, VARIABLE_NAMES
 from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.kernel import LaunchOp
-from miopen_ir.dialect.types import INDEX, dtype_of, lanes_of
+from miopen_ir.dialect.types import dtype_of, lanes_of
 from miopen_ir.errors import IRError
 
 _LONGEST_INLINED = 72  # characters. A longer expression gets a variable, so that lines stay readable
+_WORDS = re.compile(r"(\w+)")
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(NamedTuple):
     """How a value is written where it is used."""
 
     code: str
@@ -54,6 +55,7 @@ class KernelWriter:
         self.read_only: set[SSAValue] = set()
         self._lines: list[str] = []
         self._better_names: dict[str, str] = {}  # for variables, by the names that they have in `_lines`
+        self._type_names: dict[int, str] = {}  # by the identities of the launch's types
         self._depth = 1
         self._reads: set[str] = set()  # the loop-carried variables that the current op has used
         self._vector_index_bits = 32 if plain(launch.index_bits) == 32 else 64
@@ -78,7 +80,7 @@ class KernelWriter:
         final = {variable: self.names.fresh(name) for variable, name in self._better_names.items()}
         for line in self._lines:
             is_comment = line.lstrip().startswith("//")
-            yield line if is_comment else re.sub(r"\w+", lambda word: final.get(word[0], word[0]), line)
+            yield line if is_comment else "".join([final.get(piece, piece) for piece in _WORDS.split(line)])
 
     def _declare_parameter(self, parameter: Parameter) -> KernelParameter:
         value, name = parameter.value, self.names.fresh(parameter.name)
@@ -99,7 +101,7 @@ class KernelWriter:
                 raise IRError(
                     op, f"{op.name} is not an op of the flat level, so it has no {self.language.name} form"
                 )
-            if remark := plain(COMMENT.of(op)):
+            if op.attributes and (remark := plain(COMMENT.of(op))):
                 self._start_paragraph(remark)
             self._reads = set()
             spell(self, op)
@@ -118,14 +120,18 @@ class KernelWriter:
     def scalar_type(self, value: SSAValue) -> str:
         """The type of a scalar, or of one element of a vector or a buffer."""
         element = types.element_type(value.type)
-        if element == INDEX:
+        if type(element) is IndexType:
             return self.language.index_types[self.index_bits(value)]
         if element == i1:
             return self.language.condition_type
         return self.language.scalar_types[dtype_of(value)]
 
     def type(self, value: SSAValue) -> str:
-        return self.lanewise(value).type(self.scalar_type(value))
+        # Types are reused, and hashing one takes longer than spelling it.
+        known = self._type_names.get(id(value.type))
+        if known is None:
+            known = self._type_names[id(value.type)] = self.lanewise(value).type(self.scalar_type(value))
+        return known
 
     def lanewise(self, like: SSAValue) -> Lanewise:
         """The language's operations on as many lanes as `like` has."""
@@ -150,7 +156,7 @@ class KernelWriter:
     def new_variable(self, value: SSAValue, name: str) -> str:
         """An identifier for `value`, made from `name`. A better name in the IR replaces it later."""
         variable = self.names.fresh(name)
-        if isinstance(value, OpResult):
+        if type(value) is OpResult:
             better = plain_list(VARIABLE_NAMES.of(value.op))
             if value.index < len(better) and better[value.index]:
                 self._better_names[variable] = better[value.index]
@@ -158,7 +164,7 @@ class KernelWriter:
 
     def declare(self, value: SSAValue, code: str, name: str | None = None) -> None:
         """Computes `value` here, into a variable. It is called `name`, or else as the IR calls it."""
-        unnamed = "index" if types.element_type(value.type) == INDEX else "value"
+        unnamed = "index" if type(types.element_type(value.type)) is IndexType else "value"
         variable = self.new_variable(value, name or value.name_hint or unnamed)
         self.line(f"const {self.type(value)} {variable} = {code};")
         self.texts[value] = Text(variable)
@@ -173,7 +179,7 @@ class KernelWriter:
         written_once = (
             user is not None
             and user.parent is value.owner.parent
-            and not isinstance(user, self.language.repeat_their_operands)
+            and type(user) not in self.language.repeat_their_operands
         )
         if written_once and len(code) <= _LONGEST_INLINED:
             self.inline(value, code, precedence)

@@ -15,10 +15,12 @@ from miopen_ir.model.plan import Program
 from miopen_ir.model.problem import Problem
 from miopen_ir.passes.conv.tuning_space import tuning_space
 from miopen_ir.passes.pipeline import lower, lower_to_flat
+from miopen_ir.support.garbage import without_garbage_collection
 
 __all__ = ["compile_module", "compile_problem", "problem_ir", "tuning_space"]
 
 
+@without_garbage_collection()
 def compile_problem(problem: Problem, options: Options = Options()) -> Program:
     """The source and the launch plan for `problem`."""
     module = build_module(problem)
@@ -27,6 +29,7 @@ def compile_problem(problem: Problem, options: Options = Options()) -> Program:
     return emit_program(module, options.language)
 
 
+@without_garbage_collection()
 def compile_module(module: ModuleOp, options: Options = Options()) -> Program:
     """Runs whatever passes remain, in place, and emits the result."""
     lower(module, options)

@@ -38,6 +38,9 @@ class PipelinePass(ModulePass):
     only_for_emitting: ClassVar[bool] = False
     """Whether the pass is left out when the caller wants flat IR, and no source."""
 
+    only_for_readers: ClassVar[bool] = False
+    """Whether all that the pass writes is notes for people, on ops that are gone by the flat level."""
+
     @classmethod
     def has_work_at(cls, level: Level) -> bool:
         """Whether the pipeline needs this pass for IR that starts at `level`."""
@@ -89,6 +92,6 @@ def replacing(op: Operation) -> Iterator[Block]:
     for new in all_ops(block):
         if new.location is UNKNOWN_LOC:
             new.location = op.location
-    for new in list(block.ops):
-        parent.insert_op_before(block.detach_op(new), op)
+    while (first := block.first_op) is not None:
+        parent.insert_op_before(block.detach_op(first), op)
     parent.erase_op(op)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from importlib import import_module
 from typing import Any
@@ -19,6 +16,7 @@ from miopen_ir.passes.analysis.limits import check_launches
 from miopen_ir.passes.base import PipelinePass
 from miopen_ir.passes.order import PASS_FILES, pass_name
 from miopen_ir.passes.schedules.choice import warn_if_too_late
+from miopen_ir.support.garbage import without_garbage_collection
 
 
 def _pass_in(file: str) -> type[PipelinePass]:
@@ -63,21 +61,10 @@ def lower_to_flat(module: ModuleOp, options: Options = Options()) -> None:
     _run(passes_to_flat(module, options), module, options)
 
 
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """The passes make many objects that stay alive, which Python's collector would scan over and over."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _run(passes: list[PipelinePass], module: ModuleOp, options: Options) -> None:
-    with _without_garbage_collection():
+    with without_garbage_collection():
         for step in passes:
-            step.apply(Context(), module)
+            if not step.only_for_readers:  # Nobody sees the IR between these passes.
+                step.apply(Context(), module)
     if options.device is not None:
         check_launches(module, options.device)

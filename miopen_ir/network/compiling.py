@@ -23,6 +23,7 @@ from miopen_ir.network.answers import Answer
 from miopen_ir.network.step_programs import compile_steps
 from miopen_ir.network.steps import StepIR, steps_of
 from miopen_ir.passes.pipeline import remaining_passes
+from miopen_ir.support.garbage import without_garbage_collection
 from miopen_ir.syntax import print_module
 
 
@@ -47,10 +48,11 @@ def compile_network(
     """
     module = imported_module(program, given)
     with program.locating():
-        _run_passes(module, options, before=Level.CONVOLUTION)
-        (function,) = functions_of(module)
-        steps = list(steps_of(function))
-        texts = [print_module(step.module) for step in steps]
+        with without_garbage_collection():
+            _run_passes(module, options, before=Level.CONVOLUTION)
+            (function,) = functions_of(module)
+            steps = list(steps_of(function))
+            texts = [print_module(step.module) for step in steps]
         modules = {text: step.module for text, step in zip(texts, steps)}
         compiled = compile_steps(program.name, modules, options, when_ready)
     if answers is not None:

@@ -88,7 +88,8 @@ def _stored(text: str, options: Options) -> CompiledStep | None:
 
 def _compile(text: str, module: ModuleOp, options: Options) -> CompiledStep:
     answers: list[Answer] = []
-    program = compile_module(module, noting_answers(options, answers))
+    # A copy is lowered, so that its kernels are freed at once, and not kept until all steps are done.
+    program = compile_module(module.clone(), noting_answers(options, answers))
     write_entry(_key(text, options), json.dumps([program.source, program.plan.to_json(), answers]).encode())
     return CompiledStep(program, answers)
 

@@ -17,6 +17,7 @@ from xdsl.printer import Printer
 from miopen_ir.dialect.affine import format_affine_map
 from miopen_ir.dialect.attributes import TransformMapAttr
 from miopen_ir.dialect.kernel import LaunchOp
+from miopen_ir.support.memo import memoized
 from miopen_ir.syntax import upstream
 
 Syntax = Literal["compact", "2021"]
@@ -144,6 +145,7 @@ class _ModulePrinter(_QuickPrinter):
         return alias
 
 
+@memoized
 def _map_as_text(attribute: AffineMapAttr | TransformMapAttr) -> str:
     if isinstance(attribute, AffineMapAttr):
         return format_affine_map(attribute.data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, unflattened
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
-from miopen_ir.dialect.walking import all_ops, ops_of
+from miopen_ir.dialect.walking import all_ops
 from miopen_ir.model.target import MachineKind
 
 
@@ -50,10 +50,11 @@ class Effects:
     written: frozenset[SSAValue]
 
     @staticmethod
-    def of(launch: LaunchOp) -> Effects:
-        used = frozenset(map(unflattened, values_from_outside(launch)))
-        read = {op.buffer for op in ops_of(launch, BufferLoadOp)}
-        written = {op.buffer for op in ops_of(launch, BufferStoreOp)}
+    def of(launch: LaunchOp, taken: Iterable[SSAValue]) -> Effects:
+        """`taken` are the launch's `values_from_outside`."""
+        used, ops = frozenset(map(unflattened, taken)), all_ops(launch)
+        read = {op.buffer for op in ops if type(op) is BufferLoadOp}
+        written = {op.buffer for op in ops if type(op) is BufferStoreOp}
         return Effects(used, used & set(map(unflattened, read)), used & set(map(unflattened, written)))
 
     def on(self, replacements: Mapping[SSAValue, SSAValue]) -> Effects:

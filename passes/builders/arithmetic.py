@@ -141,7 +141,7 @@ class Arithmetic:
         if not last.terms:
             if expr.constant:  # added last, so that neighbouring accesses share all the rest
                 kind = arith.AddiOp if expr.constant > 0 else arith.SubiOp
-                return binary(kind, expr - expr.constant, abs(expr.constant))
+                return binary(kind, Expr(expr.terms), abs(expr.constant))
             if len(expr.terms) == 1:
                 ((term, factor),) = expr.terms.items()
                 return binary(arith.MuliOp, Expr({term: 1}), factor)

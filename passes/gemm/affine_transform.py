@@ -28,6 +28,7 @@ class AffineTransform(FunctionPass):
     name = "miopen-affine-transform"
     accepts = Level.CONVOLUTION
     has_work_until = Level.GRIDWISE
+    only_for_readers = True
 
     def run(self, function: FuncOp) -> None:
         for op in ops_of(function, TransformOp):

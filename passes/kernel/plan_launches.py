@@ -120,7 +120,7 @@ def _plan_launch(launch: LaunchOp, positions: Mapping[SSAValue, int]) -> _Kernel
     if not (flattened and _each_provided_once([unflattened(value) for value in used], positions)):
         raise IRError(launch, "a launch takes only arguments and scratch buffers, each flattened once")
     launch.operands = sorted(used, key=lambda value: positions[unflattened(value)])
-    taken, effects = [unflattened(value) for value in launch.arguments], Effects.of(launch)
+    taken, effects = [unflattened(value) for value in launch.arguments], Effects.of(launch, used)
     launch.written = types.int_array(index for index, value in enumerate(taken) if value in effects.written)
     return _Kernel(given, taken, effects)
 
