@@ -9,7 +9,7 @@ region of those ops; `dialect/scalar.py` converts between the two.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Final, Literal
 
@@ -178,10 +178,12 @@ def used_arguments(result: Scalar) -> set[int]:
 
 def substitute(result: Scalar, values: Sequence[Scalar]) -> Scalar:
     """The formula with each argument replaced by the value at its position. This is how formulas fuse."""
+    return rewritten(result, lambda node: values[int(node.detail or 0)] if node.op == ARGUMENT else node)
+
+
+def rewritten(result: Scalar, rule: Callable[[Scalar], Scalar]) -> Scalar:
+    """The formula with each node replaced by what `rule` makes of it, after its operands have been."""
     rebuilt: dict[Scalar, Scalar] = {}
     for node in nodes_of(result):
-        if node.op == ARGUMENT:
-            rebuilt[node] = values[int(node.detail or 0)]
-        else:
-            rebuilt[node] = replace(node, operands=tuple(rebuilt[operand] for operand in node.operands))
+        rebuilt[node] = rule(replace(node, operands=tuple(rebuilt[operand] for operand in node.operands)))
     return rebuilt[result]

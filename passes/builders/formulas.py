@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from itertools import permutations
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
@@ -47,7 +48,16 @@ def build_formula(b: Builder, formula: Scalar, arguments: Sequence[SSAValue], la
 
     Each argument is widened, as `Builder.load` gives it. It has `lanes` lanes, or one for them all.
     """
-    return _FormulaBuilder(b, lanes).build(formula, arguments)
+    return _FormulaBuilder(b, lanes).build(scalar.rewritten(formula, _with_shortcut), arguments)
+
+
+def _with_shortcut(node: Scalar) -> Scalar:
+    """Finds `1 + exp(x)`, which is the heart of sigmoid and SiLU however a front end has spelled them."""
+    if node.op == "arith.addf" and node.type is DType.F32:
+        for power, one in permutations(node.operands):
+            if power.op == "math.exp" and one.op == scalar.CONSTANT and one.detail == 1:
+                return math_functions.one_plus_exp(power.operands[0])
+    return node
 
 
 def converted(b: Builder, value: SSAValue, dtype: DType) -> SSAValue:

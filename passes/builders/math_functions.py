@@ -33,7 +33,7 @@ _BITS_OF_SQRT_HALF = 0x3F3504F3
 
 # Each function no longer changes in f32 beyond its limit.
 _EXP_IS_ZERO, _EXP_IS_INFINITE = -104.0, 89.0
-_EXPM1_IS_MINUS_ONE = -18.0
+_EXP_IS_LOST_BESIDE_ONE = -18.0
 _TANH_IS_ONE = 10.0
 _ERF_IS_ONE = 4.0
 
@@ -133,15 +133,20 @@ def ceil(x: Scalar) -> Scalar:
 # Exponentials
 
 
-def _split_exponential(x: Scalar, bias: int) -> tuple[Scalar, Scalar]:
-    """Finds a whole n and a small q with `exp(x) = 2**n * (1 + q)`.
+def _reduced_argument(x: Scalar, bias: int) -> tuple[Scalar, Scalar]:
+    """Finds a whole n and a small r with `exp(x) = 2**n * exp(r)`.
 
-    Returns an integer whose lowest bits hold `n + bias`, and q.
+    Returns an integer whose lowest bits hold `n + bias`, and r.
     """
     rounded = multiply_add(x, 1 / math.log(2), _ROUNDER + bias)
     n = rounded - (_ROUNDER + bias)
-    rest = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
-    return _bits(rounded), multiply_add(rest * rest, _polynomial(_EXP, rest), rest)
+    return _bits(rounded), multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
+
+
+def _split_exponential(x: Scalar, bias: int) -> tuple[Scalar, Scalar]:
+    """The same, but with `q = exp(r) - 1` in place of r."""
+    exponent, rest = _reduced_argument(x, bias)
+    return exponent, multiply_add(rest * rest, _polynomial(_EXP, rest), rest)
 
 
 def _power_of_two(biased_exponent: Scalar) -> Scalar:
@@ -158,6 +163,15 @@ def exp(x: Scalar) -> Scalar:
     return multiply_add(q, first, first) * second
 
 
+def one_plus_exp(x: Scalar) -> Scalar:
+    """The divisor of a sigmoid. The 1 hides any underflow, so one power of two is enough."""
+    x = minimum(maximum(x, _EXP_IS_LOST_BESIDE_ONE), _EXP_IS_INFINITE)
+    # The power is halved and the polynomial doubled, as the whole power may overflow before the result does.
+    exponent, rest = _reduced_argument(x, _EXPONENT_BIAS - 1)
+    doubled = _polynomial([2 * coefficient for coefficient in (1, 1, *_EXP)], rest)
+    return multiply_add(doubled, _power_of_two(exponent), 1)
+
+
 def _moderate_expm1(x: Scalar) -> Scalar:
     """`exp(x) - 1`, where `exp(x)` is far from both ends of the range of f32."""
     exponent, q = _split_exponential(x, _EXPONENT_BIAS)
@@ -166,7 +180,7 @@ def _moderate_expm1(x: Scalar) -> Scalar:
 
 
 def expm1(x: Scalar) -> Scalar:
-    limited = minimum(maximum(x, _EXPM1_IS_MINUS_ONE), _EXP_IS_INFINITE)
+    limited = minimum(maximum(x, _EXP_IS_LOST_BESIDE_ONE), _EXP_IS_INFINITE)
     # This computes half of the result, because the whole power of two may overflow where the result does not.
     exponent, q = _split_exponential(limited, _EXPONENT_BIAS - 1)
     half_power = _power_of_two(exponent)

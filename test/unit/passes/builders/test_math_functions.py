@@ -11,7 +11,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import apply, argument
 
 # The bounds that docs/fusion.md states, in units in the last place of the exact result.
-BOUNDS = {"exp": 1.5, "expm1": 2, "tanh": 3, "erf": 1.5, "log": 1, "log1p": 1.5}
+BOUNDS = {"exp": 1.5, "expm1": 2, "tanh": 3, "erf": 1.5, "log": 1, "log1p": 1.5, "1 + exp": 2}
 # With MIOPEN_IR_SWEEP_STEP=1 the sweep takes every f32, which needs many minutes.
 STEP = int(os.environ.get("MIOPEN_IR_SWEEP_STEP", 2039))
 BATCH = 2**19
@@ -30,8 +30,9 @@ def erf(x):
 
 
 def errors_in_ulp(name, x, found):
+    function = {"erf": erf, "1 + exp": lambda x: 1 + np.exp(x)}.get(name) or getattr(np, name)
     with np.errstate(all="ignore"):
-        exact = (erf if name == "erf" else getattr(np, name))(x.astype(np.float64))
+        exact = function(x.astype(np.float64))
     assert np.array_equal(np.isnan(found), np.isnan(exact)), name
     numbers = ~np.isnan(exact)
     assert np.array_equal(np.signbit(found[numbers]), np.signbit(exact[numbers])), name
@@ -42,7 +43,10 @@ def errors_in_ulp(name, x, found):
 
 @pytest.fixture(scope="module")
 def functions(device):
-    formulas = [apply(f"math.{name}", argument(0, DType.F32)) for name in BOUNDS]
+    x = argument(0, DType.F32)
+    formulas = [
+        1 + apply("math.exp", x) if name == "1 + exp" else apply(f"math.{name}", x) for name in BOUNDS
+    ]
     return formula_kernel(device, formulas, [DType.F32], BATCH, lanes=8)
 
 
@@ -69,6 +73,7 @@ def test_special_arguments(functions):
 
     assert at("exp", 0, math.inf, 88.72284, -math.inf, -104) == [1, math.inf, math.inf, 0, 0]
     assert np.isfinite(at("exp", 88.72283) + at("expm1", 88.72283)).all()
+    assert at("1 + exp", 0, -18, -math.inf, 88.72284, math.inf) == [2, 1, 1, math.inf, math.inf]
     assert at("expm1", -math.inf, math.inf) == [-1, math.inf]
     assert at("tanh", math.inf, -math.inf) == at("erf", math.inf, -math.inf) == [1, -1]
     assert at("log", 0, 1, math.inf) == at("log1p", -1, 0, math.inf) == [-math.inf, 0, math.inf]
