@@ -96,6 +96,12 @@ class Operand:
         return (self.view.offset.high - self.view.offset.low + 1) * self.view.dtype.itemsize
 
     @property
+    def has_residual(self) -> bool:
+        """Whether a store to it also reads a tensor as large as itself, as for a residual or for beta."""
+        inputs = self.view.epilogue.views if self.view.epilogue else ()
+        return any(moves_with(source, self.view) for source in inputs)
+
+    @property
     def spread(self) -> float:
         """The elements in memory for each one of the view: below 1 where taps overlap, above with gaps."""
         return self.stored_bytes / self.view.dtype.itemsize / prod(self.view.shape)
@@ -116,6 +122,7 @@ class Operand:
             view.access,
             view.casts,
             has_epilogue,
+            self.has_residual,
             self.is_constant,
             self.is_weights,
         )
@@ -159,6 +166,11 @@ class Gemm:
 def sums_bytes(sizes: dict[str, int]) -> int:
     """The size of a GEMM's sums, which is also the scratch that each part of a split K takes."""
     return ACCUMULATOR_BYTES * sizes["g"] * sizes["m"] * sizes["n"]
+
+
+def moves_with(source: Resolved, target: Resolved) -> bool:
+    """Whether an epilogue's input depends on all that the target does, as a residual does and no bias."""
+    return source.offset.variables >= target.offset.variables
 
 
 def stored_extent(c: Resolved, dim: int) -> int:

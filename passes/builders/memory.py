@@ -21,6 +21,7 @@ from miopen_ir.model import scalar
 from miopen_ir.model.layout import span
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.passes.analysis.resolver import Resolved, ResolvedEpilogue
+from miopen_ir.passes.analysis.traits import moves_with
 from miopen_ir.passes.builders.arithmetic import Arithmetic, lane_variable, lanes_in
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.formulas import build_formula, converted, rounded_through
@@ -64,7 +65,7 @@ class Memory:
     def prefetch(self, view: Resolved) -> None:
         """A store to the element will also need the epilogue's inputs, so the large ones come along."""
         inputs = view.epilogue.views if view.epilogue else []
-        streams = [view, *(other for other in inputs if _moves_with(other, view))]
+        streams = [view, *(other for other in inputs if moves_with(other, view))]
         for buffer, offset in dict.fromkeys((stream.buffer, stream.offset) for stream in streams):
             if not isinstance(buffer.owner, SplatOp):
                 at = self.arithmetic.value(offset, name="at")
@@ -182,11 +183,6 @@ class Memory:
         return result
 
 
-def _moves_with(source: Resolved, target: Resolved) -> bool:
-    """Whether an epilogue's input depends on all that the target does, as a residual does and no bias."""
-    return source.offset.variables >= target.offset.variables
-
-
 def _guards(source: Resolved, target: Resolved) -> Sequence[Check]:
     """The checks that keep an epilogue's input from reading, for a lane that is not stored, what it must not.
 
@@ -198,4 +194,4 @@ def _guards(source: Resolved, target: Resolved) -> Sequence[Check]:
     if not inside.needed or isinstance(source.buffer.owner, SplatOp):
         return ()
     # The store's masks are there already. A bias does better without them: then rows share one load.
-    return target.access.checks if _moves_with(source, target) else [inside]
+    return target.access.checks if moves_with(source, target) else [inside]

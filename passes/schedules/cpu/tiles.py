@@ -47,6 +47,7 @@ FEW_ROWS = 128  # A wide operand that is used by no more rows than this is read 
 # When prefetching pays.
 FEW_COLUMN_VECTORS = 16
 MAX_DEPTH_TO_PREFETCH_C = 256  # A deeper slab hides the stores by itself.
+CACHED_RESIDUAL_SHARE = 0.5  # A residual of up to this much of the second-level cache may still be in it.
 PAGE_BYTES = 4096
 
 
@@ -192,7 +193,10 @@ class _Model:
         # C needs to be only half as large when it competes with a streamed operand.
         large_c = costs.streamed_bytes(self.target) * (1 if roles else 2)
         stores_from_tiles = store is not Store.BLOCK and depth <= MAX_DEPTH_TO_PREFETCH_C
-        if stores_from_tiles and self._result_bytes > large_c:
+        # A store can finish in the background, but nothing hides the load of a residual that it needs.
+        cached_bytes = CACHED_RESIDUAL_SHARE * self.target.second_level_cache
+        waits_on_residual = self.gemm.operands["c"].has_residual and self._result_bytes > cached_bytes
+        if waits_on_residual or (stores_from_tiles and self._result_bytes > large_c):
             roles.append("c")
         if wide_mode is Read.PACK and self._waits_on_wide_pack:
             roles.append(self.wide)
