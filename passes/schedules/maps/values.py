@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
+from functools import partial, reduce
+from itertools import zip_longest
+from math import nan, prod
 
 from xdsl.ir import SSAValue
 
@@ -13,6 +15,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import InRangeOp, LanesOp, SelectOp, ShuffleOp
 from miopen_ir.dialect.fused import Combiner
 from miopen_ir.model import scalar
+from miopen_ir.model.scalar import Scalar
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.formulas import build_formula
@@ -93,13 +96,12 @@ class Reducer:
         return self._totals_along(self.space.reduced_axes, results)
 
     def combined(self, values: Values) -> SSAValue:
-        """Combines the values in pairs, and those in pairs again, so that few steps depend on each other."""
         if len(values) == 1:
             return values[0]
-        half = len(values) // 2
-        left, right = self.combined(values[:half]), self.combined(values[half:])
-        formula = self.combiner.combine(*scalar.arguments([self.dtype, self.dtype]))
-        return build_formula(self.b, formula, [left, right], types.lanes_of(left))
+        formula = _combination(self.combiner, scalar.arguments([self.dtype] * len(values)))
+        result = build_formula(self.b, formula, values, types.lanes_of(values[0]))
+        result.name_hint = self.combiner
+        return result
 
     def across_lanes(self, value: SSAValue) -> SSAValue:
         while (half := types.lanes_of(value) // 2) >= 1:
@@ -179,3 +181,25 @@ class Reducer:
             own = b.index(spread.item)
         is_wanted = b.value(InRangeOp(own, None, wanted), "is_term")
         return b.value(SelectOp(is_wanted, value, self._identity()))
+
+
+def _combination(combiner: Combiner, terms: Sequence[Scalar]) -> Scalar:
+    """Combines the terms. A maximum or minimum of floats looks for NaN once, and not at each step.
+
+    Each step is then a CPU's own instruction, and one comparison can look at two terms.
+    """
+    if combiner is Combiner.SUM or not terms[0].is_float:
+        return _in_pairs(combiner.combine, terms)
+    loses = "olt" if combiner is Combiner.MAX else "ogt"
+    extreme = _in_pairs(lambda x, y: scalar.select(scalar.compare(loses, x, y), y, x), terms)
+    pairs = zip_longest(terms[::2], terms[1::2], fillvalue=terms[-1])
+    are_numbers = reduce(
+        partial(scalar.apply, "arith.andi"), [scalar.compare("ord", *pair) for pair in pairs]
+    )
+    return scalar.select(are_numbers, extreme, nan)
+
+
+def _in_pairs(join: Callable[[Scalar, Scalar], Scalar], terms: Sequence[Scalar]) -> Scalar:
+    """Joins the terms in pairs, and those in pairs again, so that few steps depend on each other."""
+    half = len(terms) // 2
+    return join(_in_pairs(join, terms[:half]), _in_pairs(join, terms[half:])) if half else terms[0]
