@@ -6,7 +6,10 @@ from miopen_ir.network.mlir_program import MlirProgram
 from miopen_ir.syntax import Source, print_module
 
 
+def model_of(module, device, arch):
+    """The module goes through text, so it must also print and parse."""
+    return Model(MlirProgram(Source(print_module(module)), None), Options(arch=arch), device)
+
+
 def run_on_device(module, arguments, device, arch):
-    """The outputs of the module's function. It goes through text, so it must also print and parse."""
-    program = MlirProgram(Source(print_module(module)), None)
-    return Model(program, Options(arch=arch), device).run(arguments)
+    return model_of(module, device, arch).run(arguments)

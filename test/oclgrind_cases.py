@@ -6,6 +6,12 @@ Before each case, its name goes to stderr, so that Oclgrind's reports can be tol
 import re
 import sys
 from dataclasses import replace
+from functools import partial
+
+import map_cases
+import numpy as np
+from device_programs import run_on_device
+from random_programs import random_program
 
 from miopen_ir.compiler import compile_problem
 from miopen_ir.model.options import Options
@@ -82,6 +88,28 @@ FAULTS = {
 }
 
 
+def map_program(case):
+    arguments = case.arguments()
+    return case.module(arguments), arguments, [case.expected(*arguments)]
+
+
+# Whole programs. Each gives its module, its arguments and the results to expect.
+_BUILDERS = {name: partial(map_program, case) for name, case in map_cases.CASES.items()}
+_BUILDERS |= {f"random_{seed}": partial(random_program, seed, steps=5) for seed in range(12)}
+PROGRAMS = {
+    f"{name}_{machine}": (build, arch)
+    for name, build in _BUILDERS.items()
+    for machine, arch in (("cpu", "cpu:8"), ("gpu", "gpu"))
+}
+
+
+def program_is_right(name, device):
+    build, arch = PROGRAMS[name]
+    module, arguments, expected = build()
+    pairs = zip(run_on_device(module, arguments, device, arch), expected, strict=True)
+    return all(np.allclose(found, wanted, rtol=1e-4, atol=1e-4) for found, wanted in pairs)
+
+
 def run(name, device):
     text, arch, perf_config = CASES["gpu_tiny" if name in FAULTS else name]
     problem = problem_from_text(text)
@@ -97,4 +125,5 @@ if __name__ == "__main__":
         print(f"\n== {case}", file=sys.stderr, flush=True)
         # Within one context, Oclgrind lets a new buffer inherit what it knew of a freed one.
         fresh = open_device(cl.Context([simulator]))
-        print(case, "right" if run(case, fresh).ok else "wrong", flush=True)
+        is_right = program_is_right(case, fresh) if case in PROGRAMS else run(case, fresh).ok
+        print(case, "right" if is_right else "wrong", flush=True)

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 
 import oclgrind_cases
 import pytest
-from oclgrind_cases import CASES
+from oclgrind_cases import CASES, PROGRAMS
 
 CHECKS = {
     "races": {
@@ -59,3 +59,19 @@ def test_kernels_are_clean_and_planted_faults_are_caught(check):
     assert [name for name in CASES if not right[name]] == []
     for fault, expected in PLANTED[check].items():
         assert re.search(expected, reports[fault]), f"{fault} went unnoticed: {reports[fault][:2000]}"
+
+
+SHARED_AND_WOVEN = ["max_of_rows_gpu", "min_of_channels_gpu", "woven_planes_cpu", "squares_cpu"]
+
+
+@pytest.mark.parametrize(
+    ("check", "names"),
+    [
+        pytest.param("races", SHARED_AND_WOVEN, id="few"),
+        *(pytest.param(check, list(PROGRAMS), id=check, marks=pytest.mark.long) for check in CHECKS),
+    ],
+)
+def test_maps_reductions_and_fused_programs_are_clean(check, names):
+    right, reports = simulate(check, names)
+    assert {name: report[:2000] for name, report in reports.items() if report} == {}
+    assert [name for name in names if not right[name]] == []
