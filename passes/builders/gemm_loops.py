@@ -26,8 +26,9 @@ from miopen_ir.passes.builders.long_sums import MAX_RUN, Values, is_long, sum_in
 MAX_UNROLLED_PRODUCTS = 8192
 
 # Prefetches go between short stretches of the loop over k, since in one burst they would wait on each other.
-# These are the lengths to try, from the best to the worst.
-_STRETCHES = sorted(range(4, 33), key=lambda steps: abs(steps - 16))
+STRETCHES = range(4, 33)
+BEST_STRETCH = 16
+LINES_IN_A_BURST = 8  # A stretch is shorter than the best if more than this many lines would come before it.
 
 _Cell = tuple[int, ...]  # the g, m and n of one accumulator, or of its first lane
 _Element = tuple[int, int, int]  # the g, the step of k, and the m or n of one value of A or B
@@ -124,8 +125,11 @@ class _RegisterTile:
             innermost //= self.stride["k"]
         else:  # Vectors along k would straddle the trips of that nest.
             outer, innermost = [], self.steps
-        stretches = _STRETCHES if self.op.ahead else []
-        stretch = next((steps for steps in stretches if innermost % steps == 0), innermost)
+        stretch = innermost
+        if lines := sum(types.shape_of(view)[0] for view in self.op.ahead):
+            wanted = min(BEST_STRETCH, LINES_IN_A_BURST * self.steps / lines)
+            even = [steps for steps in STRETCHES if innermost % steps == 0]
+            stretch = min(even, key=lambda steps: abs(steps - wanted), default=innermost)
         return [*outer, innermost // stretch, stretch]
 
     def _add_products(self, counts: Sequence[int], first: Expr, sums: Values) -> Values:
@@ -181,8 +185,12 @@ def _prefetch(b: Builder, views: Sequence[SSAValue], turn: Expr, turns: int) -> 
     """Prefetches the share of each view that belongs to one of `turns`."""
     for view in views:
         lines = ceil_div(types.shape_of(view)[0], turns)
-        with b.loop("line", lines) as line:
-            b.prefetch(view, [turn * lines + line])
+        if lines <= LINES_IN_A_BURST:
+            for number in range(lines):
+                b.prefetch(view, [turn * lines + number])
+        else:
+            with b.loop("line", lines) as line:
+                b.prefetch(view, [turn * lines + line])
 
 
 def _sum_of_lanes(b: Builder, value: SSAValue) -> SSAValue:

@@ -158,7 +158,13 @@ def copy_through_matrix(
     transposes_source, transposes_target = (cheapest_side(view, along, lanes).transposes for view in views)
     rows = lanes
     if not transposes_source and not transposes_target:
-        rows = ceil_div(shape[across], ceil_div(shape[across], MATRIX_ROWS))
+        # Where each row lies in cache lines of its own, taking several at once gains nothing.
+        in_memory = [view for view in views if not isinstance(view.buffer.owner, AllocOp)]
+        rows_lie_apart = all(
+            abs(Walk.along(view, across).stride) >= shape[along] and Walk.along(view, along).stride == 1
+            for view in in_memory
+        )
+        rows = 1 if rows_lie_apart else ceil_div(shape[across], ceil_div(shape[across], MATRIX_ROWS))
 
     def staging(name: str, planes: int) -> SSAValue:
         buffer = b.alloc(name, "private", (rows, planes, lanes), DType.F32)

@@ -10,8 +10,8 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-from miopen_ir.model.target import Target
-from miopen_ir.passes.analysis.traits import ceil_div, round_up
+from miopen_ir.model.target import KIB, Target
+from miopen_ir.passes.analysis.traits import Operand, ceil_div, round_up
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu.modes import Store
 
@@ -34,6 +34,9 @@ CYCLES_PER_VECTOR = 0.05
 FETCH_CYCLES = 0.5  # when a copy waits for its cache line
 IN_PLACE_FETCH_SHARE = 0.6  # the share of that for an operand read in place, where arithmetic hides the rest
 PREPACKED_FETCH_SHARE = 0.5  # the share for an operand packed ahead, which is also read in address order
+CACHE_SAVING = 0.9  # the share of any of those that is saved if the core has read the element before
+COLD_START_CYCLES = 0.2  # for each element of the first block of weights, which nothing has prefetched
+MEMORY_CYCLES = 1.0  # However well it is prefetched, a core gets one from main memory no more often.
 MAX_FETCHED_SPREAD = 2.0  # Gaps between elements are charged up to this factor.
 
 # Packing and storing, for each vector.
@@ -53,15 +56,17 @@ SORT_NINE_PLANES_CYCLES = 4  # Nine planes are sorted as three times three.
 MATRIX_CYCLES_PER_WEIGHT = 2
 
 # How much slower register tiles run when the strip that they read in place does not stay in the cache.
-# The ROWS are numbers of rows that compete for one set of the first-level cache.
+# A SHARE is how much of one set of the first-level cache the rows that compete for it would fill.
 LONG_STRIP_SLOWDOWN = 1.06
-CROWDED_SET_ROWS, CROWDED_SET_SLOWDOWN = 6, 1.15
-OVERFULL_SET_ROWS, OVERFULL_SET_SLOWDOWN = 8, 1.5
+CROWDED_SET_SHARE, CROWDED_SET_SLOWDOWN = 0.75, 1.15
+OVERFULL_SET_SHARE, OVERFULL_SET_SLOWDOWN = 1.0, 1.5
 
 # Sizes, as multiples of the target's own.
 USABLE_LOCAL_MEMORY = 0.9
 BLOCK_IN_SECOND_LEVEL_CACHES = 0.625  # the most that a work-group's buffers may take
+KEPT_IN_SECOND_LEVEL_CACHES = 0.6  # What a core reads again stays in the cache if it is no larger.
 STREAMED_IN_SECOND_LEVEL_CACHES = 4  # An operand this large comes from far enough to be worth a prefetch.
+MIN_PREFETCHED_WEIGHT_BYTES = 32 * KIB
 
 # The register tiles to consider, as rows by vectors. The sums, a row of vectors and a broadcast must all fit.
 MANY_REGISTERS = 32
@@ -81,10 +86,21 @@ class Staging:
     """For each element of each block."""
     once: float = 0.0
     """The cycles of the extra launch that it needs."""
+    fetching: float = 0.0
+    """The part of `cycles` that an element which is still in the core's cache does not cost."""
+
+    def cycles_if(self, fresh: float) -> float:
+        """The cycles for each element, if this share of the blocks is new to the core that reads them."""
+        return self.cycles - (1 - fresh) * CACHE_SAVING * self.fetching
 
 
 def streamed_bytes(target: Target) -> int:
     return STREAMED_IN_SECOND_LEVEL_CACHES * target.second_level_cache
+
+
+def are_cold_weights(operand: Operand) -> bool:
+    """Between two runs of one layer, the rest of its network pushes its weights out of the caches."""
+    return operand.is_constant and operand.stored_bytes >= MIN_PREFETCHED_WEIGHT_BYTES
 
 
 def register_tiles(target: Target) -> list[tuple[int, int]]:

@@ -148,12 +148,32 @@ class GemmKernel:
         roles = [
             role for role in "ab" if params.prefetch.includes(role) and not _is_read_by_strip(role, params)
         ]
+        in_order = [role for role in roles if params.read(role) is Read.PREPACK]
+        ahead = [self._one_plane_further(self._block(role, self.here, slab, "block")) for role in in_order]
+        roles = [role for role in roles if role not in in_order]
         if not roles:
-            return []
+            return ahead
         extents = {f"next_{name}": extent for name, extent in self.grid.items()} | {"next_slab": self.slabs}
         step = Expr.sum(zip([*self.here, slab], packed_strides(list(extents.values()))))
         *place, next_slab = self.b.split_index(step + 1, **extents)
-        return [self._block(role, _Place(*place), next_slab, "next") for role in roles]
+        return ahead + [self._block(role, _Place(*place), next_slab, "next") for role in roles]
+
+    def _one_plane_further(self, block: SSAValue) -> SSAValue:
+        """The memory of a block that was packed ahead, as one row that starts a plane later.
+
+        Such an operand lies in the order in which it is read. So while the tiles work on one plane, this
+        view gives them the next to prefetch, be it in this slab, in the next, or in the next work-group.
+        """
+        view = self.b.resolver.resolve(block)
+        *outer, panels, steps, columns = types.shape_of(view.buffer)
+        plane = panels * steps * columns
+        start = view.at([Expr(), Expr(), Expr()]).offset + plane
+
+        def in_buffer(_plane: Expr, _row: Expr, index: Expr) -> list[Expr | int]:
+            """It runs on past the end of the last dimension. That is safe, as a prefetch checks no bounds."""
+            return [*[0] * len(outer), 0, 0, start + index]
+
+        return self.b.window(view.buffer, (1, 1, self.params.planes * plane), in_buffer, "next")
 
     def _share_of_result(self, result: SSAValue, slab: Expr) -> SSAValue:
         """Each slab prefetches some rows of C, so that all are in the cache when the sums are stored."""

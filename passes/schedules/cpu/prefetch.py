@@ -38,9 +38,13 @@ def share_of_lines(b: Builder, view: SSAValue, share: Expr, shares: int) -> list
     lines_in_a_share = ceil_div(ceil_div(planes, planes_in_a_line) * rows * lines_in_a_row, shares)
 
     def place(index: Expr) -> list[Expr]:
-        line = share * lines_in_a_share + index
-        plane = line // (lines_in_a_row * rows) * planes_in_a_line % planes
-        at = {along: line % lines_in_a_row * elements_in_a_line, across: line // lines_in_a_row % rows}
+        """The last share may reach a little past the block. Prefetching that is cheaper than avoiding it."""
+        line, row, plane = share * lines_in_a_share + index, Expr(), Expr()
+        if rows * planes > 1:
+            row, line = line // lines_in_a_row, line % lines_in_a_row
+        if planes > 1:
+            plane, row = row // rows * planes_in_a_line % planes, row % rows
+        at = {along: line * elements_in_a_line, across: row}
         return [plane, at[1], at[2]]
 
     return [b.window(view, [lines_in_a_share], place, "lines")]

@@ -8,6 +8,7 @@ from itertools import product
 from math import gcd, inf, prod
 from typing import NamedTuple
 
+from miopen_ir.model.scalar import nodes_of
 from miopen_ir.model.target import CACHE_LINE_BYTES
 from miopen_ir.passes.analysis.traits import (
     ACCUMULATOR_BYTES,
@@ -19,6 +20,7 @@ from miopen_ir.passes.analysis.traits import (
     free_axis,
     sums_bytes,
 )
+from miopen_ir.passes.builders.long_sums import MAX_PLAIN_TERMS
 from miopen_ir.passes.schedules.base import Read, Request
 from miopen_ir.passes.schedules.cpu import costs
 from miopen_ir.passes.schedules.cpu.costs import Choice, Staging, block_sizes, transpose_cycles
@@ -27,8 +29,8 @@ from miopen_ir.passes.schedules.cpu.modes import Prefetch, Store, tall_and_wide
 # The sizes, in elements, near which blocks are tried.
 WIDTHS = (64, 128, 256, 512)
 HEIGHTS = (24, 48, 128, 256, 512, 2048)
-DEPTHS = (128, 256, 384, 576)
-EVEN_DEPTHS = range(48, 600)  # where to look for a slab that divides K
+DEPTHS = (128, 256, 384, 576, 1152)
+EVEN_DEPTHS = range(48, MAX_PLAIN_TERMS + 1)  # where to look for a slab that divides K
 RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this much further from a wanted one.
 SMALL_BUDGET_ELEMENTS = 32_000  # If a work-group's buffers must be smaller than this,
 SHALLOW_DEPTH = 32  # a slab of this depth is tried too.
@@ -45,10 +47,14 @@ CONFLICTING_STRIDE = 64  # Multiples of this put all rows into a few sets of the
 FEW_ROWS = 128  # A wide operand that is used by no more rows than this is read only a few times.
 
 # When prefetching pays.
-FEW_COLUMN_VECTORS = 16
-MAX_DEPTH_TO_PREFETCH_C = 256  # A deeper slab hides the stores by itself.
+MIN_PREFETCHED_BYTES = 24 * 1024
+MIN_DEPTH_TO_HIDE_PREFETCHES = 48  # In a shallower slab, the instructions cost more than they save.
+MAX_DEPTH_TO_PREFETCH_ROWS = 640  # A deeper slab hides the wait by itself.
 CACHED_RESIDUAL_SHARE = 0.5  # A residual of up to this much of the second-level cache may still be in it.
 PAGE_BYTES = 4096
+
+# An epilogue is compiled once for each vector of a register tile only if it is this short and simple.
+MAX_UNROLLED_EPILOGUE_OPS = 6
 
 
 def choices(gemm: Gemm, request: Request) -> Iterator[Choice]:
@@ -58,6 +64,15 @@ def choices(gemm: Gemm, request: Request) -> Iterator[Choice]:
     lanes = request.target.lanes
     smallest = {"m_per_block": 4, "n_per_block": lanes, "k_per_block": 16}
     yield inf, {"lanes": lanes, "rows": 4, "vectors": 1, **smallest}
+
+
+def _has_short_epilogue(c: Operand) -> bool:
+    epilogue = c.view.epilogue
+    if epilogue is None:
+        return True
+    ops = [node.op for node in nodes_of(epilogue.formula) if node.operands]
+    is_plain = not epilogue.read_unless_zero and c.view.dtype is c.view.accumulator
+    return is_plain and len(ops) <= MAX_UNROLLED_EPILOGUE_OPS and all(op.startswith("arith.") for op in ops)
 
 
 class _Tiling(NamedTuple):
@@ -103,8 +118,9 @@ class _Model:
             if depth * width > MAX_WIDE_SHARE * self.budget:
                 continue
             step, tiles = costs.block_step(height, block_vectors, rows, vectors, lanes)
-            blocks = ceil_div(self.all_vectors, block_vectors) * ceil_div(self.all_rows, height)
-            rounds = costs.rounds(self.sizes["g"] * splits * blocks, self.cores)
+            across, down = ceil_div(self.all_vectors, block_vectors), ceil_div(self.all_rows, height)
+            rounds = costs.rounds(self.sizes["g"] * splits * across * down, self.cores)
+            fresh_tall, fresh_wide = self._fresh_shares(across, down, width, splits)
             starting = slabs * costs.REGISTER_TILE_CYCLES * tiles
             fixed = starting + height * width * store.cycles + costs.WORK_GROUP_CYCLES
             # The elements in the work-group's buffers, apart from the tall operand's.
@@ -114,9 +130,15 @@ class _Model:
                 packed_rows = (depth + lanes) * height if tall.mode is Read.PACK else 0
                 if held + packed_rows > self.budget:
                     continue
-                slowdown = self._crowding(rows, depth) if tall.mode is Read.DIRECT else 1
-                each_k = step * slowdown + height * tall.cycles + width * wide.cycles
+                slowdown = 1.0
+                if tall.mode is Read.DIRECT:
+                    slowdown = self._crowding(rows, depth if block_vectors > vectors else 0)
+                reading = height * tall.cycles_if(fresh_tall) + width * wide.cycles_if(fresh_wide)
+                each_k = step * slowdown + reading
                 other_launches = tall.once + wide.once + store.once
+                if wide.mode is Read.PREPACK:
+                    other_launches += costs.COLD_START_CYCLES * depth * width
+                    each_k += fresh_wide * max(0, width * costs.MEMORY_CYCLES - step)
                 each_group = fixed + slabs * depth * each_k
                 ways.append((rounds * each_group + other_launches, tall.mode, wide.mode))
             if ways:
@@ -136,6 +158,26 @@ class _Model:
                     "prefetch": self._prefetch(tall_mode, wide_mode, store.mode, depth),
                 }
                 yield cycles, fields
+
+    def _fresh_shares(self, across: int, down: int, width: int, splits: int) -> tuple[float, float]:
+        """The shares of the tall and of the wide operand's blocks that are new to the core that reads them.
+
+        A core takes consecutive work-groups, which go down one column of blocks and then down the next.
+        """
+        matrices, k = self.sizes["g"] * splits, ceil_div(self.sizes["k"], splits)
+        own = min(ceil_div(matrices * across * down, self.cores), across * down)
+        own_down = min(own, down)
+        room = costs.KEPT_IN_SECOND_LEVEL_CACHES * self.target.second_level_cache
+        wide_bytes = ACCUMULATOR_BYTES * k * width
+        tall_bytes = self._tall_bytes * own_down / (down * matrices)
+        return (
+            own_down / own if tall_bytes + wide_bytes <= room else 1,
+            ceil_div(own, down) / own if wide_bytes <= room else 1,
+        )
+
+    @cached_property
+    def _tall_bytes(self) -> int:
+        return self.gemm.operands[self.tall].stored_bytes
 
     def _tilings(self) -> Iterator[_Tiling]:
         """Blocks of any size, and blocks that are whole register tiles."""
@@ -186,33 +228,26 @@ class _Model:
     def _prefetch(
         self, tall_mode: Read | Store, wide_mode: Read | Store, store: Read | Store, depth: int
     ) -> Prefetch:
-        """The operands to prefetch: those that come from main memory, with little arithmetic to hide that."""
+        """The operands to prefetch: those that are likely to lie beyond the core's own caches."""
+        tall, wide, c = (self.gemm.operands[role] for role in (self.tall, self.wide, "c"))
+        # In a network, the layer before has left its result in the cache of whichever core computed it.
+        in_a_network = wide.is_constant and depth >= MIN_DEPTH_TO_HIDE_PREFETCHES
+        least_bytes = MIN_PREFETCHED_BYTES if in_a_network else costs.streamed_bytes(self.target)
         roles = []
-        if tall_mode is Read.DIRECT and depth == self.sizes["k"] and self._waits_on_tall_rows:
+        reads_whole_rows = tall_mode is Read.DIRECT and tall.walks["k"].stride == 1 and tall.spread >= 1
+        if reads_whole_rows and tall.stored_bytes > least_bytes and depth <= MAX_DEPTH_TO_PREFETCH_ROWS:
             roles.append(self.tall)
-        # C needs to be only half as large when it competes with a streamed operand.
-        large_c = costs.streamed_bytes(self.target) * (1 if roles else 2)
-        stores_from_tiles = store is not Store.BLOCK and depth <= MAX_DEPTH_TO_PREFETCH_C
+        stores_from_tiles = store is not Store.BLOCK and depth <= MAX_DEPTH_TO_PREFETCH_ROWS
         # A store can finish in the background, but nothing hides the load of a residual that it needs.
         cached_bytes = CACHED_RESIDUAL_SHARE * self.target.second_level_cache
-        waits_on_residual = self.gemm.operands["c"].has_residual and self._result_bytes > cached_bytes
-        if waits_on_residual or (stores_from_tiles and self._result_bytes > large_c):
+        waits_on_residual = c.has_residual and c.stored_bytes > cached_bytes
+        if waits_on_residual or (stores_from_tiles and c.stored_bytes > least_bytes):
             roles.append("c")
         if wide_mode is Read.PACK and self._waits_on_wide_pack:
             roles.append(self.wide)
+        if wide_mode is Read.PREPACK and costs.are_cold_weights(wide):
+            roles.append(self.wide)
         return Prefetch.of(roles)
-
-    @cached_property
-    def _result_bytes(self) -> int:
-        return self.gemm.operands["c"].stored_bytes
-
-    @cached_property
-    def _waits_on_tall_rows(self) -> bool:
-        """Whether each row of the tall operand comes from memory, and is used by only a few panels."""
-        tall = self.gemm.operands[self.tall]
-        return (
-            tall.walks["k"].stride == 1 and self._is_streamed(tall) and self.all_vectors <= FEW_COLUMN_VECTORS
-        )
 
     @cached_property
     def _waits_on_wide_pack(self) -> bool:
@@ -226,10 +261,10 @@ class _Model:
         walks = self.gemm.operands[self.tall].walks
         # Rows that lie a multiple of a page apart compete for one set of the cache.
         row_bytes = ACCUMULATOR_BYTES * abs(walks[self.row_axis].stride)
-        rows_in_a_set = rows * gcd(row_bytes, PAGE_BYTES) / PAGE_BYTES
-        if rows_in_a_set > costs.OVERFULL_SET_ROWS:
+        taken_share = rows * gcd(row_bytes, PAGE_BYTES) / self.target.first_level_cache
+        if taken_share > costs.OVERFULL_SET_SHARE:
             return costs.OVERFULL_SET_SLOWDOWN
-        if rows_in_a_set > costs.CROWDED_SET_ROWS:
+        if taken_share > costs.CROWDED_SET_SHARE:
             return costs.CROWDED_SET_SLOWDOWN
         # The panels that pass through the cache take the other half of it.
         strip_bytes = depth * min(ACCUMULATOR_BYTES * abs(walks["k"].stride), CACHE_LINE_BYTES)
@@ -251,16 +286,18 @@ class _Model:
     def _reads(self, role: str, depth: int, whole_slabs: bool) -> list[Staging]:
         """The ways in which an operand can be read."""
         operand = self.gemm.operands[role]
-        found = [Staging(Read.PACK, self._pack_cycles(role))]
+        fetch = self._fetch_cycles(operand)
+        found = [Staging(Read.PACK, self._pack_cycles(role), fetching=fetch)]
         if operand.is_plain and whole_slabs and self._can_read_in_place(role, depth):
-            found.append(Staging(Read.DIRECT, costs.IN_PLACE_FETCH_SHARE * self._fetch_cycles(operand)))
+            in_place = costs.IN_PLACE_FETCH_SHARE * fetch
+            found.append(Staging(Read.DIRECT, in_place, fetching=in_place))
         if operand.is_weights and self.request.workspace_limit is None:
             cycles, elements = costs.PREPACKED_FETCH_SHARE * costs.FETCH_CYCLES, prod(operand.view.shape)
             if operand.is_constant:
-                found.append(Staging(Read.PREPACK, cycles))
+                found.append(Staging(Read.PREPACK, cycles, fetching=cycles))
             elif ACCUMULATOR_BYTES * elements <= self.request.scratch_budget // 2:
                 packing = elements * (self._pack_cycles(role) + costs.FETCH_CYCLES) / self.cores
-                found.append(Staging(Read.PREPACK, cycles, costs.LAUNCH_CYCLES + packing))
+                found.append(Staging(Read.PREPACK, cycles, costs.LAUNCH_CYCLES + packing, cycles))
         return found
 
     def _can_read_in_place(self, role: str, depth: int) -> bool:
@@ -302,6 +339,6 @@ class _Model:
         fetch = costs.IN_PLACE_FETCH_SHARE * costs.FETCH_CYCLES
         # A direct store is compiled once for each vector of the register tile, so it has to be short.
         is_one_instruction = straight <= 1 and c.view.dtype.itemsize >= 2
-        if is_one_instruction and (c.view.epilogue is None or splits > 1):
+        if is_one_instruction and (splits > 1 or _has_short_epilogue(c)):
             return Staging(Store.DIRECT, 1 / lanes + fetch, reduction)
         return Staging(Store.TILE, (straight + costs.TILE_BUFFER_CYCLES) / lanes + fetch, reduction)

@@ -89,6 +89,8 @@ def _prefetch(gemm: Gemm, vector: str, reads: dict[str, Staging], target: Target
     waits_on_filter = gemm.sizes["n"] <= few_tiles < gemm.sizes["k"] // MIN_CHANNELS_PER_TILE
     if waits_on_filter and reads["a"].mode is Read.PACK:
         return Prefetch.A
+    if vector == "m" and reads["a"].mode is Read.PREPACK and costs.are_cold_weights(gemm.operands["a"]):
+        return Prefetch.AC
     # The hardware prefetcher does not follow the short rows of patches that lie in separate channels.
     patches = gemm.operands["b"]
     packs_short_rows = vector == "n" and reads["b"].mode is Read.PACK and patches.walks["k"].stride != 1
@@ -111,6 +113,8 @@ def _choices_along(vector: str, gemm: Gemm, target: Target) -> Iterator[Choice]:
         for tall_read in _reads(gemm, tall, False, target)
         for wide_read in _reads(gemm, wide, True, target)
     ]
+    # The transformed filter is up to four times as large as the filter, and may come from main memory.
+    waits_on_weights = ACCUMULATOR_BYTES * planes * sizes["k"] * sizes["m"] > cores * cache
     depths = block_sizes(sizes["k"], DEPTHS, lanes, 1)
     widths = block_sizes(all_vectors, WIDTHS_IN_VECTORS, 1, cores)
     for rows, vectors in costs.register_tiles(target):
@@ -134,6 +138,10 @@ def _choices_along(vector: str, gemm: Gemm, target: Target) -> Iterator[Choice]:
                 multiplying = planes * slabs * depth * step * (1 + excess_bytes / cache)
                 reading = slabs * depth * (height * tall_read.cycles + width * wide_read.cycles)
                 cycles = rounds * (multiplying + fixed + reading) + tall_read.once + wide_read.once
+                filter_read, filter_columns = (wide_read, width) if wide == "a" else (tall_read, height)
+                if filter_read.mode is Read.PREPACK and waits_on_weights:
+                    fetching = planes * slabs * depth * filter_columns * costs.MEMORY_CYCLES
+                    cycles += rounds * max(0, fetching - multiplying)
                 fields = {
                     "tile": tile,
                     "lanes": lanes,
