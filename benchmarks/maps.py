@@ -120,15 +120,17 @@ def cases() -> Iterator[Case]:
         yield Case("change layout", [shape], lambda b, x: x, lambda x: x, CHANGES)
 
 
-def compiled(build: Callable[..., Any], shapes: list[tuple[int, ...]]) -> Model:
+def compiled(build: Callable[..., Any], shapes: list[tuple[int, ...]], device: str | None) -> Model:
     block = Block(arg_types=[tensor_type(shape, DType.F32) for shape in shapes])
     result = build(TensorBuilder(block), *block.args)
     block.add_op(ReturnOp(result))
     module = ModuleOp([FuncOp("main", (block.arg_types, [result.type]), Region(block))])
-    return Model(MlirProgram(Source(print_module(module)), None), Options(), open_device())
+    return Model(MlirProgram(Source(print_module(module)), None), Options(), open_device(device))
 
 
-def in_layout(case: Case, source: tuple[int, ...], target: tuple[int, ...]) -> tuple[Model, list[np.ndarray]]:
+def in_layout(
+    case: Case, source: tuple[int, ...], target: tuple[int, ...], device: str | None
+) -> tuple[Model, list[np.ndarray]]:
     """A model whose inputs and result have their dimensions in these orders, and inputs for it."""
 
     def build(b: TensorBuilder, *inputs: Any) -> Any:
@@ -137,11 +139,13 @@ def in_layout(case: Case, source: tuple[int, ...], target: tuple[int, ...]) -> t
 
     shapes = [tuple(shape[dim] for dim in source) for shape in case.shapes]
     random = np.random.default_rng(0)
-    return compiled(build, shapes), [random.standard_normal(shape, np.float32) for shape in shapes]
+    return compiled(build, shapes, device), [random.standard_normal(shape, np.float32) for shape in shapes]
 
 
-def measure(case: Case, source: tuple[int, ...], target: tuple[int, ...], rounds: int) -> dict[str, float]:
-    model, arrays = in_layout(case, source, target)
+def measure(
+    case: Case, source: tuple[int, ...], target: tuple[int, ...], rounds: int, device: str | None
+) -> dict[str, float]:
+    model, arrays = in_layout(case, source, target, device)
     tensors = [torch.from_numpy(array).clone().permute(*np.argsort(source)) for array in arrays]
 
     def peer() -> torch.Tensor:
@@ -150,7 +154,7 @@ def measure(case: Case, source: tuple[int, ...], target: tuple[int, ...], rounds
     (result,) = model.run(arrays)
     np.testing.assert_allclose(result, peer(), rtol=1e-5, atol=1e-5)
     half = np.ones(sum(prod(array.shape) for array in [*arrays, result]) // 2, np.float32)
-    copy = compiled(lambda b, x: x, [half.shape])
+    copy = compiled(lambda b, x: x, [half.shape], device)
     return race({"ours": lambda: model.run(arrays), "peer": peer, "copy": lambda: copy.run([half])}, rounds)
 
 
@@ -158,6 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("words", nargs="*", metavar="WORD")
     parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--device", help="such as native (default: an OpenCL device)")
     arguments = parser.parse_args()
     torch.set_num_threads(THREADS)
     print("| Layer | Input | Layout | ms | Speed against PyTorch | Speed against a copy |")
@@ -166,7 +171,7 @@ def main() -> None:
         if arguments.words and not any(word in case.name for word in arguments.words):
             continue
         for layout, orders in case.layouts.items():
-            seconds = measure(case, *orders, arguments.rounds)
+            seconds = measure(case, *orders, arguments.rounds, arguments.device)
             ratios = " | ".join(f"{seconds[other] / seconds['ours']:.2f}x" for other in ("peer", "copy"))
             shape = "x".join(map(str, case.shapes[0]))
             print(
