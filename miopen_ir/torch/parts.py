@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import weakref
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ class _Compiled(NamedTuple):
     model: Model
     watches: Sequence[Watch]
     """One for each frozen weight, which the model holds as a constant."""
+    references: Sequence[weakref.ref[Tensor]]
+    """Their callbacks drop the entry when one of its weights dies."""
 
 
 class PartRunner:
@@ -59,6 +62,7 @@ class PartRunner:
         # Dynamo shares one graph between all models of a class, so each set of weights has an entry here.
         self._compiled: dict[tuple[int, ...], _Compiled] = {}
         self._refused_sizes: set[tuple[Any, ...]] = set()
+        self._is_first_run = True
 
     def __call__(self, *arguments: Any) -> list[Tensor]:
         if self._refused_sizes and _sizes(arguments) in self._refused_sizes:
@@ -70,6 +74,9 @@ class PartRunner:
             log.warning("a part of the graph stays on PyTorch for these sizes: %s", error)
             self._refused_sizes.add(_sizes(arguments))
             return self._run_on_pytorch(arguments)
+        if self._is_first_run and log.isEnabledFor(logging.DEBUG):
+            log.debug("a compiled part:\n%s", model.report())
+        self._is_first_run = False
         tensors = [as_tensor(array.transpose(order)) for array, order in zip(results, self._output_orders)]
         # The results lie in the library's pool of memory. The user gets tensors that can be resized.
         return [x.clone() if is_users else x for x, is_users in zip(tensors, self._is_handed_over)]
@@ -88,15 +95,13 @@ class PartRunner:
             if all(map(Watch.is_unchanged, compiled.watches, weights.values())):
                 return compiled.model
             log.warning("a frozen weight has changed, so its graph is compiled again; leave out 'freeze'")
-        else:
-            for weight in weights.values():
-                weakref.finalize(weight, self._compiled.pop, key, None)
         for weight in weights.values():
             take_over_memory(weight)
         watches = [Watch(weight) for weight in weights.values()]
         program = AtenProgram("part", self._module, weakref.WeakValueDictionary(weights))
         model = Model(program, self._options, self._device)
-        self._compiled[key] = _Compiled(model, watches)
+        references = [weakref.ref(x, partial(self._compiled.pop, key)) for x in weights.values()]
+        self._compiled[key] = _Compiled(model, watches, references)
         return model
 
     def _run_on_pytorch(self, arguments: Sequence[Any]) -> list[Tensor]:

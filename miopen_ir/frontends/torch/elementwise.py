@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.torch.site import Handler, Site
-from miopen_ir.frontends.torch.values import STORED_TYPES, traced
+from miopen_ir.frontends.torch.values import STORED_TYPES, hint, traced
 from miopen_ir.model import activations, scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar, apply, compare, maximum, minimum, select
@@ -128,7 +128,7 @@ def _gelu(site: Site, x: Any, approximate: str) -> SSAValue:
 
 def _compare(predicate: str, site: Site, *operands: Any) -> SSAValue:
     """PyTorch first rounds both sides to their common type, so a bf16 can equal the number 0.1."""
-    common = torch.result_type(*(traced(x) if isinstance(x, fx.Node) else x for x in site.node.args))
+    common = torch.result_type(*(hint(traced(x)) if isinstance(x, fx.Node) else x for x in site.node.args))
     if common not in STORED_TYPES:
         raise ArgumentError(f"it compares in {common}")
 

@@ -65,13 +65,13 @@ class Importer:
             self.values[node] = node.target(*arguments, **keywords)
             return Kind.FREE
 
+        for operand in operands:
+            if isinstance(operand, _Unusable):
+                raise ArgumentError(operand.reason)
         view = _handler(shapes.VIEWS, node)
         handler = view or _handler(COMPUTING, node)
         if handler is None:
             raise ArgumentError("we have no such op")
-        for operand in operands:
-            if isinstance(operand, _Unusable):
-                raise ArgumentError(operand.reason)
         self.builder.location = NameLoc(StringAttr(node.name), NoneAttr())
         site = Site(self.builder, node)
         self.values[node] = handler(site, *_in_schema_order(node.target, arguments, keywords))

@@ -21,6 +21,8 @@ from miopen_ir.frontends.torch.elementwise import converted
 from miopen_ir.frontends.torch.site import Handler, Site, axes_of, axis_of
 from miopen_ir.frontends.torch.values import hint, hinted_shape, traced
 
+MAX_RUNS_OF_INDICES = 8  # Each evenly spaced run takes a kernel, whereas PyTorch gathers all in one call.
+
 
 def _reshape(site: Site, x: SSAValue, shape: Sequence[int]) -> SSAValue:
     known = prod(size for size in shape if size != -1)
@@ -153,7 +155,10 @@ def _index_select(site: Site, x: Any, dim: int, index: Any) -> SSAValue:
     # The indices of a resize follow one of these two slopes, the second if its corners are aligned.
     slopes = Fraction(size, len(indices)), Fraction(size - 1, max(len(indices) - 1, 1))
     slope = min(slopes, key=lambda slope: np.ptp(indices - np.arange(len(indices)) * float(slope)))
-    return movement.take(site.builder, x, axis_of(x, dim), indices, slope)
+    taken = movement.take(site.builder, x, axis_of(x, dim), indices, slope)
+    if taken is not x and len(getattr(taken.owner, "operands", ())) > MAX_RUNS_OF_INDICES:
+        raise ArgumentError("its indices are irregular")
+    return taken
 
 
 def _index(site: Site, x: Any, indices: Sequence[Any]) -> SSAValue:

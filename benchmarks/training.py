@@ -1,0 +1,87 @@
+"""Races a training step: plain PyTorch against a converted network and against our `torch.compile` backend.
+
+pip install -e '.[bench]'
+python benchmarks/training.py [NETWORK ...] [--batch 8] [--size 224] [--channels-last] [--routes converted]
+
+All contenders start from the same weights. The run fails if the losses of their first steps differ.
+"""
+
+from __future__ import annotations
+
+import argparse
+import copy
+import sys
+from collections.abc import Callable
+
+import networks
+import numpy as np
+import torch
+from timing import race
+from torch import Tensor, nn
+
+import miopen_ir.torch
+from miopen_ir.torch.backend import compile_graph
+
+PEER = "PyTorch"
+ROUTES: dict[str, Callable[[nn.Module], nn.Module]] = {
+    "converted": miopen_ir.torch.convert,
+    "compiled": lambda network: torch.compile(network, backend=compile_graph),
+}
+LEARNING_RATE = 1e-3
+COMPARED_STEPS = 3  # Rounding differences grow with each step, also between two of PyTorch's own layouts.
+TOLERANCE = 1e-3  # of the loss
+
+
+def trainer(network: nn.Module, x: Tensor, target: Tensor) -> Callable[[], float]:
+    """A function that takes one step, and returns the loss before it."""
+    optimizer = torch.optim.SGD(network.parameters(), lr=LEARNING_RATE, momentum=0.9)
+
+    def step() -> float:
+        optimizer.zero_grad()
+        loss = nn.functional.mse_loss(network(x), target)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
+def race_network(name: str, options: argparse.Namespace) -> bool:
+    """Prints a line for each route, and returns whether all of them gave PyTorch's losses."""
+    layout = torch.channels_last if options.channels_last else torch.contiguous_format
+    stock = networks.build(name).to(memory_format=layout)
+    x = networks.images(options.batch, options.size).to(memory_format=layout)
+    with torch.no_grad():
+        target = torch.randn_like(stock(x))
+    torch.compiler.reset()
+    contenders = {route: ROUTES[route](copy.deepcopy(stock)) for route in options.routes} | {PEER: stock}
+    steps = {route: trainer(network.train(), x, target) for route, network in contenders.items()}
+
+    losses = {route: np.array([step() for _ in range(COMPARED_STEPS)]) for route, step in steps.items()}
+    differences = {route: np.abs(losses[route] / losses[PEER] - 1).max() for route in options.routes}
+    seconds = race(steps, options.rounds)
+    for route in options.routes:
+        print(
+            f"{name:16} {route:10} {seconds[route] * 1e3:8.1f} ms, {PEER} {seconds[PEER] * 1e3:8.1f} ms: "
+            f"{seconds[PEER] / seconds[route]:.2f}x, losses within {differences[route]:.0e}"
+        )
+    return all(difference <= TOLERANCE for difference in differences.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("networks", nargs="*", default=["resnet50"], help=", ".join(networks.NETWORKS))
+    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--size", type=int, default=networks.IMAGE_SIZE, help="the images' height and width")
+    parser.add_argument("--rounds", type=int, default=5, help="the best time of this many is reported")
+    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=list(ROUTES))
+    parser.add_argument("--channels-last", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.networks) - set(networks.NETWORKS):
+        parser.error(f"no such network: {', '.join(sorted(unknown))}")
+    agreed = [race_network(name, options) for name in options.networks]
+    return 0 if all(agreed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
