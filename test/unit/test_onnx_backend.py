@@ -19,6 +19,7 @@ LEFT_OUT = [
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     "gather_2d_indices",  # Its indices are data.
     "cast(like)?_.*(FLOAT[468]|INT[24])",
+    "castlike_.*DOUBLE",  # It has an input of float64.
 ]
 
 

@@ -65,6 +65,8 @@ def test_the_manual_imports_only_what_is_pinned():
 def test_a_name_keeps_its_parameters_and_members(name):
     if name.startswith("miopen_ir.torch."):
         pytest.importorskip("torch")
+    if name.startswith("miopen_ir.onnx_backend."):
+        pytest.importorskip("onnx")
     module, _, attribute = name.rpartition(".")
     value = getattr(import_module(module), attribute)
     signature, words = re.fullmatch(r" ?(\(.*\))?(.*)", PINNED[name]).groups()

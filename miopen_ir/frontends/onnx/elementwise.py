@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Collection
 from functools import partial, reduce
+from itertools import accumulate
 from math import inf
 
 import numpy as np
@@ -18,6 +19,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Operand, Scalar, apply, compare, maximum, minimum, select
 
 _POWERS_AS_PRODUCTS = (1, 2, 3, 4)
+_DIGIT, _MOST_DIGITS = 2.0**23, 12  # With one more, so many digits span the quotient of any two f32 values.
 
 
 def _operands(call: Call) -> list[Value]:
@@ -110,6 +112,25 @@ def _power(call: Call) -> SSAValue:
     return call.map(formula, base, exponent if isinstance(exponent, Tensor) else exponent.astype(np.float32))
 
 
+def _remainder_of_magnitudes(dividend: Scalar, divisor: Scalar) -> Scalar:
+    """Long division, with digits so small that each step is exact in f32."""
+    multiples = accumulate([_DIGIT] * _MOST_DIGITS, operator.mul, initial=divisor)
+    for multiple in reversed(list(multiples)):
+        rest = apply("math.fma", -apply("math.floor", dividend / multiple), multiple, dividend)
+        rest = select(compare("olt", rest, 0), rest + multiple, rest)  # The quotient was rounded up.
+        dividend = select(compare("olt", dividend, multiple), dividend, rest)
+    return dividend
+
+
+def _modulo(x: Scalar, divisor: Scalar, truncates: int) -> Scalar:
+    """The result has the sign of `x` if the quotient is truncated, and else that of the divisor."""
+    rest = apply("math.copysign", _remainder_of_magnitudes(_absolute(x), _absolute(divisor)), x)
+    if truncates:
+        return rest
+    has_other_sign = compare("olt", rest * apply("math.copysign", 1, divisor), 0)
+    return apply("math.copysign", select(has_other_sign, rest + divisor, rest), divisor)
+
+
 def _cast(call: Call) -> Result:
     value = call.value()
     if not isinstance(value, Tensor) and call.result_type.name in STORABLE:
@@ -137,6 +158,7 @@ LOWERINGS = {
     "Sub": _formula(operator.sub, types=NUMBERS),
     "Mul": _formula(operator.mul, types=NUMBERS),
     "Div": _formula(operator.truediv),
+    "Mod": _formula(_modulo, "fmod"),
     "Pow": Lowering(_power),
     "Neg": _formula(operator.neg, types=NUMBERS),
     "Abs": _formula(_absolute, types=NUMBERS),

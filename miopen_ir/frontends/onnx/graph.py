@@ -158,6 +158,8 @@ def _opset(proto: Any) -> int:
     newest: int = onnx.defs.onnx_opset_version()
     versions = (entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx"))
     opset = max(versions, default=newest)
+    if opset < 1:
+        raise ArgumentError(f"the model is damaged: its opset is {opset}")
     if opset > newest:
         raise ArgumentError(f"opset {opset} needs a newer onnx package; this one knows opsets up to {newest}")
     return opset
@@ -165,6 +167,8 @@ def _opset(proto: Any) -> int:
 
 def _spec(value: Any, role: str) -> TensorSpec:
     declared = value.type.tensor_type
+    if not isinstance(value.name, str):  # Protobuf gives bytes for text that is not UTF-8.
+        raise ArgumentError(f"the model is damaged: the name of an {role} is {one_line(value.name)}")
     if declared.elem_type == onnx.TensorProto.UNDEFINED:
         raise ArgumentError(f"the {role} '{one_line(value.name)}' must be a tensor with an element type")
 

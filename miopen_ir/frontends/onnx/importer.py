@@ -16,7 +16,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing.known import MAX_COMPUTED_ELEMENTS
-from miopen_ir.frontends.onnx import folding
+from miopen_ir.frontends.onnx import folding, windows
 from miopen_ir.frontends.onnx.call import Call, Result, input_names, schema_of
 from miopen_ir.frontends.onnx.graph import Graph, Node, one_line
 from miopen_ir.frontends.onnx.ops import LOWERINGS
@@ -75,7 +75,9 @@ class Importer:
             return self.graph(branch, {name: values[name] for name in branch.captured})
         inferred = self._infer(node, inputs)
         call = Call(self.builder, node, self.opset, inputs, [output.dtype for output in inferred])
-        if all(output.is_empty for output in inferred):
+        # ONNX also infers an empty result for a window that is too large, which has to be an error.
+        has_window = node.op in windows.LOWERINGS and prod(call.shape()) > 0
+        if all(output.is_empty for output in inferred) and not has_window:
             results: Sequence[Result | None] = [None] * len(inferred)
         else:
             results = self._results(call, max(prod(output.shape or ()) for output in inferred))

@@ -19,7 +19,7 @@ from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.frontends.onnx.graph import one_line, read_model
 from miopen_ir.frontends.onnx.importer import Importer
 from miopen_ir.frontends.onnx.support import inputs_to_compile_in
-from miopen_ir.frontends.onnx.values import Tensor, Value, in_ir, stored_array, stored_type
+from miopen_ir.frontends.onnx.values import INPUT_TYPES, Tensor, Value, in_ir, stored_array, stored_type
 from miopen_ir.frontends.program import SourceProgram, Specialization
 from miopen_ir.support.files import display_name
 
@@ -60,6 +60,8 @@ class OnnxProgram(SourceProgram):
         results = []
         with self._naming_the_file():
             for name, shape in given.shapes.items():
+                if dtypes[name].name not in INPUT_TYPES:
+                    raise ArgumentError(f"the input '{one_line(name)}' is {dtypes[name]}, which kernels lack")
                 argument = block.insert_arg(tensor_type(shape, stored_type(dtypes[name])), len(block.args))
                 values[name] = np.empty(shape, dtypes[name]) if 0 in shape else Tensor(argument, dtypes[name])
             outputs = Importer(builder, self._model.opset).graph(self._model.graph, values)

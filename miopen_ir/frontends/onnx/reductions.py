@@ -1,18 +1,19 @@
-"""The Reduce ops, ArgMax and ArgMin."""
+"""The Reduce ops, and those that find where the largest or the smallest element is."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from functools import partial
+from math import prod
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from miopen_ir.dialect.fused import Combiner
-from miopen_ir.dialect.types import dtype_of
+from miopen_ir.dialect.types import shape_of
 from miopen_ir.frontends.layers.reductions import log_sum_exp, mean
 from miopen_ir.frontends.onnx.call import Call, Lowering, f32
-from miopen_ir.frontends.onnx.values import FLOATS, NUMBERS, STORABLE
+from miopen_ir.frontends.onnx.values import FLOATS, NUMBERS, STORABLE, to_store
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar, apply, compare, select
 
@@ -47,21 +48,43 @@ def _sum_of(term: Formula, finish: Formula) -> Lowering:
     return _reduction(layer)
 
 
-def _index_of(combiner: Combiner, call: Call) -> SSAValue:
-    """Finds the extreme value, and then the first or the last place that holds it."""
-    builder, x, axis = call.builder, call.tensor(), call.axis()
+def _index_of(combiner: Combiner, call: Call, x: SSAValue, axis: int) -> SSAValue:
+    """Finds the extreme value, and then the first or the last place that holds it. The axis stays."""
+    builder = call.builder
     tie_breaker = Combiner.MAX if call.attribute("select_last_index") else Combiner.MIN
-    numbers = np.arange(call.shape()[axis], dtype=np.int32).reshape(-1, *[1] * (call.rank - axis - 1))
 
     def index_if_extreme(value: Scalar, extreme: Scalar, index: Scalar) -> Scalar:
-        found = compare("eq" if dtype_of(x).is_integer else "oeq", value, extreme)
+        found = compare("oeq" if value.is_float else "eq", value, extreme)
         if value.is_float:  # A NaN is the extreme wherever there is one.
             found = apply("arith.ori", found, compare("uno", value, value))
         return select(found, index, tie_breaker.identity(DType.I32))
 
     extremes = builder.reduce(combiner, x, [axis], keep_dims=True)
-    candidates = builder.map(index_if_extreme, x, extremes, builder.constant(numbers))
-    return builder.reshape(builder.reduce(tie_breaker, candidates, [axis]), _shape_without(call, [axis]))
+    candidates = builder.map(index_if_extreme, x, extremes, _indices(call, x, axis))
+    return builder.reduce(tie_breaker, candidates, [axis], keep_dims=True)
+
+
+def _indices(call: Call, x: SSAValue, axis: int) -> SSAValue:
+    size, *later = shape_of(x)[axis:]
+    return call.builder.constant(np.arange(size, dtype=np.int32).reshape(size, *[1] * len(later)))
+
+
+def _arg_extreme(combiner: Combiner, call: Call) -> SSAValue:
+    found = _index_of(combiner, call, call.tensor(), call.axis())
+    return call.builder.reshape(found, _shape_without(call, [call.axis()]))
+
+
+def _hardmax(call: Call) -> SSAValue:
+    """Before opset 13 it ran over all the axes from `axis` on."""
+    builder, x, axis = call.builder, call.tensor(), call.axis()
+    if call.opset < 13:
+        x = builder.reshape(x, (*call.shape()[:axis], prod(call.shape()[axis:])))
+
+    def one_if_equal(index: Scalar, found: Scalar) -> Scalar:
+        return to_store(compare("eq", index, found), call.result_type)
+
+    marked = builder.map(one_if_equal, _indices(call, x, axis), _index_of(Combiner.MAX, call, x, axis))
+    return builder.reshape(marked, call.shape())
 
 
 LOWERINGS = {
@@ -74,6 +97,7 @@ LOWERINGS = {
     "ReduceL2": _sum_of(lambda x: x * x, partial(apply, "math.sqrt")),
     "ReduceSumSquare": _sum_of(lambda x: x * x, lambda total: total),
     "ReduceLogSum": _sum_of(lambda x: x, partial(apply, "math.log")),
-    "ArgMax": Lowering(partial(_index_of, Combiner.MAX), _ORDERED),
-    "ArgMin": Lowering(partial(_index_of, Combiner.MIN), _ORDERED),
+    "ArgMax": Lowering(partial(_arg_extreme, Combiner.MAX), _ORDERED),
+    "ArgMin": Lowering(partial(_arg_extreme, Combiner.MIN), _ORDERED),
+    "Hardmax": Lowering(_hardmax, folds=False),
 }

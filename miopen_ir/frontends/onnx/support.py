@@ -10,7 +10,7 @@ from miopen_ir.frontends.onnx.call import input_names, schema_of
 from miopen_ir.frontends.onnx.folding import RANDOM_OPS, READ_ONLY_THE_SHAPE
 from miopen_ir.frontends.onnx.graph import Model, Node, one_line
 from miopen_ir.frontends.onnx.ops import LOWERINGS
-from miopen_ir.frontends.onnx.values import NUMBERS, WIDE_INTEGERS
+from miopen_ir.frontends.onnx.values import INPUT_TYPES
 from miopen_ir.frontends.program import TensorSpec
 
 OLDEST_OPSET = 6
@@ -34,13 +34,14 @@ def inputs_to_compile_in(model: Model) -> frozenset[str]:
                 compiled_in |= sources[name]
     for node in model.graph.walk():
         varies = any((sources[name] & required) - compiled_in for name in node.inputs)
-        if node.op not in (*LOWERINGS, "Constant", "If") and (varies or not _can_fold(node, model.opset)):
+        is_ours = node.op in (*LOWERINGS, "Constant", "If") and schema_of(node.op, model.opset) is not None
+        if not is_ours and (varies or not _can_fold(node, model.opset)):
             problems[node.op].append(node)
         elif _is_outdated(node.op, model.opset):
             problems[f"{node.op} of opset {model.opset} (onnx.version_converter updates it)"].append(node)
     lines = [f"{what}, at {nodes[0].label}{_others(nodes)}" for what, nodes in problems.items()]
     for spec in model.inputs:
-        if spec.name not in compiled_in and spec.dtype.name not in NUMBERS | WIDE_INTEGERS:
+        if spec.name not in compiled_in and spec.dtype.name not in INPUT_TYPES:
             lines.append(f"the input '{one_line(spec.name)}' of the type {spec.dtype}, which kernels lack")
     if lines:
         raise ArgumentError("\n  ".join(["these cannot be compiled:", *lines]))
@@ -67,7 +68,7 @@ def _settings(node: Node, opset: int) -> Iterator[tuple[str, str]]:
     """The inputs that must be known while compiling, each by its names in the schema and the graph."""
     if node.op == "If":
         yield from zip(["cond"], node.inputs)
-    elif node.op in LOWERINGS and LOWERINGS[node.op].settings:
+    elif node.op in LOWERINGS and schema_of(node.op, opset) is not None:
         named = zip(input_names(node.op, opset), node.inputs)
         yield from (pair for pair in named if pair[0] in LOWERINGS[node.op].settings)
 

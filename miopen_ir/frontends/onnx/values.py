@@ -24,6 +24,8 @@ WIDE_INTEGERS = frozenset({"int16", "uint16", "uint32", "int64", "uint64"})
 STORABLE = NUMBERS | WIDE_INTEGERS | {"float64"}
 """Kernels lack the others of these types. Such a tensor exists only while i32 or f32 holds it exactly, as i32
 holds the result of ArgMax. It can be moved, compared and cast, but arithmetic could give another result."""
+INPUT_TYPES = NUMBERS | WIDE_INTEGERS
+"""A run checks that the values of a wide integer input fit into i32."""
 
 _STAND_INS = {"bool": DType.I8, "uint8": DType.I8, "float64": DType.F32}
 _STAND_INS |= dict.fromkeys(WIDE_INTEGERS, DType.I32)

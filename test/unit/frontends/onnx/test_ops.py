@@ -1,8 +1,13 @@
 """Single ops against ONNX Runtime, in old and new opsets."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from onnx_models import ROUTES, assert_agree, check, evaluated, ints, normal, one_node, onnx
+
+from miopen_ir.frontends.onnx.ops import LOWERINGS
 
 IMAGE, VECTOR = normal(2, 6, 5, 4), normal(6)
 POSITIVE = np.abs(normal(6, seed=1)) + np.float32(0.1)
@@ -35,6 +40,8 @@ CASES = [
     *(case(op, VECTOR, normal(3, 1), np.float32(0.2)) for op in ("Sum", "Mean", "Max", "Min")),
     *(case(op, TIES > 1, TIES > 2) for op in ("And", "Or", "Xor")),
     *(case("Pow", POSITIVE, exponent) for exponent in (np.float32(2), np.float32(-0.7), ints(3), VECTOR)),
+    *(case("Hardmax", np.round(IMAGE), axis=1, opset=opset) for opset in (11, 13)),
+    case("Mul", HALF, np.float16(0.3)),
     case("Not", TIES > 1),
     case("Where", TIES > 1, normal(4), np.float32(-1)),
     case("Gelu", IMAGE, approximate="tanh"),
@@ -179,3 +186,21 @@ def test_a_transposed_convolution_grows_to_any_output_shape():
     (plain,) = evaluated(*one_node("ConvTranspose", IMAGE, weights))
     grown = one_node("ConvTranspose", IMAGE, weights, bias, output_shape=[9, 5])
     assert_agree(evaluated(*grown), [np.pad(plain, [(0, 0), (0, 0), (0, 3), (0, 0)]) + bias[:, None, None]])
+
+
+@ROUTES
+@pytest.mark.parametrize("fmod", [0, 1])
+def test_mod_is_exact_for_any_quotient(route, fmod):
+    if not fmod and onnx.defs.onnx_opset_version() < 28:
+        pytest.skip("this version of onnx takes floats only with fmod=1")
+    scales = np.float32(10.0 ** np.arange(-30, 37, 3))
+    values = np.concatenate([normal(len(scales)) * scales, SPECIAL])
+    node = one_node("Mod", values[:, None], values, fmod=fmod, opset=21 if fmod else 28)
+    with np.errstate(all="ignore"):
+        expected = (np.fmod if fmod else np.mod)(values[:, None], values)
+    np.testing.assert_array_equal(route(*node)[0], expected)
+
+
+def test_the_manual_lists_every_op():
+    manual = (Path(__file__).parents[4] / "docs/onnx.md").read_text()
+    assert set(LOWERINGS) - set(re.findall(r"\w+", manual)) == set()

@@ -147,6 +147,7 @@ def test_a_bad_graph_is_explained(text, opset, message):
         ("Conv", [W], {"auto_pad": "VALID", "pads": [1] * 4}, "pads"),
         ("Conv", [W], {"kernel_shape": [2, 2]}, "[2, 2]"),
         ("Conv", [normal(8, 4, 9, 9)], {}, "9"),
+        ("Conv", [normal(8, 4, 6, 6)], {}, "the output height would be 0"),
         ("MaxPool", [], {"kernel_shape": [7, 7]}, "does not fit"),
         ("Reshape", [ints(7, -1)], {}, "[1, 4, 5, 5]"),
         ("Softmax", [], {"axis": 4}, "axis"),
