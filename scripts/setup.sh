@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs the project in $VENV (.venv) and sees to a working OpenCL device. What is there already stays.
-#   --dev   also the test tools and Oclgrind
-#   --all   also what optional tests need: ONNX, Dask, a CPU build of PyTorch, LLVM's mlir-opt, and
-#           Intel's OpenCL runtime as a second driver
+#   --dev   also the test tools, Oclgrind and a C compiler
+#   --all   also what optional tests need: ONNX, Dask, a CPU build of PyTorch, LLVM's mlir-opt, Clang,
+#           QEMU with GCC for Arm, and Intel's OpenCL runtime as a second driver
 set -euo pipefail
 cd "$(dirname "$0")/.."
 venv=${VENV:-.venv}
@@ -90,6 +90,12 @@ ensure_oclgrind() {
     say "Oclgrind cannot be installed here, so the tests for races and bad accesses will be skipped"
 }
 
+ensure_c_compiler() {
+  command -v cc >/dev/null ||
+    apt_install gcc libc6-dev ||
+    say "no C compiler can be installed here, so the tests of the native route will be skipped"
+}
+
 # It gets a folder of its own and is not registered, so only test/e2e/test_second_driver.py ever uses it.
 install_second_driver() {
   local folder=$venv/intel-opencl
@@ -111,6 +117,11 @@ install_optional() {
   command -v mlir-opt-19 >/dev/null ||
     apt_install mlir-19-tools ||
     say "mlir-19-tools cannot be installed here, so the tests that need it will be skipped"
+  command -v clang >/dev/null || compgen -c clang-1 >/dev/null || apt_install clang ||
+    say "Clang cannot be installed here, so the tests that build C with it will be skipped"
+  { command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc; } >/dev/null ||
+    apt_install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross ||
+    say "QEMU and GCC for Arm cannot be installed here, so the tests on Arm will be skipped"
   install_second_driver ||
     say "Intel's OpenCL runtime cannot be installed here, so the tests on a second driver will be skipped"
 }
@@ -126,4 +137,5 @@ install_project "$extras"
 "$python" -m compileall -q miopen_ir passes codegen tools >/dev/null || true
 ensure_device
 [ -z "$extras" ] || ensure_oclgrind
+[ -z "$extras" ] || ensure_c_compiler
 [ "$*" != --all ] || install_optional

@@ -30,7 +30,7 @@ def formula_kernel(device, formulas, argument_types, size, lanes):
     block.add_op(ReturnOp())
     # Going through text also checks that the new ops print, parse and verify.
     module = parse_module(print_module(ModuleOp([function])))
-    executable = device.load(compile_module(module, Options(arch="cpu")))
+    executable = device.load(compile_module(module, Options(arch="cpu", device=device.target)))
 
     def run(*arguments):
         results = [np.empty(size, numpy_type(DType(formula.type))) for formula in formulas]

@@ -19,10 +19,16 @@ from random_problems import KINDS_OF_DATA, random_options, random_problem
 
 from miopen_ir.compiler import compile_problem
 from miopen_ir.model.problem_text import problem_to_text
+from miopen_ir.model.target import SourceLanguage
 from miopen_ir.runtime import open_device
 from miopen_ir.verification.running import run_and_verify
 
 SCHEDULES = ("cpu", "gpu")
+
+
+def schedules_of(device):
+    """With MIOPEN_IR_DEVICE=native the kernels are C, which has no schedule for GPUs."""
+    return ("cpu",) if device.target.language is SourceLanguage.C else SCHEDULES
 
 
 def failures_of(seed):
@@ -35,7 +41,7 @@ def failures_of(seed):
 
 def _check(seed):
     problem, device = random_problem(seed), open_device()
-    for schedule in SCHEDULES:
+    for schedule in schedules_of(device):
         options = replace(random_options(seed, schedule), device=device.target)
         # Each kernel is its own program. Building several as one was measured to save almost nothing.
         executable = device.load(compile_problem(problem, options))
@@ -69,8 +75,8 @@ def main(words=None):
             if failures:
                 failed.append(seed)
     print(
-        f"{len(seeds) - len(failed)} of {len(seeds)} problems agree with the NumPy reference on both "
-        f"schedules, on all data ({', '.join(KINDS_OF_DATA)}), in {time.monotonic() - start:.0f} s"
+        f"{len(seeds) - len(failed)} of {len(seeds)} problems agree with the NumPy reference on each "
+        f"schedule, on all data ({', '.join(KINDS_OF_DATA)}), in {time.monotonic() - start:.0f} s"
     )
     if failed:
         print("failed seeds:", *failed)

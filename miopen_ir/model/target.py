@@ -137,8 +137,8 @@ _FAMILIES = {
 def choose_target(arch: str | None, num_cu: int | None, device: Target | None) -> Target:
     """The target for the options `arch` and `num_cu`, when compiling for `device` or for none.
 
-    Any kernel runs on any device, so with a device `arch` only chooses the kind of kernel, and for a CPU its
-    vectors. The device's own units and limits still hold.
+    OpenCL runs any kernel on any device, so with a device `arch` only chooses the kind of kernel, and for a
+    CPU its vectors. The device's own units and limits still hold.
     """
     if num_cu is not None and num_cu < 1:
         raise ArgumentError(f"num_cu must be at least 1, but is {num_cu}")
@@ -148,6 +148,8 @@ def choose_target(arch: str | None, num_cu: int | None, device: Target | None) -
         target = device
     else:
         named = _chip_named(arch)
+        if named.kind is MachineKind.GPU and device.language is SourceLanguage.C:
+            raise ArgumentError(f"C runs on a CPU, but the arch {arch} is a GPU")
         target = replace(device, kind=named.kind)
         if arch.startswith("cpu:"):
             target = replace(

@@ -1,5 +1,7 @@
 """Fused epilogues and fill values, on every schedule, against NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from xdsl.dialects.builtin import ModuleOp
@@ -60,7 +62,7 @@ class Program:
         return compile_module(parse_module(print_module(ModuleOp([self.function]))), options)
 
     def run(self, device, options):
-        executable = device.load(self.compile(options))
+        executable = device.load(self.compile(replace(options, device=device.target)))
         plan = executable.function
         arrays = [value for value in self.data if isinstance(value, np.ndarray)]
         numbers = [value for value in self.data if not isinstance(value, np.ndarray)]

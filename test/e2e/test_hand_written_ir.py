@@ -127,7 +127,7 @@ def test_a_cast_rounds_a_splat(device):
     cast = f"%rounded = miopen.cast %splat through f8E5M2FNUZ : {SQUARE} to {SQUARE}"
     module = function(squares("x"), f"%splat = miopen.splat 17 : {SQUARE}", cast, copy("rounded", "x"))
     result = np.zeros(64, np.float32)
-    device.load(compile_module(module, CPU)).run({"arg0": result})
+    device.load(compile_module(module, replace(CPU, device=device.target))).run({"arg0": result})
     assert set(result) == {16}
 
 

@@ -18,7 +18,7 @@ from miopen_ir.api.keywords import ConvKeywords
 ROOT = Path(__file__).parents[2]
 LINES = Path(__file__).with_name("public_surface.txt").read_text("utf-8").splitlines()
 PINNED = dict(line.split(":", 1) for line in LINES)
-TOOLS = ("gen", "opt", "run", "driver", "tune", "explain", "update_checks")
+TOOLS = ("gen", "opt", "run", "compile", "driver", "tune", "explain", "update_checks")
 
 
 def parameters(function):

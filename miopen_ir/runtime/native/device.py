@@ -7,6 +7,7 @@ import os
 import shlex
 from functools import cache, cached_property
 
+from miopen_ir.errors import DeviceError
 from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Function, Program
 from miopen_ir.runtime.device import NATIVE, Device
@@ -62,6 +63,8 @@ class NativeDevice(Device):
         return NativeNetwork(self.runner, network, self._built)
 
     def _built(self, program: Program) -> ctypes.CDLL:
+        if program.source.startswith("// OpenCL"):
+            raise DeviceError("the program is OpenCL C; compile it with Options(device=device.target)")
         return load_library(self._compiler, program.source, _flags_of(program))
 
 

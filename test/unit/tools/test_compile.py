@@ -1,0 +1,226 @@
+import ctypes
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from c_programs import ARM_GCC, CLANG, STRICT, needs, succeed
+from small_models import RELU_MATMUL, UPDATE, assert_all_equal, relu_matmul_case, written
+
+from miopen_ir.tools import compile
+
+pytestmark = needs("cc")
+
+EXAMPLE = Path(__file__).parents[3] / "examples" / "classify.c"
+FILES = ["libmodel.so", "model.c", "model.h", "model.weights"]
+COPY_INTO_STRIDED = """
+func.func @copy(%from: memref<2x3xf32>, %to: memref<2x3xf32, strided<[1, 4], offset: 2>>) {
+  linalg.copy ins(%from : memref<2x3xf32>) outs(%to : memref<2x3xf32, strided<[1, 4], offset: 2>>)
+  return
+}
+"""
+
+
+class Library:
+    """Calls an exported model as C would."""
+
+    def __init__(self, folder, name="model"):
+        library = ctypes.CDLL(str(Path(folder, f"lib{name}.so").resolve()))
+        self._create, self._run, self.destroy, self._error = (
+            library[f"{name}_{function}"] for function in ("create", "run", "destroy", "error")
+        )
+        self._create.restype, self._error.restype = ctypes.c_void_p, ctypes.c_char_p
+
+    def create(self, weights):
+        return ctypes.c_void_p(self._create(bytes(Path(weights))))
+
+    def run(self, model, inputs, outputs):
+        addresses = [
+            (ctypes.c_void_p * len(x))(*(array.ctypes.data for array in x)) for x in (inputs, outputs)
+        ]
+        return self._run(model, None, *addresses)
+
+    @property
+    def error(self):
+        return self._error().decode()
+
+
+@pytest.fixture
+def tool(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    written(tmp_path, RELU_MATMUL)
+
+    def call(*words):
+        return compile.main(words), capsys.readouterr().err
+
+    return call
+
+
+def classifier(path, seed):
+    """Writes a small model of images with two outputs. Returns a function that gives its scores."""
+    onnx = pytest.importorskip("onnx")
+    random = np.random.default_rng(seed)
+    w, b = random.normal(size=(12, 3, 4, 4)).astype(np.float32), random.normal(size=12).astype(np.float32)
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        classifier (float[1, 3, 224, 224] x) => (float[1, 12] scores) {
+            features = Conv <strides = [4, 4]> (x, w, b)
+            positive = Relu (features)
+            pooled = GlobalAveragePool (positive)
+            scores = Flatten (pooled)
+        }""")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in (("w", w), ("b", b)))
+    onnx.save(model, path)
+    return lambda x: np.maximum(np.einsum("cyixj,kcij->yxk", x.reshape(3, 56, 4, 56, 4), w) + b, 0).mean(
+        (0, 1)
+    )
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """The folder of an exported classifier and an image, and the scores that it must give."""
+    folder = tmp_path_factory.mktemp("exported")
+    scores_of = classifier(folder / "net.onnx", seed=0)
+    assert compile.main([str(folder / "net.onnx"), "-o", str(folder)]) == 0
+    pixels = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
+    (folder / "image.ppm").write_bytes(b"P6\n# noise\n224 224\n255\n" + pixels.tobytes())
+    image = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return folder, scores_of(image.transpose(2, 0, 1))
+
+
+def assert_classifies(scores, *command):
+    lines = [line.replace(":", "").split() for line in succeed(*command).decode().splitlines()]
+    best = np.argsort(-scores)[:5]
+    assert [int(line[1]) for line in lines] == list(best)
+    np.testing.assert_allclose([float(line[2]) for line in lines], scores[best], atol=2e-4)
+
+
+def test_the_example_classifies_an_image_with_neither_python_nor_opencl(exported):
+    folder, scores = exported
+    program = folder / "classify"
+    succeed(
+        "cc", *STRICT, EXAMPLE, f"-I{folder}", f"-L{folder}", "-lmodel", f"-Wl,-rpath,{folder}", "-o", program
+    )
+    assert_classifies(scores, program, folder / "model.weights", folder / "image.ppm")
+    libraries = succeed("ldd", program).decode().lower()
+    assert "libmodel.so" in libraries and "libpython" not in libraries and "libopencl" not in libraries
+    failed = subprocess.run([program, EXAMPLE, folder / "image.ppm"], capture_output=True, text=True)
+    assert failed.returncode == 1 and "not a file of weights" in failed.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("compiler", "emulator"),
+    [
+        pytest.param(["gcc", "-std=c11", "-O1", "-fsanitize=address", "-fopenmp"], [], marks=needs("gcc")),
+        pytest.param([CLANG, "-O2"], [], marks=needs(CLANG)),
+        pytest.param([ARM_GCC, "-O2", "-static"], ["qemu-aarch64"], marks=needs(ARM_GCC, "qemu-aarch64")),
+    ],
+)
+def test_the_source_builds_by_itself(exported, compiler, emulator, tmp_path):
+    folder, scores = exported
+    succeed(
+        *compiler, *STRICT, EXAMPLE, folder / "model.c", f"-I{folder}", "-o", tmp_path / "classify", "-lm"
+    )
+    assert_classifies(
+        scores, *emulator, tmp_path / "classify", folder / "model.weights", folder / "image.ppm"
+    )
+
+
+def flipped(data, *places):
+    return bytes(byte ^ 0x80 if at in places else byte for at, byte in enumerate(data))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "not a file of weights"),
+        (lambda data: data[:-1], "too short"),
+        (lambda data: data + b"\0", "too long"),
+        (lambda data: flipped(data, 20), "header is damaged"),
+        (lambda data: flipped(data, len(data) - 1), "checksum"),
+        (lambda data: flipped(data, 135, 143), "checksum"),
+        (lambda data: data[:128] + data[136:144] + data[128:136] + data[144:], "checksum"),
+    ],
+)
+def test_damaged_weights_are_refused(exported, damage, cause, tmp_path):
+    folder, _ = exported
+    (tmp_path / "weights").write_bytes(damage((folder / "model.weights").read_bytes()))
+    library = Library(folder)
+    assert not library.create(tmp_path / "weights")
+    assert library.error.startswith(str(tmp_path / "weights")) and cause in library.error
+
+
+def test_missing_weights_and_those_of_another_model_are_refused(exported, tool):
+    classifier("other.onnx", seed=1)
+    assert tool("other.onnx", "-o", ".", "--name", "other") == (0, "")
+    library = Library(exported[0])
+    for path, cause in (("other.weights", "another model"), ("none", "No such file"), (".", "directory")):
+        assert not library.create(path) and cause in library.error
+
+
+def test_several_inputs_and_outputs_and_wrong_calls(tool):
+    assert tool("model.mlir", "-o", "a/b", "--name", "Net_2", "--shape", "arg0=3x4") == (0, "")
+    library, (inputs, expected) = Library("a/b", "Net_2"), relu_matmul_case()
+    model, given, results = (
+        library.create("a/b/Net_2.weights"),
+        [*inputs.values()],
+        [*map(np.ones_like, expected)],
+    )
+    assert library.run(model, given, results) == 0
+    assert_all_equal(results, expected)
+    assert library.run(model, given, [results[0], given[0]]) == 1 and "overlaps an input" in library.error
+    assert library.run(None, given, results) == 1 and "the model is NULL" in library.error
+    library.destroy(model)
+
+
+def test_memrefs_are_packed_and_may_be_updated_in_place(tool, tmp_path):
+    assert tool(written(tmp_path, COPY_INTO_STRIDED), "-o", ".") == (0, "")
+    library = Library(".")
+    model, values = library.create("model.weights"), np.arange(6, dtype=np.float32)
+    arrays, results = [values.copy(), np.zeros_like(values)], [np.zeros_like(values), np.zeros_like(values)]
+    assert library.run(model, arrays, results) == 0 and not arrays[1].any()
+    assert library.run(model, arrays, arrays) == 0
+    assert_all_equal([*arrays, *results], [values] * 4)
+
+
+def test_an_output_has_the_type_that_the_model_declares(tool):
+    onnx = pytest.importorskip("onnx")
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+        best (float[3, 5] x) => (int64[3, 1] y) { y = ArgMax <axis = 1> (x) }"""
+    onnx.save(onnx.parser.parse_model(text), "best.onnx")
+    assert tool("best.onnx", "-o", ".") == (0, "")
+    library, x, y = Library("."), np.eye(5, dtype=np.float32)[[4, 0, 2]], np.full(3, -1, np.int64)
+    assert library.run(library.create("model.weights"), [x], [y]) == 0
+    assert list(y) == [4, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("words", "compiler", "cause"),
+    [
+        ([], "no-such-cc", "was not found"),
+        ([], "cc -fno-such-flag", "cannot build the model"),
+        (["--arch", "gfx906"], "cc", "is a GPU"),
+        (["--name", "my-model"], "cc", "must be an identifier"),
+        (["--name", "int"], "cc", "reserved"),
+    ],
+)
+def test_a_failure_leaves_the_folder_as_it_was(tool, words, compiler, cause, monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", compiler)
+    (tmp_path / "old").mkdir()
+    for name in FILES:
+        (tmp_path / "old" / name).write_text("as before")
+    for folder in ("old", "new/out"):
+        status, err = tool("model.mlir", "-o", folder, "--shape", "arg0=3x4", *words)
+        assert status == 1 and cause in err
+    assert {file.name: file.read_text() for file in Path("old").iterdir()} == dict.fromkeys(
+        FILES, "as before"
+    )
+    assert not Path("new").exists()
+
+
+def test_a_scalar_input_and_a_file_in_the_way_are_refused(tool, tmp_path):
+    status, err = tool(written(tmp_path, UPDATE, "update.mlir"), "-o", "out")
+    assert status == 1 and "'arg1' is compiled in" in err
+    status, err = tool("model.mlir", "--shape", "arg0=3x4", "-o", "update.mlir")
+    assert status == 1 and "cannot write to update.mlir" in err
