@@ -60,7 +60,7 @@ def _rounding(dtype: DType, v: Lanewise) -> list[str]:
     # As in MIOpen, a finite value that is too large saturates, and an infinity becomes NaN.
     mantissa, bias = _EIGHT_BIT[dtype]
     largest = (2 - 2.0**-mantissa) * 2.0 ** ((0x7F >> mantissa) - bias)
-    signed_code = v.choose("int", "(x < 0.0f) & (code != 0)", "(code | 0x80)", "code")
+    signed_code = v.choose("int", "((x < 0.0f) & (code != 0))", "(code | 0x80)", "code")
     or_nan = v.choose("int", "magnitude < INFINITY", "signed_code", v.splat("int", "0x80"))
     return [
         *_encode_size(v, mantissa, bias, largest),

@@ -27,7 +27,11 @@ VECTORS(short) VECTORS(ushort) VECTORS(schar) VECTORS(uchar)
 #ifndef MIOPEN_IR_LINKAGE
 #define MIOPEN_IR_LINKAGE
 #endif
+#if defined(__x86_64__) && !defined(__clang__)  // With the usual ABI, GCC prints a note that no pragma stops.
+#define HELPER static inline __attribute__((always_inline, unused, ms_abi))
+#else
 #define HELPER static inline __attribute__((always_inline, unused))
+#endif
 #ifdef __clang__
 #define KERNEL static __attribute__((noinline, min_vector_width(512)))
 #define shuffle(n, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
