@@ -1,6 +1,7 @@
 """The flat level: 1-D buffers, integer offsets and explicit predicates. The emitter takes nothing else.
 
 Arithmetic and loops are `arith`, `vector` and `scf`. The ops here are what those lack for vectors.
+A kernel has hundreds of some of them. Those call `Operation.__init__`, which is twice as fast as IRDL's.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import (
     VectorType,
     i1,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -275,8 +276,8 @@ class InRangeOp(LanewiseOp):
 
     def __init__(self, operand: SSAValue, low: int | None, high: int | None) -> None:
         bounds = {name: types.i64(at) for name, at in (("low", low), ("high", high)) if at is not None}
-        super().__init__(
-            operands=[operand], result_types=[with_lanes(i1, lanes_of(operand))], attributes=bounds
+        Operation.__init__(
+            self, operands=[operand], result_types=[with_lanes(i1, lanes_of(operand))], attributes=bounds
         )
 
     @property
@@ -353,7 +354,7 @@ class ShuffleOp(IRDLOperation):
     def __init__(self, sources: Sequence[SSAValue], picks: Sequence[int]) -> None:
         result = with_lanes(element_type(sources[0].type), len(picks))
         attributes = {"picks": _picks_attribute(*picks)}
-        super().__init__(operands=[sources], result_types=[result], attributes=attributes)
+        Operation.__init__(self, operands=sources, result_types=[result], attributes=attributes)
 
     def verify_(self) -> None:
         picks, available = plain_list(self.picks), sum(map(lanes_of, self.sources))
@@ -382,7 +383,7 @@ class SelectOp(IRDLOperation):
     assembly_format = "$condition `,` $chosen `,` $other attr-dict `:` type($condition) `,` type($result)"
 
     def __init__(self, condition: SSAValue, chosen: SSAValue, other: SSAValue) -> None:
-        super().__init__(operands=[condition, chosen, other], result_types=[chosen.type])
+        Operation.__init__(self, operands=[condition, chosen, other], result_types=[chosen.type])
 
     def verify_(self) -> None:
         if self.condition.type not in (i1, with_lanes(i1, lanes_of(self.result))):
