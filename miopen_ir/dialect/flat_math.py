@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr, i1
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import AnyAttr, VarConstraint, attr_def, irdl_op_definition, operand_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
@@ -69,7 +69,8 @@ class CompareOp(LanewiseOp):
     assembly_format = "$relation $operand `,` $other attr-dict `:` type($operand) `to` type($result)"
 
     def __init__(self, relation: Relation, left: SSAValue, right: SSAValue) -> None:
-        super().__init__(
+        Operation.__init__(  # As in flat.py, this is faster than IRDL's.
+            self,
             operands=[left, right],
             result_types=[with_lanes(i1, lanes_of(left))],
             attributes={"relation": StringAttr(relation.value)},

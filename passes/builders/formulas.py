@@ -10,10 +10,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from itertools import permutations
+from typing import cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import ConvertOp, SelectOp
@@ -25,8 +26,9 @@ from miopen_ir.model.scalar import BOOL, Scalar, ScalarType, apply, compare, con
 from miopen_ir.passes.builders import math_functions
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.math_functions import SIGN_BIT, shift_right
+from miopen_ir.support.memo import memoized
 
-_FLAT_OPS: dict[str, Callable[..., Operation]] = {
+_FLAT_OPS: dict[str, type[Operation]] = {
     op.name: op
     for op in (
         *(arith.NegfOp, arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.DivfOp),
@@ -48,7 +50,12 @@ def build_formula(b: Builder, formula: Scalar, arguments: Sequence[SSAValue], la
 
     Each argument is widened, as `Builder.load` gives it. It has `lanes` lanes, or one for them all.
     """
-    return _FormulaBuilder(b, lanes).build(scalar.rewritten(formula, _with_shortcut), arguments)
+    return _FormulaBuilder(b, lanes).build(_with_shortcuts(formula), arguments)
+
+
+@memoized
+def _with_shortcuts(formula: Scalar) -> Scalar:
+    return scalar.rewritten(formula, _with_shortcut)
 
 
 def _with_shortcut(node: Scalar) -> Scalar:
@@ -79,11 +86,11 @@ class _FormulaBuilder:
     def __init__(self, b: Builder, lanes: int) -> None:
         self.b, self.lanes = b, lanes
         self._built: dict[Hashable, SSAValue] = {}
-        self._constants: dict[SSAValue, float] = {}
+        self._constants: dict[SSAValue, Scalar] = {}
 
     def build(self, formula: Scalar, arguments: Sequence[SSAValue]) -> SSAValue:
         values: dict[Scalar, SSAValue] = {}
-        for node in scalar.nodes_of(formula):
+        for node in _nodes_of(formula):
             if node.op == scalar.ARGUMENT:
                 values[node] = self.b.broadcast(arguments[int(node.detail or 0)], self.lanes)
                 continue
@@ -97,34 +104,29 @@ class _FormulaBuilder:
     def _value(self, node: Scalar, operands: Sequence[SSAValue]) -> SSAValue:
         if node.op == scalar.CONSTANT:
             return self._constant(node)
-        simpler = _simpler(node, [self._stand_in(value, position) for position, value in enumerate(operands)])
+        simpler = _simpler(node, tuple(map(self._stand_in, operands, range(len(operands)))))
         value = self._flat_op(node, operands) if simpler is None else self.build(simpler, operands)
         if isinstance(node.type, DType) and node.op not in ("arith.extf", scalar.SELECT):
             return rounded_through(self.b, value, node.type)
         return value
 
     def _constant(self, node: Scalar) -> SSAValue:
-        assert isinstance(node.detail, int | float)
         if not isinstance(node.type, DType):
             zero = self.b.number(0, DType.I32, self.lanes)
             return self.b.value(CompareOp(Relation.EQ if node.detail else Relation.NE, zero, zero))
-        rounded = number_attribute(node.detail, node.type)
-        assert isinstance(rounded, FloatAttr | IntegerAttr)
-        value = self.b.number(rounded.value.data, node.type.accumulator, self.lanes)
-        self._constants[value] = rounded.value.data
+        rounded = _rounded(node)
+        value = self.b.number(cast(float, rounded.detail), node.type.accumulator, self.lanes)
+        self._constants[value] = rounded
         return value
 
     def _stand_in(self, value: SSAValue, position: int) -> Scalar:
         """How an operand appears in the formula that replaces its op: widened, and as a constant if it is."""
-        type = scalar_type(types.element_type(value.type))
-        if value in self._constants:
-            return constant(self._constants[value], type)
-        return scalar.argument(position, type)
+        return self._constants.get(value) or _argument(position, types.element_type(value.type))
 
     def _flat_op(self, node: Scalar, operands: Sequence[SSAValue]) -> SSAValue:
         b = self.b
         if node.op in _FLAT_OPS:
-            return b.value(_FLAT_OPS[node.op](*operands))
+            return b.value(_FLAT_OPS[node.op].create(operands=operands, result_types=[operands[0].type]))
         if node.op in scalar.COMPARISONS:
             relations = _FLOAT_RELATIONS | _INTEGER_RELATIONS
             return b.value(CompareOp(relations[str(node.detail)], *operands))
@@ -139,7 +141,29 @@ class _FormulaBuilder:
         return b.value(MathOp(node.op.removeprefix("math."), *operands))
 
 
-def _simpler(node: Scalar, operands: Sequence[Scalar]) -> Scalar | None:
+# A register tile builds one formula for each of its vectors. Scalars are compared by identity, so the
+# functions below give the same ones each time, and what is derived from those is found in a cache too.
+@memoized
+def _nodes_of(formula: Scalar) -> tuple[Scalar, ...]:
+    return tuple(scalar.nodes_of(formula))
+
+
+@memoized
+def _argument(position: int, element: Attribute) -> Scalar:
+    return scalar.argument(position, scalar_type(element))
+
+
+@memoized
+def _rounded(node: Scalar) -> Scalar:
+    """The constant `node`, rounded to its own type and widened."""
+    assert isinstance(node.detail, int | float) and isinstance(node.type, DType)
+    number = number_attribute(node.detail, node.type)
+    assert isinstance(number, FloatAttr | IntegerAttr)
+    return constant(number.value.data, node.type.accumulator)
+
+
+@memoized
+def _simpler(node: Scalar, operands: tuple[Scalar, ...]) -> Scalar | None:
     """The op of `node` as a formula over its widened operands, or None if the flat level has that op."""
     if node.op in _REWRITES:
         return _REWRITES[node.op](*operands)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from math import gcd, inf, prod
 from typing import NamedTuple
@@ -113,6 +113,8 @@ class _Model:
         whole_slabs = self.sizes["k"] % (splits * depth) == 0
         store = self._store(slabs, splits)
         reads = list(product(*(self._reads(role, depth, whole_slabs) for role in (self.tall, self.wide))))
+        # Hundreds of tilings ask these two the same few questions.
+        crowding, prefetch = cache(self._crowding), cache(self._prefetch)
         for rows, vectors, height, block_vectors in tilings:
             width = block_vectors * lanes
             if depth * width > MAX_WIDE_SHARE * self.budget:
@@ -132,7 +134,7 @@ class _Model:
                     continue
                 slowdown = 1.0
                 if tall.mode is Read.DIRECT:
-                    slowdown = self._crowding(rows, depth if block_vectors > vectors else 0)
+                    slowdown = crowding(rows, depth if block_vectors > vectors else 0)
                 reading = height * tall.cycles_if(fresh_tall) + width * wide.cycles_if(fresh_wide)
                 each_k = step * slowdown + reading
                 other_launches = tall.once + wide.once + store.once
@@ -155,7 +157,7 @@ class _Model:
                     self.tall: tall_mode,
                     self.wide: wide_mode,
                     "c": store.mode,
-                    "prefetch": self._prefetch(tall_mode, wide_mode, store.mode, depth),
+                    "prefetch": prefetch(tall_mode, wide_mode, store.mode, depth),
                 }
                 yield cycles, fields
 
