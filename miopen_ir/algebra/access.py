@@ -1,4 +1,4 @@
-"""An address with the bounds checks that guard it, and what can be read off the two."""
+"""An address with the bounds checks that guard it, and how to split a loop so that it needs no division."""
 
 from __future__ import annotations
 
@@ -77,7 +77,10 @@ def _dimension_var(name: str, size: int) -> Var:
 
 
 def digit_boundaries(expressions: Iterable[Expr], variable: Var) -> list[int]:
-    """The multiples of `variable` at which some quotient or remainder steps, in rising order."""
+    """The periods, in steps of `variable`, with which the quotients and remainders change. They are sorted.
+
+    For `k floordiv 9` and `k floordiv 3 mod 3` they are 3 and 9, the sizes that a Merge joined into `k`.
+    """
     found = set()
     for expression in expressions:
         for atom in expression.divisions():

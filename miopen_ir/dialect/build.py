@@ -185,7 +185,7 @@ def convolution_op(problem: ConvProblem, views: Mapping[str, SSAValue]) -> Opera
     layouts = {tensor: problem.tensors[tensor].layout for tensor in TENSORS}
     operands, direction = [views[tensor] for tensor in TENSORS], problem.direction
     if problem.transposed:
-        # The gradient of an ordinary convolution whose input is this one's output.
+        # A transposed convolution is the gradient of an ordinary one, with input and output exchanged.
         layouts |= {
             "input": layouts["output"].renamed("k", "c"),
             "output": layouts["input"].renamed("c", "k"),
@@ -225,7 +225,7 @@ def _gemm(block: Block, problem: GemmProblem, views: Mapping[str, SSAValue]) -> 
 
 
 def _bias_gradient(block: Block, problem: ConvProblem, views: Mapping[str, SSAValue]) -> Operation:
-    """A row of ones times the output's gradient."""
+    """The bias gradient sums the output's gradient over all pixels. That is a GEMM with a row of ones."""
     output = problem.tensors["output"]
     pixels = "".join(dim for dim in output.layout.order if dim not in "gk")
     ones = SplatOp(1, (1, problem.batch * prod(problem.output_size), 1), problem.dtype)

@@ -27,8 +27,10 @@ from miopen_ir.model.layout import Layout
 from miopen_ir.model.problem import ConvProblem, Direction
 
 TENSORS = ("filter", "input", "output")
-SUFFIXES = {"filter": "", "input": "i", "output": "o"}  # of the dimensions' names in each tensor's layout
-DIRECTION_SUFFIXES = {  # of the ops' names
+# A tensor's suffix ends the names of its dimensions: "hi" is the input's height, and "ho" the output's.
+SUFFIXES = {"filter": "", "input": "i", "output": "o"}
+# A direction's suffix ends the name of its op.
+DIRECTION_SUFFIXES = {
     Direction.FORWARD: "",
     Direction.BACKWARD_DATA: "_bwd_data",
     Direction.BACKWARD_WEIGHT: "_bwd_weight",

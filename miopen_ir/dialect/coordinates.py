@@ -42,7 +42,7 @@ _MARK = "\0"
 def print_coordinates(
     printer: Printer, coordinates: AffineMap, symbols: Sequence[SSAValue], lane: bool
 ) -> None:
-    """With `lane`, the map's one dimension goes by that name."""
+    """Prints the bracketed list. If `lane` is set, the map's only dimension is printed as `lane`."""
 
     def name(leaf: AffineExpr) -> str:
         if isinstance(leaf, AffineSymExpr):

@@ -36,11 +36,11 @@ class ProductOp(IRDLOperation):
 
     @property
     def matrices(self) -> dict[str, Matrix]:
-        """By the operands a, b and c, for those that have one."""
+        """The matrix of each operand that has one, by its role: "a", "b" or "c"."""
         return {role: matrix for role in "abc" if (matrix := get_matrix(self, f"{role}_matrix"))}
 
     def _shape(self, role: str) -> tuple[int, ...]:
-        """An operand's shape as the product sees it, on the inner side of its matrix."""
+        """An operand's shape as the product sees it. A matrix changes the number of planes along G."""
         shape, matrix = shape_of(getattr(self, role)), get_matrix(self, f"{role}_matrix")
         if matrix is None or not shape:
             return shape
@@ -51,7 +51,7 @@ class ProductOp(IRDLOperation):
 
     @property
     def sizes(self) -> dict[str, int]:
-        """By the letters g, m, n and k."""
+        """The size of each axis, by its letter: "g", "m", "n" or "k"."""
         return dict(zip("gmn", self._shape("c"))) | {"k": shape_of(self.a)[1]}
 
     def verify_(self) -> None:
@@ -174,7 +174,7 @@ class CopyOp(TransferOp, ScheduledOp):
 
 @irdl_op_definition
 class ReduceOp(TransferOp, ScheduledOp):
-    """Sums a view over its first dimension, always in the same order. It ends a split K.
+    """Sums a view over its first dimension, always in the same order. It adds up the parts of a split K.
 
     miopen.reduce %partial to %c : memref<4x1x8x36xf32> to memref<1x8x36xf32>
     """

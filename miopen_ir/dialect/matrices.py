@@ -5,9 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType, f32
 from xdsl.ir import Operation
 
-from miopen_ir.dialect.declarations import (
-    Expected,
-)
+from miopen_ir.dialect.declarations import Expected
 
 Matrix = tuple[tuple[float, ...], ...]
 MAX_SIDE = 16
@@ -34,7 +32,7 @@ MATRIX: Expected[DenseIntOrFPElementsAttr] = Expected(
 
 
 def get_matrix(op: Operation, name: str = "matrix") -> Matrix | None:
-    """The rows of the op's matrix: None if it has none, or is of a kind that takes none."""
+    """The rows of the matrix in the op's attribute `name`, or None if it has no such matrix."""
     found = op.attributes.get(name)
     if not isinstance(found, DenseIntOrFPElementsAttr):
         return None

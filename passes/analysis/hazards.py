@@ -20,7 +20,10 @@ Box = list[range]  # the coordinates in use along each dimension
 
 
 def check_hazards(op: Operation, written: int = -1) -> None:
-    """`op` writes its operand at the position `written`, and reads the others."""
+    """Raises an `ArgumentError` if `op` writes an element twice, or overwrites one that it still needs.
+
+    `op` writes its operand at the position `written`, and reads the others.
+    """
     sources = list(op.operands)
     target = sources.pop(written)
     if cause := _repetition(target):
@@ -73,7 +76,7 @@ def _descend(view: SSAValue) -> Iterator[tuple[SSAValue | TransformMap, Box]]:
 
 
 def _apart(one: SSAValue, other: SSAValue) -> bool:
-    """Whether they take separate parts of something that both are views of. In doubt, no."""
+    """Whether the views are sure to share no element, because they take separate boxes of one source."""
     boxes = {step: box for step, box in _descend(one) if isinstance(step, SSAValue)}
     return any(
         any(max(a.start, b.start) >= min(a.stop, b.stop) for a, b in zip(box, boxes[step]))
@@ -84,7 +87,7 @@ def _apart(one: SSAValue, other: SSAValue) -> bool:
 
 
 def _repetition(view: SSAValue) -> str | None:
-    """What makes two coordinates of `view` share an element, if its strides show that."""
+    """Names the transform or the layout through which `view` shows some element twice, if there is one."""
     for step, box in _descend(view):
         if isinstance(step, TransformMap):
             for transform in step.transforms:
@@ -101,7 +104,11 @@ def _repetition(view: SSAValue) -> str | None:
 
 
 def _collide(box: Box, strides: Sequence[int]) -> bool:
-    """Either there are more points than places, or steps along one dimension undo those along another."""
+    """Whether these strides give two points of `box` the same address.
+
+    That is so if the box has more points than there are addresses within its reach, or if some steps along
+    one dimension go exactly as far as some steps along another.
+    """
     moving = [(used.stop - used.start, abs(stride)) for used, stride in zip(box, strides) if used[1:]]
     if prod(count for count, _ in moving) > 1 + sum((count - 1) * stride for count, stride in moving):
         return True

@@ -1,4 +1,7 @@
-"""What a finished launch asks of a device. PoCL aborts the process on too much, so this comes first."""
+"""Refuses a finished launch that needs more than its device has.
+
+This cannot be left to the driver, because PoCL aborts the whole process when a kernel asks for too much.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,8 @@ from miopen_ir.errors import IRError
 from miopen_ir.model.target import Target
 from miopen_ir.passes.base import ops_of
 
-MAX_PRIVATE_BYTES = 4 * 2**20  # for a work-group. A CPU keeps them on one thread's stack, most often of 8 MiB
+# A CPU keeps the private arrays of a whole work-group on one thread's stack, which most often has 8 MiB.
+MAX_PRIVATE_BYTES = 4 * 2**20
 
 
 def check_launches(module: ModuleOp, device: Target) -> None:

@@ -1,7 +1,8 @@
-"""Which tensors can be computed straight into the place where they are wanted, and so need no copy.
+"""Finds the tensors that can be computed straight into the place where they are wanted, with no copy.
 
-A tensor that is stored can be written into the store's target, and a part of a concat into its slice of the
-whole. A tensor that is loaded can be read where it lies. Each is safe while nothing else uses the buffer.
+The op that computes a tensor can write it into the buffer that it is later stored to, or into its slice of a
+concat. Likewise, a tensor that is loaded from a buffer can be read where it lies. All of this is safe only
+if nothing else uses that buffer in the meantime.
 """
 
 from __future__ import annotations
@@ -21,7 +22,10 @@ from miopen_ir.passes.analysis.tensor_graph import Viewed, buffers_touched, is_e
 
 @dataclass(frozen=True)
 class Home:
-    """A tensor lies in the view that `layers` show of `parent`: a store's target, or a concat's result."""
+    """Where a tensor with no buffer of its own lies: in the view that `layers` make of `parent`.
+
+    The parent is the target of a store, or the result of a concat.
+    """
 
     parent: SSAValue
     layers: list[TransformMap]
@@ -72,13 +76,17 @@ class Placement:
         return any(span.meets(other) for other in others if not isinstance(other.op, TensorLoadOp))
 
     def _last_use(self, value: SSAValue) -> int:
-        """An op that has an epilogue reads its operands late, where the epilogue stands."""
+        """The position of the last op that needs `value`.
+
+        An op runs together with its epilogue, so it reads its operands as late as the epilogue stands.
+        """
         readers = users_of(value)
         results = [result for op in readers for result in op.results]
         epilogues = [op for result in results for op in users_of(result) if is_epilogue(op)]
         return max((self._position[op] for op in (*readers, *epilogues)), default=0)
 
     def _can_store_early(self, store: TensorStoreOp) -> bool:
+        """Whether the stored tensor's producer may write the target. If so, this reserves the buffer."""
         root, layers = Viewed.of(store.value).root, layers_of(store.target)
         if not isinstance(root.owner, StoredTensorOp) or layers is None or rearrange.inverse(layers) is None:
             return False
@@ -93,11 +101,12 @@ class Placement:
         return True
 
     def _give_home(self, user: Operation, index: int, place: Home) -> None:
+        """Lets the producer of the operand `index` of `user` write into `place`, if its views allow that."""
         viewed = Viewed.of(user.operands[index])
         root, inverse = viewed.root, rearrange.inverse(viewed.layers)
         if not isinstance(root.owner, StoredTensorOp) or root in self.homes or inverse is None:
             return
-        # Behind a slice, the other elements are dropped as they are written. Nothing may need them.
+        # If the user takes only a slice, the rest is never written. So nothing else may need the tensor.
         drops_nothing_needed = viewed.is_used_once and not isinstance(root.owner, TensorConcatOp)
         if drops_nothing_needed or not rearrange.reads_outside(inverse):
             self.homes[root] = Home(place.parent, place.layers + inverse)

@@ -140,8 +140,11 @@ class Resolver:
         return resolved
 
     def _through(self, op: ViewOp, below: Resolved) -> Resolved:
-        """The chain is composed from the buffer upwards: each layer then sees plain variables, whose digits
-        fuse best."""
+        """The view that `op` makes of `below`.
+
+        Chains are composed from the buffer upwards. Each layer then divides plain variables, and the
+        algebra simplifies those quotients and remainders better than ones of whole expressions.
+        """
         if type(op) is TransformOp:
             for layer in op.layers:
                 below = below.placed(

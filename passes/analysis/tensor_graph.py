@@ -34,7 +34,7 @@ class Viewed:
 
     @property
     def is_used_once(self) -> bool:
-        """Whether nothing else needs the root, or any view on the way."""
+        """Whether nothing else needs the root, or any of the views above it."""
         return self.root.has_one_use() and all(view.result.has_one_use() for view in self.views)
 
 

@@ -23,7 +23,7 @@ _REDUCERS = {Combiner.SUM: np.add, Combiner.MAX: np.maximum, Combiner.MIN: np.mi
 
 
 def read_through(array: Array, layers: Sequence[TransformMap], fill: float = 0) -> Array:
-    """`array` as the layers show it."""
+    """The elements of the view that `layers` make of `array`."""
     view = rearrange.view_of(layers)
     access = view.access()
     grid = dict(zip(view.names, np.indices(view.shape, sparse=True)))

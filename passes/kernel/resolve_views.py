@@ -85,6 +85,7 @@ def _is_dead(op: Operation) -> bool:
 
 
 def _flatten(buffer: SSAValue) -> SSAValue:
+    """Adds the buffer's `miopen.flatten`, after the declarations that the buffer stands among."""
     op, owner = FlattenOp(buffer), buffer.owner
     if isinstance(owner, Operation):
         assert owner.parent is not None
