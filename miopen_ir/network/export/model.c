@@ -128,11 +128,10 @@ int EXPORTED(run)(struct exported_model *model, const int64_t *sizes, const void
   const char *fault = model ? check_arrays(inputs, outputs) : "the model is NULL";
   if (!fault) {
     pthread_mutex_lock(&model->lock);
-    hand_over(model->table, inputs, outputs);
-    if (run_launches(launches, LAUNCH_COUNT, model->table, 0, NULL) == 0)
-      hand_back(model->table, outputs);
-    else
+    fault = hand_over(model->table, inputs, outputs);
+    if (!fault && run_launches(launches, LAUNCH_COUNT, model->table, 0, NULL) != 0)
       fault = "there is not enough memory";
+    if (!fault) hand_back(model->table, outputs);
     pthread_mutex_unlock(&model->lock);
   }
   if (fault) fail("cannot run the model", fault);

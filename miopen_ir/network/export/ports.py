@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import prod
 
 from miopen_ir.frontends.program import SourceProgram, TensorSpec
-from miopen_ir.model.dtypes import numpy_type
+from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Buffer
 
@@ -81,12 +81,15 @@ class Ports:
         return next((index for index, port in enumerate(self.inputs) if port is output), -1)
 
     def hand_over(self, slots: Mapping[str, int]) -> list[str]:
-        """What precedes a run."""
+        """What precedes a run. A statement may return why there cannot be one."""
         lines = []
         for index, port in enumerate(self.inputs):
             slot = slots[port.buffer.name]
             if port.is_staged:
                 given = f"((const {port.c_type} *)inputs[{index}])[i]"
+                if port.buffer.dtype is DType.I32 and port.spec.dtype.itemsize > DType.I32.itemsize:
+                    fault = f'"input {index} must fit into int32, because kernels have no {port.spec.dtype}"'
+                    lines.append(_for_each(port, f"if ({given} != (int32_t){given}) return {fault}"))
                 lines.append(_for_each(port, f"{port.staged_element(slot)} = {given}"))
             else:
                 lines.append(f"table[{slot}].buffer = (void *)inputs[{index}];")

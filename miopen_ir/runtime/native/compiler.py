@@ -83,6 +83,7 @@ class Compiler:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 errors="replace",
+                process_group=0,  # A signal for the caller's whole job must not fail the build.
             )
         except OSError as error:
             raise BuildFailure(f"it cannot be started: {error.strerror}") from None

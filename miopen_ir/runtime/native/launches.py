@@ -17,6 +17,9 @@ from miopen_ir.model.network import ALIGNMENT, side_by_side
 from miopen_ir.model.plan import Launch
 from miopen_ir.runtime.native.machine import requested_threads
 
+_DATA_FIELD = object.__basicsize__  # In NumPy's ABI, the address comes right after the object's header.
+_pointer_at = ctypes.c_size_t.from_address
+
 
 @cache
 def runner_source() -> str:
@@ -73,7 +76,8 @@ def _describe(library: ctypes.CDLL, launch: Launch, slots: Mapping[str, int]) ->
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return array.ctypes.data
+    """Reads what C's `PyArray_DATA` does. `array.ctypes.data` would take longer than a tiny kernel."""
+    return _pointer_at(id(array) + _DATA_FIELD).value
 
 
 class Block:

@@ -9,7 +9,6 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -44,41 +43,43 @@ def _builders() -> ThreadPoolExecutor:
 
 @lru_cache(maxsize=_KEPT_LIBRARIES)
 def _load(compiler: Compiler, source: str, flags: tuple[str, ...]) -> ctypes.CDLL:
-    """What gets loaded is a private copy, which nobody can change between its check and its use."""
     try:
         key = "\n".join(["library", machine.processor_identity(), compiler.identity, *flags, source])
-        # The cache comes first, because some systems forbid running code from the temporary folder.
-        with _new_folder() as folder:
-            path = Path(folder, "kernels.so")
-            if (stored := read_entry(key, Shelf.LIBRARIES)) is not None:
-                path.write_bytes(stored)
-                return _open(path)
-            _build(compiler, source, flags, path)
-            library = _open(path)
-            write_entry(key, path.read_bytes(), Shelf.LIBRARIES)
-            return library
+        if (stored := read_entry(key, Shelf.LIBRARIES)) is not None:
+            return _open(stored)
+        built = _build(compiler, source, flags)
+        library = _open(built)
+        write_entry(key, built, Shelf.LIBRARIES)
+        return library
     except OSError as error:
-        raise DeviceError(f"cannot make or load a library of kernels with {compiler}: {error}") from None
+        raise DeviceError(f"the C compiler {compiler} made no library that loads: {error}") from None
 
 
-def _new_folder() -> tempfile.TemporaryDirectory[str]:
-    with suppress(OSError):
-        return tempfile.TemporaryDirectory(prefix="miopen-ir-", dir=private_folder(Shelf.LIBRARIES))
-    return tempfile.TemporaryDirectory(prefix="miopen-ir-")
+def _build(compiler: Compiler, source: str, flags: Sequence[str]) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="miopen-ir-") as folder:
+        source_file, library = Path(folder, "kernels.c"), Path(folder, "kernels.so")
+        source_file.write_text(source, encoding="utf-8")
+        try:
+            compiler.build(source_file, library, flags)
+        except BuildFailure as log:
+            saved = save_source(source, ".c")
+            raise DeviceError(f"the C compiler {compiler} cannot build the kernel; {saved}\n{log}") from None
+        return library.read_bytes()
 
 
-def _build(compiler: Compiler, source: str, flags: Sequence[str], library: Path) -> None:
-    source_file = library.with_suffix(".c")
-    source_file.write_text(source, encoding="utf-8")
+def _open(content: bytes) -> ctypes.CDLL:
     try:
-        compiler.build(source_file, library, flags)
-    except BuildFailure as log:
-        saved = save_source(source, ".c")
-        raise DeviceError(f"the C compiler {compiler} cannot build the kernel; {saved}\n{log}") from None
+        return _open_in(None, content)
+    except OSError:  # Some systems forbid running code from the temporary folder.
+        return _open_in(private_folder(Shelf.LIBRARIES), content)
 
 
-def _open(path: Path) -> ctypes.CDLL:
-    library = ctypes.CDLL(str(path))
+def _open_in(parent: Path | None, content: bytes) -> ctypes.CDLL:
+    """Loads a copy in a folder of its own, which nobody can change between the checksum and its use."""
+    with tempfile.TemporaryDirectory(prefix="miopen-ir-", dir=parent) as folder:
+        path = Path(folder, "kernels.so")
+        path.write_bytes(content)
+        library = ctypes.CDLL(str(path))
     # The tuner builds thousands of libraries, and a process may have only so many mappings.
     weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
     return library

@@ -224,3 +224,15 @@ def test_a_scalar_input_and_a_file_in_the_way_are_refused(tool, tmp_path):
     assert status == 1 and "'arg1' is compiled in" in err
     status, err = tool("model.mlir", "--shape", "arg0=3x4", "-o", "update.mlir")
     assert status == 1 and "cannot write to update.mlir" in err
+
+
+def test_an_int64_input_must_fit_the_type_that_kernels_have(tool):
+    onnx = pytest.importorskip("onnx")
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+        cast (int64[3] x) => (float[3] y) { y = Cast <to = 1> (x) }"""
+    onnx.save(onnx.parser.parse_model(text), "cast.onnx")
+    assert tool("cast.onnx", "-o", ".") == (0, "")
+    library, y = Library("."), np.zeros(3, np.float32)
+    model = library.create("model.weights")
+    assert library.run(model, [np.array([-5, 0, 2**31 - 128])], [y]) == 0 and list(y) == [-5, 0, 2**31 - 128]
+    assert library.run(model, [np.array([0, 0, 2**31])], [y]) == 1 and "must fit into int32" in library.error
