@@ -10,15 +10,16 @@ from dataclasses import dataclass
 
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from miopen_ir.codegen import buffer_ops, conversions
+from miopen_ir.codegen import buffer_ops, conversions, dot_products
 from miopen_ir.codegen.language import Spelling
 from miopen_ir.codegen.text import Precedence, float_literal
 from miopen_ir.codegen.writer import KernelWriter, Text
 from miopen_ir.dialect import flat, flat_math
 from miopen_ir.dialect.annotations import HOT, UNROLL
 from miopen_ir.dialect.declarations import plain
+from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.types import lanes_of
 from miopen_ir.errors import IRError
@@ -102,21 +103,32 @@ def _multiply_add(writer: KernelWriter, op: vector.FMAOp) -> None:
     """One expression, which the compiler fuses where the device can. `fma` is emulated where it cannot."""
     left, right = writer.use(op.lhs, Precedence.PRODUCT), writer.use(op.rhs, Precedence.UNARY)
     code = f"{left} * {right} + {writer.use(op.acc, Precedence.PRODUCT)}"
-    if _updates_in_place(op):
+    _define_sum(writer, op.res, op.acc, code, Precedence.SUM)
+
+
+def _instruction(writer: KernelWriter, op: MultiplyAddOp) -> None:
+    code = f"{dot_products.dot_product(writer, op)}({', '.join(map(writer.use, op.operands))})"
+    _define_sum(writer, op.result, op.c, code, Precedence.ATOM)
+
+
+def _define_sum(
+    writer: KernelWriter, result: SSAValue, addend: SSAValue, code: str, precedence: Precedence
+) -> None:
+    if _updates_in_place(result, addend):
         # Written only at the yield, the sums would keep all of a tile's loads in registers until then.
-        writer.texts[op.res] = writer.texts[op.acc]
-        writer.line(f"{writer.use(op.acc)} = {code};")
+        writer.texts[result] = writer.texts[addend]
+        writer.line(f"{writer.use(addend)} = {code};")
     else:
-        writer.define(op.res, code, Precedence.SUM)
+        writer.define(result, code, precedence)
 
 
-def _updates_in_place(op: vector.FMAOp) -> bool:
-    """Whether `op` takes a loop's carried value, which nothing else uses, and gives the next trip's."""
-    carried, end = op.acc, op.res.get_user_of_unique_use()
+def _updates_in_place(result: SSAValue, carried: SSAValue) -> bool:
+    """Whether `result` is the next trip's value of `carried`, which nothing else in its loop uses."""
+    op, end = result.owner, result.get_user_of_unique_use()
     if not isinstance(carried, BlockArgument) or not isinstance(end, scf.YieldOp):
         return False
     only_user = carried.get_user_of_unique_use() is op and carried.block is op.parent is end.parent
-    return only_user and end.operands[carried.index - 1] is op.res
+    return only_user and end.operands[carried.index - 1] is result
 
 
 def _compare_floats(writer: KernelWriter, op: arith.CmpfOp) -> None:
@@ -235,6 +247,7 @@ COMMON_OPS: dict[type[Operation], Spelling] = {
     arith.ConstantOp: _constant,
     arith.CmpfOp: _compare_floats,
     vector.FMAOp: _multiply_add,
+    MultiplyAddOp: _instruction,
     vector.BroadcastOp: _broadcast,
     flat.LanesOp: _lanes,
     flat_math.CompareOp: _compare,

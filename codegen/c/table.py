@@ -35,6 +35,7 @@ C = Language(
         DType.FP8: "uchar",
         DType.BF8: "uchar",
         DType.I8: "schar",  # On Arm, a plain char has no sign.
+        DType.U8: "uchar",
         DType.I32: "int",
     },
     index_types={32: "int", 64: "long"},

@@ -22,6 +22,7 @@ SCALAR_TYPES = {
     DType.FP8: "uchar",
     DType.BF8: "uchar",
     DType.I8: "char",
+    DType.U8: "uchar",
     DType.I32: "int",
 }
 

@@ -52,8 +52,7 @@ class Combiner(StrEnum):
         """The value of `dtype` that changes no result."""
         if self is Combiner.SUM:
             return 0
-        limit = 2 ** (8 * dtype.itemsize - 1)
-        lowest, highest = (-limit, limit - 1) if dtype.is_integer else (-inf, inf)
+        lowest, highest = dtype.limits if dtype.is_integer else (-inf, inf)
         return lowest if self is Combiner.MAX else highest
 
 

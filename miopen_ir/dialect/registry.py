@@ -12,6 +12,7 @@ from miopen_ir.dialect import (
     flat_math,
     fused,
     gemm,
+    instructions,
     kernel,
     loops,
     scalar,
@@ -64,6 +65,7 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
         flat_math.MathOp,
         flat.SelectOp,
         flat.LanesOp,
+        instructions.MultiplyAddOp,
     ],
 }
 

@@ -98,6 +98,8 @@ def node_for(op: Operation, operands: Sequence[Scalar]) -> Scalar:
         return scalar.constant(bool(number) if type == BOOL else number, type)
     if isinstance(op, arith.CmpfOp | arith.CmpiOp):
         return scalar.compare(_PREDICATES[op.name][op.predicate.value.data], *operands)
+    if op.name == "arith.fptoui" and type is DType.I32:
+        raise VerifyException("a kernel can compute arith.fptoui only to 8 bits")
     if op.name == scalar.SELECT or op.name in scalar.CONVERSIONS:
         return Scalar(op.name, type, tuple(operands))
     try:

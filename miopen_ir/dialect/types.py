@@ -30,6 +30,7 @@ ELEMENT_TYPES: dict[DType, Attribute] = {
     DType.FP8: builtin.f8E4M3FNUZ,
     DType.BF8: builtin.f8E5M2FNUZ,
     DType.I8: builtin.i8,
+    DType.U8: builtin.IntegerType(8, builtin.Signedness.UNSIGNED),
     DType.I32: builtin.i32,
 }
 _CONTAINERS = {MemRefType, TensorType, VectorType}

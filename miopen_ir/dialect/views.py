@@ -339,7 +339,8 @@ def verify_writable(view: SSAValue, what: str) -> None:
 def verify_product_types(a: SSAValue, b: SSAValue, c: SSAValue) -> None:
     """Floats of any width give floats, summed in f32. Integers give i32."""
     left, right, result = dtype_of(a), dtype_of(b), dtype_of(c)
-    if len({left.accumulator, right.accumulator, result.accumulator}) > 1 or result is DType.I8:
+    is_byte = result in (DType.I8, DType.U8)
+    if len({left.accumulator, right.accumulator, result.accumulator}) > 1 or is_byte:
         raise VerifyException(
             f"cannot multiply {left} by {right} into {result}: integers give i32, and floats floats"
         )

@@ -18,6 +18,7 @@ class DType(StrEnum):
     FP8 = "fp8"  # float8_e4m3fnuz
     BF8 = "bf8"  # float8_e5m2fnuz
     I8 = "i8"
+    U8 = "u8"
     I32 = "i32"
 
     @classmethod
@@ -34,7 +35,14 @@ class DType(StrEnum):
 
     @property
     def is_integer(self) -> bool:
-        return self in (DType.I8, DType.I32)
+        return self in (DType.I8, DType.U8, DType.I32)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer type."""
+        count = 2 ** (8 * self.itemsize)
+        least = 0 if self is DType.U8 else -count // 2
+        return least, least + count - 1
 
     @property
     def accumulator(self) -> DType:
@@ -52,7 +60,7 @@ class DType(StrEnum):
         return _NUMPY_NAMES[self]
 
 
-IN_NUMPY = (DType.F32, DType.F16, DType.I8, DType.I32)
+IN_NUMPY = (DType.F32, DType.F16, DType.I8, DType.U8, DType.I32)
 
 
 def numpy_type(dtype: DType) -> np.dtype[Any]:
@@ -70,11 +78,12 @@ _NUMPY_NAMES = {
     DType.FP8: "float8_e4m3fnuz",
     DType.BF8: "float8_e5m2fnuz",
     DType.I8: "int8",
+    DType.U8: "uint8",
     DType.I32: "int32",
 }
 _SPELLINGS = (
     {str(dtype): dtype for dtype in DType}
     | {name: dtype for dtype, name in _NUMPY_NAMES.items()}
-    | {"fp32": DType.F32, "fp16": DType.F16, "bfp16": DType.BF16, "bfp8": DType.BF8}
+    | {"fp32": DType.F32, "fp16": DType.F16, "bfp16": DType.BF16, "bfp8": DType.BF8, "ui8": DType.U8}
     | {"f8e4m3fnuz": DType.FP8, "f8e5m2fnuz": DType.BF8}
 )

@@ -5,6 +5,8 @@
 
 Each node is one op of MLIR's `arith` or `math` dialect, and means what MLIR says. In the IR a formula is a
 region of those ops; `dialect/scalar.py` converts between the two.
+
+The integers of `arith` have no sign, so a u8 is only ever converted. Any other op is applied to it as an i32.
 """
 
 from __future__ import annotations
@@ -40,7 +42,7 @@ FLOAT_OPS = (
 INTEGER_OPS = _named("arith", "addi subi muli maxsi minsi", 2) | _named("math", "absi", 1)
 BITWISE_OPS = _named("arith", "andi ori xori", 2)
 COMPARISONS = _named("arith", "cmpf cmpi", 2)
-CONVERSIONS = _named("arith", "extf truncf extsi extui trunci sitofp uitofp fptosi", 1)
+CONVERSIONS = _named("arith", "extf truncf extsi extui trunci sitofp uitofp fptosi fptoui", 1)
 OPS = FLOAT_OPS | INTEGER_OPS | BITWISE_OPS | COMPARISONS | CONVERSIONS | {SELECT: 3}
 
 
@@ -99,6 +101,8 @@ def arguments(types: Sequence[ScalarType]) -> list[Scalar]:
 
 
 def constant(value: float, type: ScalarType) -> Scalar:
+    if type is DType.U8:
+        return convert(constant(value, DType.I32), type)
     return Scalar(CONSTANT, type, detail=float(value) if is_float(type) else int(value))
 
 
@@ -110,6 +114,10 @@ def _of_one_type(op: str, operands: Sequence[Operand]) -> tuple[Scalar, ...]:
     return tuple(operand if isinstance(operand, Scalar) else constant(operand, type) for operand in operands)
 
 
+def _widened(values: Sequence[Scalar]) -> tuple[Scalar, ...]:
+    return tuple(convert(value, DType.I32) if value.type is DType.U8 else value for value in values)
+
+
 def apply(op: str, *operands: Operand) -> Scalar:
     """Applies an op whose result has its operands' type, such as "math.exp"."""
     values = _of_one_type(op, operands)
@@ -117,12 +125,14 @@ def apply(op: str, *operands: Operand) -> Scalar:
     allowed = FLOAT_OPS if is_float(type) else BITWISE_OPS if type == BOOL else INTEGER_OPS | BITWISE_OPS
     if allowed.get(op) != len(values):
         raise ArgumentError(f"{op} cannot be applied to {len(values)} values of type {type}")
+    if type is DType.U8:
+        return convert(Scalar(op, DType.I32, _widened(values)), type)
     return Scalar(op, type, values)
 
 
 def compare(predicate: str, left: Operand, right: Operand) -> Scalar:
     """`predicate` is MLIR's, such as "ogt" for floats or "sgt" for integers."""
-    values = _of_one_type("a comparison", (left, right))
+    values = _widened(_of_one_type("a comparison", (left, right)))
     return Scalar("arith.cmpf" if values[0].is_float else "arith.cmpi", BOOL, values, predicate)
 
 
@@ -150,13 +160,22 @@ def convert(value: Scalar, type: ScalarType) -> Scalar:
         return compare("une" if value.is_float else "ne", value, 0)
     if not isinstance(source, DType):
         return Scalar("arith.extui" if type.is_integer else "arith.uitofp", type, (value,))
+    sign = "u" if DType.U8 in (source, type) else "s"
     if source.is_integer != type.is_integer:
-        return Scalar("arith.sitofp" if source.is_integer else "arith.fptosi", type, (value,))
-    if source.itemsize == type.itemsize:  # MLIR has no op from one narrow float to another of its size.
-        return convert(convert(value, DType.F32), type)
+        return Scalar(f"arith.{sign}itofp" if source.is_integer else f"arith.fpto{sign}i", type, (value,))
+    if source.itemsize == type.itemsize:  # MLIR has no op from one narrow type to another of its size.
+        return convert(convert(value, source.accumulator), type)
     if source.itemsize < type.itemsize:
-        return Scalar("arith.extsi" if type.is_integer else "arith.extf", type, (value,))
+        return Scalar(f"arith.ext{sign}i" if type.is_integer else "arith.extf", type, (value,))
     return Scalar("arith.trunci" if type.is_integer else "arith.truncf", type, (value,))
+
+
+def saturation_limits(node: Scalar) -> tuple[int, int]:
+    """The range of the integers that an `arith.fptosi` or `arith.fptoui` gives."""
+    is_byte = node.type in (DType.I8, DType.U8)
+    if node.op == "arith.fptoui":
+        return DType.U8.limits if is_byte else (0, 2**32 - 1)
+    return (DType.I8 if is_byte else DType.I32).limits
 
 
 def nodes_of(result: Scalar) -> list[Scalar]:

@@ -19,6 +19,7 @@ from miopen_ir.model.scalar import (
     ScalarType,
     is_float,
     nodes_of,
+    saturation_limits,
 )
 
 Array = NDArray[Any]
@@ -35,13 +36,12 @@ def _unsigned(x: Array) -> Array:
 
 def _signed(x: Array) -> Array:
     """As a signed number, an i1 that is true is -1."""
-    return -x.astype(np.int8) if x.dtype == bool else x
+    return -x.astype(np.int8) if x.dtype == bool else x.view(f"i{x.itemsize}") if x.dtype.kind == "u" else x
 
 
-def _saturated(x: Array, type: ScalarType) -> Array:
+def _saturated(x: Array, node: Scalar) -> Array:
     """MLIR leaves a float outside the integers' range undefined. Here it saturates, and NaN gives 0."""
-    limits = np.iinfo(np.int8 if type is DType.I8 else np.int32)
-    return np.asarray(np.clip(np.nan_to_num(x), limits.min, limits.max)).astype(np.int32)
+    return np.asarray(np.clip(np.nan_to_num(x), *saturation_limits(node))).astype(np.int64)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -121,8 +121,8 @@ def exact_value(node: Scalar, operands: Sequence[Array]) -> Array:
     if node.op in COMPARISONS:
         comparison = _compare_floats if node.operands[0].is_float else _compare_integers
         return np.asarray(comparison(str(node.detail), *wide))
-    if node.op == "arith.fptosi":
-        return _saturated(wide[0], node.type)
+    if node.op in ("arith.fptosi", "arith.fptoui"):
+        return _saturated(wide[0], node)
     return np.asarray(_FUNCTIONS[node.op](*wide))
 
 

@@ -69,6 +69,11 @@ class Target:
         return self.kind
 
 
+def instructions_macro(family: str) -> str:
+    """The macro through which a host tells a kernel's compiler that the processor has this family."""
+    return f"MIOPEN_IR_HAS_{family.upper()}"
+
+
 def _cpu(lanes: int, registers: int, *instructions: str) -> Target:
     """An instruction set says nothing of cores or caches, so those are a common desktop's."""
     return Target(
@@ -98,8 +103,12 @@ def _nvidia(units: int, *instructions: str) -> Target:
 CHIPS: dict[str, Target] = {
     "cpu:sse": _cpu(4, 16, "sse2"),
     "cpu:neon": _cpu(4, 32, "neon"),
+    "cpu:dotprod": _cpu(4, 32, "neon", "dotprod"),  # Arm's Neoverse N1 and later
     "cpu:avx2": _cpu(8, 16, "sse2", "avx2"),
+    "cpu:avxvnni": _cpu(8, 16, "sse2", "avx2", "avxvnni"),  # Alder Lake
     "cpu:avx512": _cpu(16, 32, "sse2", "avx2", "avx512f"),
+    "cpu:avx512vnni": _cpu(16, 32, "sse2", "avx2", "avx512f", "avx512vnni"),  # Cascade Lake
+    "cpu:avx512bf16": _cpu(16, 32, "sse2", "avx2", "avx512f", "avx512vnni", "avx512bf16"),  # Zen 4
     "gpu": _gpu(64, 32 * KIB),  # OpenCL promises this much local memory on any GPU.
     "gfx803": _amd(64, 64),  # MI8
     "gfx900": _amd(64, 64),  # MI25
@@ -183,5 +192,6 @@ def _chip_named(arch: str) -> Target:
             return assumed
     raise ArgumentError(
         f"unknown arch '{arch}'; choose cpu, cpu:avx512, cpu:avx2, cpu:neon, cpu:sse, "
-        "cpu:LANES (4, 8 or 16), gpu, or a chip such as gfx906 or sm_90"
+        "cpu:LANES (4, 8 or 16), a CPU with dot products (cpu:avx512vnni, cpu:avx512bf16, cpu:avxvnni or "
+        "cpu:dotprod), gpu, or a chip such as gfx906 or sm_90"
     )

@@ -18,7 +18,7 @@ from miopen_ir.verification.reference import SATURATING, Array, reduction_length
 Argument = Array | float
 """What a function is given for one of its parameters: a flat buffer, or a scalar."""
 
-_INTEGER_POISON = {DType.I8: -0x5B, DType.I32: -0x5A5A5A5B}
+_INTEGER_POISON = {DType.I8: -0x5B, DType.U8: 0xA5, DType.I32: -0x5A5A5A5B}
 _SMALLEST_SCALE = 2.0**-6  # Below this, fp8 would round most of the data to zero.
 _NONZERO_TERMS_IN_FP8 = 16  # A sum of so many small whole numbers stays below fp8's largest value, 240.
 _LARGE_MEAN_SPREAD = 1 / 16  # The width of the range that large-mean values come from, over its top.

@@ -172,7 +172,7 @@ def _simpler(node: Scalar, operands: tuple[Scalar, ...]) -> Scalar | None:
     if node.op == "arith.cmpi":
         return _integer_comparison(str(node.detail), *operands)
     if node.op in scalar.CONVERSIONS:
-        return _conversion(node.op, operands[0], node.operands[0].type, node.type)
+        return _conversion(node, operands[0])
     if node.op == scalar.SELECT and node.type == BOOL:
         condition, chosen, other = operands
         return _either(_both(condition, chosen), _both(_not(condition), other))
@@ -250,12 +250,18 @@ def _signed(x: Scalar) -> Scalar:
 
 
 def _unsigned(x: Scalar, type: ScalarType) -> Scalar:
-    """An i1, or a widened i8, as an unsigned number."""
+    """An i1, or a widened byte, as an unsigned number."""
+    if type is DType.U8:
+        return x
     return select(x, constant(1, DType.I32), 0) if type == BOOL else apply("arith.andi", x, 0xFF)
 
 
-def _conversion(op: str, x: Scalar, source: ScalarType, target: ScalarType) -> Scalar | None:
-    """What a conversion has to do before its result is rounded to `target`, as that of any op is."""
+def _conversion(node: Scalar, x: Scalar) -> Scalar | None:
+    """What a conversion of `x` has to do before its result is rounded to its type, as that of any op is."""
+    op, source, target = node.op, node.operands[0].type, node.type
+    if source is DType.U8 and op in ("arith.extsi", "arith.sitofp"):
+        x = scalar.convert(scalar.convert(x, DType.I8), DType.I32)
+        return scalar.convert(x, DType.F32) if node.is_float else x
     if op == "arith.sitofp":
         return scalar.convert(_signed(x), DType.F32) if source == BOOL else None
     if op == "arith.uitofp" and source is DType.I32:
@@ -267,15 +273,16 @@ def _conversion(op: str, x: Scalar, source: ScalarType, target: ScalarType) -> S
         return _unsigned(x, source)
     if op == "arith.extsi":
         return _signed(x)
-    if op == "arith.fptosi":
-        x = _saturated(x, DType.I8 if target is DType.I8 else DType.I32)
+    if op in ("arith.fptosi", "arith.fptoui"):
+        x = _saturated(x, *scalar.saturation_limits(node))
     return compare("ne", apply("arith.andi", x, 1), 0) if target == BOOL else x
 
 
-def _saturated(x: Scalar, target: DType) -> Scalar:
-    """Rounds toward zero. A float outside the target's range gives the nearer end, and NaN gives 0."""
-    limit = 2 ** (8 * target.itemsize - 1)
+def _saturated(x: Scalar, least: int, greatest: int) -> Scalar:
+    """Rounds toward zero. A float outside the range gives the nearer end, and NaN gives 0."""
     number = select(compare("oeq", x, x), x, 0)
-    inside = scalar.minimum(scalar.maximum(number, -limit), min(limit - 1, _LARGEST_F32_IN_I32))
+    inside = scalar.minimum(scalar.maximum(number, least), min(greatest, _LARGEST_F32_IN_I32))
     whole = Scalar(_TRUNCATE, DType.I32, (inside,))
-    return select(compare("oge", x, limit), limit - 1, whole) if target is DType.I32 else whole
+    if greatest <= _LARGEST_F32_IN_I32:
+        return whole
+    return select(compare("oge", x, greatest + 1), greatest, whole)

@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from miopen_ir.dialect.annotations import COMMENT
 from miopen_ir.dialect.flat import BufferLoadOp, BufferPrefetchOp, BufferStoreOp, ConvertOp, FlattenOp
 from miopen_ir.dialect.function import names_in_plan
+from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp, BarrierOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.walking import all_ops
@@ -22,7 +23,7 @@ from miopen_ir.passes.analysis.launches import buffer_name, space_of
 from miopen_ir.passes.base import FunctionPass, ops_of
 
 _DECLARATIONS = {AllocOp, FlattenOp, arith.ConstantOp}
-_PRODUCTS = {vector.FMAOp, arith.MulfOp, arith.MuliOp}
+_PRODUCTS = {vector.FMAOp, MultiplyAddOp, arith.MulfOp, arith.MuliOp}
 _LEAST_SETUP = 12  # fewer ops than this before a loop are read at a glance, and get no comment of their own
 
 

@@ -24,6 +24,7 @@ from miopen_ir.dialect.flat import (
     LanesOp,
 )
 from miopen_ir.dialect.function import names_in_plan
+from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.walking import all_ops
@@ -38,6 +39,7 @@ _ADDITIONS = {arith.AddiOp, arith.SubiOp, vector.BroadcastOp}
 _INDEX_OPERATIONS: dict[type, str] = {arith.DivSIOp: "div", arith.RemSIOp: "mod", arith.MuliOp: "times"}
 _DATA_OPERATIONS: dict[type, str] = {
     vector.FMAOp: "sum",
+    MultiplyAddOp: "sum",
     arith.AddfOp: "sum",
     arith.AddiOp: "sum",
     arith.MulfOp: "product",

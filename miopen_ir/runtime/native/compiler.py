@@ -27,6 +27,10 @@ WITH_THREADS = ("-DMIOPEN_IR_WITH_LIBGOMP", "-pthread", "-l:libgomp.so.1")
 _INSTRUCTION_FLAGS = {
     "avx2": ("-mavx2", "-mfma", "-mf16c"),
     "avx512f": ("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"),
+    "avxvnni": ("-mavxvnni",),
+    "avx512vnni": ("-mavx512vnni",),
+    "avx512bf16": ("-mavx512bf16",),
+    "dotprod": ("-march=armv8.2-a+dotprod",),
 }
 
 

@@ -7,44 +7,24 @@ import platform
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from miopen_ir.model.target import CHIPS, KIB, MIB, SourceLanguage, Target
+from miopen_ir.runtime.processor import cpu_info, features, instruction_families
 
 LOCAL_MEMORY = 4 * MIB  # `runner.c` gives each thread room for this.
-_AVX512 = {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 
 _is_forked = False
 
 
-@cache
-def _cpu_info() -> dict[str, str]:
-    """What Linux says about the first core. Reading them all is slow where there are many."""
-    facts: dict[str, str] = {}
-    with suppress(OSError), open("/proc/cpuinfo") as lines:
-        for line in lines:
-            key, colon, value = line.partition(":")
-            if not colon:
-                break
-            facts[key.strip()] = value.strip()
-    return facts
-
-
 def processor_name() -> str:
-    return _cpu_info().get("model name", platform.machine())
-
-
-def features() -> frozenset[str]:
-    """The processor's instruction sets, as Linux calls them."""
-    info = _cpu_info()
-    return frozenset((info.get("flags") or info.get("Features", "")).split())
+    return cpu_info().get("model name", platform.machine())
 
 
 def processor_identity() -> str:
     """Differs between any two processors on which `-march=native` could mean different instructions."""
-    model = [_cpu_info().get(key, "") for key in ("vendor_id", "cpu family", "model", "CPU part")]
+    model = [cpu_info().get(key, "") for key in ("vendor_id", "cpu family", "model", "CPU part")]
     return " ".join([platform.machine(), *platform.libc_ver(), *model, *sorted(features())])
 
 
@@ -52,7 +32,7 @@ def chip_name() -> str:
     """The row of `CHIPS` with this processor's vectors."""
     if platform.machine().lower() in ("aarch64", "arm64"):
         return "cpu:neon"
-    if features() >= _AVX512:
+    if "avx512f" in instruction_families():
         return "cpu:avx512"
     return "cpu:avx2" if "avx2" in features() else "cpu:sse"
 
@@ -65,6 +45,7 @@ def describe(threads: int) -> Target:
         local_memory=LOCAL_MEMORY,
         first_level_cache=sizes.get(1, chip.first_level_cache),
         second_level_cache=sizes.get(2, chip.second_level_cache),
+        instructions=instruction_families(),
         language=SourceLanguage.C,
     )
 

@@ -10,8 +10,10 @@ from contextlib import suppress
 from functools import lru_cache
 
 from miopen_ir.errors import DeviceError
+from miopen_ir.model.target import instructions_macro
 from miopen_ir.runtime.opencl import cl
-from miopen_ir.runtime.opencl.drivers import Driver, driver_of
+from miopen_ir.runtime.opencl.drivers import Driver, driver_of, is_cpu
+from miopen_ir.runtime.processor import instruction_families
 from miopen_ir.runtime.signals import keeping_signal_handlers
 
 # PyOpenCL puts the driver's log between two lines of its own.
@@ -56,6 +58,9 @@ def start_compiler(context: cl.Context, device: cl.Device, purpose: str) -> None
 def _build(context: cl.Context, device: cl.Device, source: str, options: str) -> cl.Program:
     # Without -w, some drivers print a count of warnings about vector calling conventions to stderr.
     words = ["-w", *options.split()]
+    if driver_of(device.platform) is Driver.POCL and is_cpu(device):
+        macros = map(instructions_macro, instruction_families())
+        words += [f"-D{macro}" for macro in macros if macro in source]
     if driver_of(device.platform) is Driver.OCLGRIND:
         words.append("-cl-opt-disable")  # Its optimizer widens a vector mask's true to 1, and not to -1.
     try:

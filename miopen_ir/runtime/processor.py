@@ -1,0 +1,43 @@
+"""What Linux says about this machine's processor. Both routes choose its instructions from this."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cache
+
+# The features, as Linux calls them, that each family in `Target.instructions` needs.
+_FEATURES = {
+    "sse2": {"sse2"},
+    "avx2": {"avx2"},
+    "avxvnni": {"avx_vnni"},
+    "avx512f": {"avx512f", "avx512vl", "avx512bw", "avx512dq"},
+    "avx512vnni": {"avx512_vnni", "avx512bw"},
+    "avx512bf16": {"avx512_bf16", "avx512bw"},
+    "neon": {"asimd"},
+    "dotprod": {"asimddp"},
+}
+
+
+@cache
+def cpu_info() -> dict[str, str]:
+    """What Linux says about the first core. Reading them all is slow where there are many."""
+    facts: dict[str, str] = {}
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            key, colon, value = line.partition(":")
+            if not colon:
+                break
+            facts[key.strip()] = value.strip()
+    return facts
+
+
+def features() -> frozenset[str]:
+    """The processor's instruction sets, as Linux calls them."""
+    info = cpu_info()
+    return frozenset((info.get("flags") or info.get("Features", "")).split())
+
+
+def instruction_families() -> tuple[str, ...]:
+    """The families of instructions that the processor has."""
+    found = features()
+    return tuple(family for family, needed in _FEATURES.items() if needed <= found)
