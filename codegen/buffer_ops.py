@@ -43,7 +43,7 @@ def load(writer: KernelWriter, op: flat.BufferLoadOp) -> None:
         code = memory.gather(buffer, writer.use(op.offset), mask, other)
     elif mask:
         (size,) = types.shape_of(op.buffer)
-        code = memory.masked_load(buffer, size, writer.use(op.offset), mask, other)
+        code = memory.masked_load(buffer, writer.size(size, "elements"), writer.use(op.offset), mask, other)
     else:
         code = memory.load(buffer, writer.use(op.offset, Precedence.PRODUCT))
     condition = _condition(writer, op)

@@ -14,6 +14,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from miopen_ir.codegen import buffer_ops, conversions, dot_products
 from miopen_ir.codegen.language import Spelling
+from miopen_ir.codegen.sizes import RECIPROCAL_BITS, division_helper
 from miopen_ir.codegen.text import Precedence, float_literal
 from miopen_ir.codegen.writer import KernelWriter, Text
 from miopen_ir.dialect import flat, flat_math
@@ -21,6 +22,7 @@ from miopen_ir.dialect.annotations import HOT, UNROLL
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp
+from miopen_ir.dialect.sizes import DivideBySizeOp, SizeOp
 from miopen_ir.dialect.types import lanes_of
 from miopen_ir.errors import IRError
 
@@ -149,7 +151,8 @@ def _negate(writer: KernelWriter, op: arith.NegfOp) -> None:
 
 
 def _in_range(writer: KernelWriter, op: flat.InRangeOp) -> None:
-    value, (low, high) = writer.use(op.operand, Precedence.SUM), op.bounds
+    value = writer.use(op.operand, Precedence.SUM)
+    low, high = (None if bound is None else writer.size(bound, "bound") for bound in op.bounds)
     if low is None:
         code, precedence = f"{value} < {high}", Precedence.COMPARISON
     elif high is None:
@@ -160,6 +163,19 @@ def _in_range(writer: KernelWriter, op: flat.InRangeOp) -> None:
         narrowed = writer.lanewise(op.result).convert(writer.language.condition_type, code)
         code, precedence = narrowed, Precedence.ATOM
     writer.define(op.result, code, precedence)
+
+
+def _divide_by_size(writer: KernelWriter, op: DivideBySizeOp) -> None:
+    size, operand = op.divisor.data, writer.use(op.operand, Precedence.PRODUCT)
+    if not writer.has_narrow_indices:
+        code = f"{operand} {'%' if op.remainder else '/'} {writer.size(size)}"
+        writer.define(op.result, code, Precedence.PRODUCT)
+        return
+    scalar, wide = writer.scalar_type(op.result), writer.language.index_types[64]
+    function = division_helper(writer.lanewise(op.result), scalar, wide, bool(op.remainder))
+    divisor = writer.size(size)
+    reciprocal = writer.at_the_start(f"{2**RECIPROCAL_BITS - 1} / {divisor}", f"{divisor}_reciprocal")
+    writer.define(op.result, f"{function}({operand}, {divisor}, {reciprocal})")
 
 
 def _select(writer: KernelWriter, op: flat.SelectOp) -> None:
@@ -253,6 +269,8 @@ COMMON_OPS: dict[type[Operation], Spelling] = {
     flat_math.CompareOp: _compare,
     flat.InRangeOp: _in_range,
     flat.SelectOp: _select,
+    SizeOp: lambda writer, op: writer.inline(op.result, writer.size(op.value.data)),
+    DivideBySizeOp: _divide_by_size,
     flat.ConvertOp: conversions.convert,
     flat_math.BitcastOp: _bitcast,
     scf.ForOp: _for,

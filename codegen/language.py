@@ -119,7 +119,7 @@ class VectorMemory(ABC):
     def load(self, buffer: str, offset: str) -> str: ...
 
     @abstractmethod
-    def masked_load(self, buffer: str, size: int, offset: str, mask: str, other: str) -> str:
+    def masked_load(self, buffer: str, size: str, offset: str, mask: str, other: str) -> str:
         """`size` counts the buffer's elements. Lanes that are ruled out may lie outside it."""
 
     @abstractmethod

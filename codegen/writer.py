@@ -17,6 +17,7 @@ from xdsl.ir import Block, OpResult, SSAValue
 
 from miopen_ir.codegen.language import KernelParameter, Lanewise, Language
 from miopen_ir.codegen.names import Names
+from miopen_ir.codegen.sizes import spell_formula
 from miopen_ir.codegen.text import Helpers, Precedence, comment, indented
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import COMMENT, VARIABLE_NAMES
@@ -24,6 +25,7 @@ from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.types import dtype_of, lanes_of
 from miopen_ir.errors import IRError
+from miopen_ir.model.sizes import is_dynamic, symbols_of
 
 _LONGEST_INLINED = 72  # characters. A longer expression gets a variable, so that lines stay readable
 _WORDS = re.compile(r"(\w+)")
@@ -56,6 +58,9 @@ class KernelWriter:
         self._lines: list[str] = []
         self._better_names: dict[str, str] = {}  # for variables, by the names that they have in `_lines`
         self._type_names: dict[int, str] = {}  # by the identities of the launch's types
+        self._symbols: dict[str, str] = {}  # the code for each run-time size that the kernel takes
+        self._sizes: dict[str, str] = {}  # the variable of each formula in those
+        self._size_lines: list[str] = []
         self._depth = 1
         self._reads: set[str] = set()  # the loop-carried variables that the current op has used
         self._vector_index_bits = 32 if plain(launch.index_bits) == 32 else 64
@@ -64,6 +69,7 @@ class KernelWriter:
     def write_kernel(self, name: str, parameters: Sequence[Parameter]) -> str:
         """The source of the whole kernel."""
         declared = [self._declare_parameter(parameter) for parameter in parameters]
+        declared += [self._declare_size(size) for size in plain_list(self.launch.sizes)]
         entry_points = self.language.entry_points(self.launch, declared)
         every_parameter = [*self.language.leading_parameters, *(found.declaration for found in declared)]
         declarations = ",".join(f"\n    {declaration}" for declaration in every_parameter)
@@ -73,7 +79,10 @@ class KernelWriter:
         self.write_block(self.launch.body.block)
         _, items = self.launch.extents
         head = self.language.kernel_head.format(name=name, items=items, parameters=declarations)
-        return "\n".join([head + " {", *self._lines_with_better_names(), "}\n"]) + entry_points
+        return (
+            "\n".join([head + " {", *self._size_lines, *self._lines_with_better_names(), "}\n"])
+            + entry_points
+        )
 
     def _lines_with_better_names(self) -> Iterator[str]:
         """The names in `miopen.names` go in last, so that their length never decides what is inlined."""
@@ -93,6 +102,35 @@ class KernelWriter:
             self.read_only.add(value)
         form = self.language.written_buffer if parameter.written else self.language.read_buffer
         return KernelParameter(name, form.format(scalar=scalar, name=name), scalar, is_buffer=True)
+
+    def _declare_size(self, size: int) -> KernelParameter:
+        name, scalar = self.names.fresh(str(size)), self.language.index_types[32]
+        self._symbols[str(size)] = f"({self.language.index_types[64]}){name}"
+        if self.has_narrow_indices:
+            self._sizes[str(size)] = name
+        return KernelParameter(name, f"const {scalar} {name}", scalar, is_buffer=False)
+
+    @property
+    def has_narrow_indices(self) -> bool:
+        """Whether every index and every run-time size fits in 32 bits."""
+        return self._vector_index_bits == 32
+
+    def size(self, size: int, name: str = "size") -> str:
+        """A number, or the variable that holds a run-time size. Those are computed at the kernel's start."""
+        if not is_dynamic(size):
+            return str(size)
+        if missing := [found.name for found in symbols_of([size]) if found.name not in self._symbols]:
+            raise IRError(self.launch, f"the launch uses the size {missing[0]}, which its 'sizes' lacks")
+        # A formula is worked out in 64 bits, since its parts may be larger than it is.
+        return self._sizes.get(str(size)) or self.at_the_start(spell_formula(size, self._symbols), name)
+
+    def at_the_start(self, code: str, name: str) -> str:
+        """The variable that holds `code`, which depends on nothing but run-time sizes."""
+        if code not in self._sizes:
+            variable = self._sizes[code] = self.names.fresh(name)
+            scalar = self.language.index_types[self._vector_index_bits]
+            self._size_lines.append(indented(f"const {scalar} {variable} = {code};", 1))
+        return self._sizes[code]
 
     def write_block(self, block: Block) -> None:
         for op in block.ops:

@@ -15,6 +15,7 @@ from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Plan, Program
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.problem_text import problem_to_text, tuning_texts
+from miopen_ir.model.sizes import typical
 from miopen_ir.model.target import choose_target
 from miopen_ir.runtime.cache import read_entry, write_entry
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
@@ -34,16 +35,23 @@ def load_problem(
     """The problem, compiled and built for a device. One that cannot fit is refused before it is compiled.
 
     Unless `options` has a `lookup` or a `perf_config`, the tiles come from the tuning database if it has any.
+    A problem with run-time sizes comes set to its typical ones, and `Executable.at` sets others.
     """
     opened = runtime.open_device(device, prove=False)
-    opened.check_fits({name: tensor.span * tensor.dtype.itemsize for name, tensor in problem.tensors.items()})
-    options = replace(options, device=opened.target)
+    opened.check_fits(
+        {name: typical(tensor.span) * tensor.dtype.itemsize for name, tensor in problem.tensors.items()}
+    )
+    tuned = tuned_config(problem, options, opened)
+    return _load(problem, replace(options, device=opened.target, lookup=None), tuned, opened)
+
+
+def tuned_config(problem: Problem, options: Options, device: Device) -> str | None:
+    """The `perf_config` of the tuning record that `load_problem` would use, if there is one."""
+    options = replace(options, device=device.target)
     if options.lookup is None and options.perf_config is None:
         own, *similar = tuning_texts(problem)
-        tuned = stored_params(own, options, opened.name, opened.driver, *similar)
-    else:
-        tuned = _looked_up(problem, options)
-    return _load(problem, replace(options, lookup=None), tuned, opened)
+        return stored_params(own, options, device.name, device.driver, *similar)
+    return _looked_up(problem, options)
 
 
 def load_program(problem: Problem, options: Options = _DEFAULT_OPTIONS) -> Program:
@@ -75,16 +83,20 @@ def _load(problem: Problem, options: Options, tuned: str | None, device: Device)
 def _load_alone(problem: Problem, options: Options, tuned: str | None, device: Device) -> Executable:
     if tuned is not None:
         try:
-            return device.load(_program(problem, options, tuned, device))
+            return _at_typical_sizes(_program(problem, options, tuned, device), device)
         except Error as error:
             warnings.warn(
                 f"passing over the tuning record of '{problem_to_text(problem)}': {error}", stacklevel=1
             )
     while True:
         try:
-            return device.load(_program(problem, options, None, device))
+            return _at_typical_sizes(_program(problem, options, None, device), device)
         except WorkGroupTooLarge as error:
             options = with_smaller_groups(options, error)
+
+
+def _at_typical_sizes(program: Program, device: Device) -> Executable:
+    return device.load(program, sizes=program.plan.functions[0].typical_sizes)
 
 
 def _program(problem: Problem, options: Options, tuned: str | None, device: Device | None = None) -> Program:

@@ -75,10 +75,10 @@ def blaming(op: Operation) -> Iterator[None]:
         raise IRError(op, str(error)) from None
 
 
-def require_static(op: Operation) -> None:
-    """Refuses an op that has an operand of an unknown size, or an empty one."""
+def require_sizes(op: Operation) -> None:
+    """Refuses an op that has an empty operand, or a `?` that has no formula."""
     for operand in op.operands:
-        if min(types.shape_of(operand), default=1) < 1:
+        if any(size < 1 for size in types.shape_of(operand)):
             raise IRError(op, f"lowering needs static sizes of at least 1, but an operand is {operand.type}")
 
 

@@ -15,6 +15,7 @@ from xdsl.ir import Attribute
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import XDLOPS
 from miopen_ir.dialect.build import build_module
+from miopen_ir.model.open_problems import opened
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.target import DEFAULT_ARCH, choose_target
@@ -50,6 +51,11 @@ def _make_parser() -> tuple[LlvmStyleParser, list[str]]:
         "--conv-config", metavar="STRING", help="MIOpen's `--key value` string, or a MIOpenDriver command"
     )
     parser.add_argument("--kernel_name", metavar="NAME", help="the function's name")
+    parser.add_argument(
+        "--dynamic",
+        metavar="n,h,w",
+        help="make these run-time sizes: any of n, d, h and w, or a GEMM's g and m",
+    )
     parser.add_switch("-c", help="lower to the flat level")
     parser.add_switch("-x2", help="ask for AMD's matrix instructions; the general schedule is used")
     for flag in ("-mfma", "-wmma"):
@@ -118,6 +124,9 @@ def _build(problems: list[Problem], options: Options, arguments: argparse.Namesp
 
 def _run(words: Sequence[str]) -> int:
     arguments, problems, options = read_request(words)
+    if arguments.dynamic is not None:
+        names = [name.strip() for name in arguments.dynamic.split(",")]
+        problems = [opened(problem, names) for problem in problems]
     options = output.with_tuning_records(options, arguments)
     module = _build(problems, options, arguments)
     verifies = gen_harness.wants_verification(arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -49,6 +50,13 @@ def _make_parser() -> LlvmStyleParser:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the data (default: 0)")
     parser.add_argument("--device", help="as device= in Python (default: PYOPENCL_CTX, or else the best one)")
     add_shape_flag(parser)
+    parser.add_argument(
+        "--sizes",
+        type=_named_sizes,
+        default={},
+        metavar="n=2,h=9",
+        help="the values of the IR's run-time sizes (default: the typical ones)",
+    )
     group = parser.add_argument_group("running one function as a whole program")
     group.add_argument(
         "--inputs", metavar="IN.npz", help="the arrays to run on, by name: arg0, arg1, ... for IR"
@@ -61,6 +69,12 @@ def _make_parser() -> LlvmStyleParser:
     return parser
 
 
+def _named_sizes(text: str) -> dict[str, int]:
+    if not re.fullmatch(r"\w+=[0-9]{1,18}(,\w+=[0-9]{1,18})*", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list of sizes, such as n=2,h=9")
+    return {name: int(value) for name, _, value in (item.partition("=") for item in text.split(","))}
+
+
 def _run(words: Sequence[str]) -> int:
     parser = _make_parser()
     arguments = parser.parse(words)
@@ -71,7 +85,7 @@ def _run(words: Sequence[str]) -> int:
         if arguments.file == getattr(arguments, flag) == "-":
             parser.error(f"FILE and --{flag} cannot both be standard input")
     for_programs = _given(arguments, "inputs", "outputs", "report", "check-layers", "function")
-    for_functions = _given(arguments, "reference", "check-races")
+    for_functions = _given(arguments, "reference", "check-races", "sizes")
     if for_programs and for_functions:
         parser.error(f"--{for_functions[0]} cannot be combined with --{for_programs[0]}")
     options = output.with_tuning_records(output.compiler_options(arguments), arguments)
@@ -83,7 +97,7 @@ def _run(words: Sequence[str]) -> int:
 
 
 def _given(arguments: argparse.Namespace, *flags: str) -> list[str]:
-    return [flag for flag in flags if getattr(arguments, flag.replace("-", "_")) not in (None, False)]
+    return [flag for flag in flags if getattr(arguments, flag.replace("-", "_")) not in (None, False, {})]
 
 
 def _run_on_test_data(arguments: argparse.Namespace, options: Options) -> int:
@@ -105,6 +119,7 @@ def _run_on_test_data(arguments: argparse.Namespace, options: Options) -> int:
             seed=arguments.seed,
             reference=reference,
             check_races=arguments.check_races,
+            sizes=arguments.sizes,
         ):
             print(report, flush=True)
             for warning in report.warnings:

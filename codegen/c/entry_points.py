@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from miopen_ir.codegen.language import KernelParameter
-from miopen_ir.dialect.declarations import plain
+from miopen_ir.codegen.sizes import spell_formula
+from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
 from miopen_ir.dialect.types import dtype_of
 from miopen_ir.errors import IRError
@@ -43,9 +44,10 @@ def entry_points(launch: LaunchOp, parameters: Sequence[KernelParameter]) -> str
             "choose a CPU as the arch",
         )
     fields = ["buffer" if parameter.is_buffer else f"as_{parameter.scalar}" for parameter in parameters]
+    sizes = zip(plain_list(launch.sizes), parameters[len(launch.arguments) :])
     return _ENTRY_POINTS.format(
         name=plain(launch.kernel),
-        groups=groups,
+        groups=spell_formula(groups, {str(size): f"(long){parameter.name}" for size, parameter in sizes}),
         local_bytes=max(_local_bytes(launch), 1),
         declarations=",".join(f"\n    {parameter.declaration}" for parameter in parameters) or "void",
         names="".join(f", {parameter.name}" for parameter in parameters),

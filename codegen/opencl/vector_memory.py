@@ -27,7 +27,7 @@ class OpenCLVectorMemory(VectorMemory):
         name = self._define(verb, self._vector, [], [f"return {self._read_all_lanes('p')};"])
         return f"{name}({buffer} + {offset})"
 
-    def masked_load(self, buffer: str, size: int, offset: str, mask: str, other: str) -> str:
+    def masked_load(self, buffer: str, size: str, offset: str, mask: str, other: str) -> str:
         all_lanes = self._unaligned._read_all_lanes("p + at")
         if self.read_only:
             # Wherever all lanes lie inside the buffer, read them all and drop the unwanted ones.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from miopen_ir.algebra.expr import Expr, Mod, Var
+from miopen_ir.model.sizes import divides, highest, surely_less, typical
 from miopen_ir.support.memo import memoized
 
 
@@ -23,7 +24,9 @@ class Check:
 
     @property
     def may_overflow(self) -> bool:
-        return self.value.high >= self.extent
+        if type(self.extent) is int:
+            return self.value.high >= self.extent
+        return not surely_less(self.value.most, self.extent)
 
     @property
     def needed(self) -> bool:
@@ -31,7 +34,7 @@ class Check:
 
     @property
     def always_fails(self) -> bool:
-        return self.value.high < 0 or self.value.low >= self.extent
+        return self.value.high < 0 or self.value.low >= highest(self.extent)
 
     def __str__(self) -> str:
         return "0 <= " * self.may_underflow + str(self.value) + f" < {self.extent}" * self.may_overflow
@@ -59,10 +62,17 @@ class Access:
         checks = dict.fromkeys([check for check in (*guards, *moved) if check.needed])
         return Access(tuple([value.substitute(values) for value in self.coordinates]), tuple(checks))
 
+    def with_numbers(self, number: Callable[[int], int]) -> Access:
+        """This access with `number(size)` in place of each run-time size."""
+        checks = (Check(x.value.with_numbers(number), number(x.extent), x.name) for x in self.checks)
+        coordinates = tuple(value.with_numbers(number) for value in self.coordinates)
+        return Access(coordinates, tuple(check for check in checks if check.needed))
+
 
 def checks_within(coordinates: Iterable[Expr], shape: Iterable[int]) -> list[Check]:
     """The checks that `coordinates` need, to be sure to lie within `shape`."""
-    return [Check(at, size) for at, size in zip(coordinates, shape) if at.low < 0 or at.high >= size]
+    pairs = zip(coordinates, shape)
+    return [Check(at, size) for at, size in pairs if at.low < 0 or not surely_less(at.most, size)]
 
 
 def dimension_vars(shape: Sequence[int], names: Sequence[str] = ()) -> list[Var]:
@@ -89,7 +99,7 @@ def digit_boundaries(expressions: Iterable[Expr], variable: Var) -> list[int]:
             elif isinstance(atom, Mod):
                 inner = digit_boundaries([atom.operand], variable)
                 found.update(boundary * atom.divisor for boundary in inner[:1])
-    return sorted(found)
+    return sorted(found, key=lambda boundary: (typical(boundary), str(boundary)))
 
 
 def loop_nest(expressions: Iterable[Expr], variable: Var) -> list[int]:
@@ -97,10 +107,10 @@ def loop_nest(expressions: Iterable[Expr], variable: Var) -> list[int]:
 
     In the nest each digit is a loop variable of its own, so its division and remainder vanish.
     """
-    extent, inner = variable.high + 1, 1
+    extent, inner = variable.extent, 1
     counts = []
     for boundary in digit_boundaries(expressions, variable):
-        if boundary < extent and extent % boundary == 0 and boundary % inner == 0:
+        if boundary != extent and divides(boundary, extent) and divides(inner, boundary):
             counts.append(boundary // inner)
             inner = boundary
     return [extent // inner, *reversed(counts)]

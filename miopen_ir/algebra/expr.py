@@ -8,25 +8,45 @@ remainder of an expression by a positive constant. Every operator simplifies as 
     str(n // 35 * 105 + h * 7 + w)          # '(n floordiv 35) * 105 + n mod 35'
 
 The rows have fused into one run of 35, so a vector load may cross from one row into the next.
+
+A factor, a divisor or a constant may also be a run-time size (see `model/sizes.py`), and the same rules then
+apply. So each range comes twice: `least` and `most` are formulas in those sizes, such as `h - 1`, while `low`
+and `high` are numbers that hold at all sizes. With no run-time size the two pairs are equal.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from math import gcd
 from typing import Any
 
+from miopen_ir.model.sizes import (
+    Size,
+    common_factor,
+    divides,
+    highest,
+    is_dynamic,
+    lowest,
+    split,
+    typical,
+)
 from miopen_ir.support.memo import memoized
 
 
 class _Node:
     """Immutable, and identified by `key`, which also gives terms a stable order."""
 
-    __slots__ = ("high", "key", "low", "variables")
+    __slots__ = ("high", "key", "least", "low", "most", "variables")
     key: str
     low: int
     high: int  # inclusive
+    least: int
+    most: int  # inclusive
     variables: frozenset[Var]
+
+    def _set_range(self, least: int, most: int) -> None:
+        self.least, self.most = least, most
+        self.low = least if type(least) is int else lowest(least)
+        self.high = most if type(most) is int else highest(most)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -42,9 +62,15 @@ class Var(_Node):
     __slots__ = ("name",)
 
     def __init__(self, name: str, low: int, high: int) -> None:
-        self.name, self.low, self.high = name, low, high
-        self.key = f"{name} {low}:{high}"
+        self.name = name
+        self._set_range(low, high)
+        self.key = f"{name} {_key_of(low)}:{_key_of(high)}"
         self.variables = frozenset([self])
+
+    @property
+    def extent(self) -> int:
+        """The size of the dimension that this variable counts through."""
+        return self.most + 1
 
     def __str__(self) -> str:
         return self.name
@@ -55,11 +81,11 @@ class Div(_Node):
 
     def __init__(self, operand: Expr, divisor: int) -> None:
         self.operand, self.divisor, self.variables = operand, divisor, operand.variables
-        self.low, self.high = operand.low // divisor, operand.high // divisor
-        self.key = f"{operand.key}/{divisor}"
+        self._set_range(operand.least // divisor, operand.most // divisor)
+        self.key = f"{operand.key}/{_key_of(divisor)}"
 
     def __str__(self) -> str:
-        return f"{_bracketed(self.operand)} floordiv {self.divisor}"
+        return f"{_bracketed(self.operand)} floordiv {_number(self.divisor)}"
 
 
 class Mod(_Node):
@@ -68,13 +94,15 @@ class Mod(_Node):
     def __init__(self, operand: Expr, divisor: int) -> None:
         self.operand, self.divisor, self.variables = operand, divisor, operand.variables
         # Remainders keep whatever residue the operand has modulo a common factor.
-        step = gcd(divisor, *operand.terms.values())
-        self.low = operand.constant % step
-        self.high = divisor - step + self.low
-        self.key = f"{operand.key}|{divisor}"
+        step = common_factor(divisor, *operand.terms.values())
+        if is_dynamic(step, operand.constant):
+            step = common_factor(step, operand.constant)
+        residue = operand.constant % step
+        self._set_range(residue, divisor - step + residue)
+        self.key = f"{operand.key}|{_key_of(divisor)}"
 
     def __str__(self) -> str:
-        return f"{_bracketed(self.operand)} mod {self.divisor}"
+        return f"{_bracketed(self.operand)} mod {_number(self.divisor)}"
 
 
 Atom = Var | Div | Mod
@@ -87,17 +115,19 @@ class Expr(_Node):
         """Takes the terms as they are. Use the operators or `sum` to get them simplified."""
         kept: dict[Atom, int] = {}
         variables: frozenset[Var] = frozenset()
-        low = high = constant
+        least = most = constant
         key = ""
         for atom, factor in sorted(terms.items(), key=_key_of_term) if terms else ():
             if factor:
                 kept[atom] = factor
                 variables |= atom.variables
-                low += factor * (atom.low if factor > 0 else atom.high)
-                high += factor * (atom.high if factor > 0 else atom.low)
-                key += f"{atom.key}*{factor}+"
+                rises = factor >= 0
+                least += factor * (atom.least if rises else atom.most)
+                most += factor * (atom.most if rises else atom.least)
+                key += f"{atom.key}*{factor if type(factor) is int else _key_of(factor)}+"
         self.terms, self.constant, self.variables = kept, constant, variables
-        self.low, self.high, self.key = low, high, f"({key}{constant})"
+        self.key = f"({key}{constant if type(constant) is int else _key_of(constant)})"
+        self._set_range(least, most)
 
     @staticmethod
     def of(value: Expr | Atom | int) -> Expr:
@@ -114,7 +144,7 @@ class Expr(_Node):
         """`constant` plus each expression times its factor."""
         terms: dict[Atom, int] = {}
         for part, scale in parts:
-            if isinstance(part, int):
+            if not isinstance(part, Expr):
                 constant += part * scale
                 continue
             constant += part.constant * scale
@@ -143,8 +173,8 @@ class Expr(_Node):
     @memoized
     def __floordiv__(self, divisor: int) -> Expr:
         whole, rest = self._split(divisor)
-        if rest.low // divisor == rest.high // divisor:
-            return whole + rest.low // divisor
+        if (quotient := rest._only_quotient(divisor)) is not None:
+            return whole + quotient
         if found := rest._common_factor(divisor):
             step, coarse, _ = found
             return whole + coarse // (divisor // step)  # (g*a + b) / (g*n) = a / n  when 0 <= b < g
@@ -153,43 +183,51 @@ class Expr(_Node):
             if isinstance(inner, Div) and factor == 1:  # (y + x / a) / b = (a*y + x) / (a*b)
                 others = rest - Expr({inner: 1})
                 return whole + (others * inner.divisor + inner.operand) // (inner.divisor * divisor)
-        if isinstance(atom, Mod) and atom.divisor % divisor == 0:
+        if isinstance(atom, Mod) and divides(divisor, atom.divisor):
             return whole + atom.operand // divisor % (atom.divisor // divisor)  # x % (n*m) / n = x / n % m
         return whole + Expr.of(Div(rest, divisor))
 
     @memoized
     def __mod__(self, divisor: int) -> Expr:
         _, rest = self._split(divisor)
-        if rest.low // divisor == rest.high // divisor:
-            return rest - rest.low // divisor * divisor
+        if (quotient := rest._only_quotient(divisor)) is not None:
+            return rest - quotient * divisor
         if found := rest._common_factor(divisor):
             step, coarse, fine = found
             return coarse % (divisor // step) * step + fine  # (g*a + b) % (g*n) = g * (a % n) + b
         atom = rest.as_atom()
-        if isinstance(atom, Mod) and atom.divisor % divisor == 0:
+        if isinstance(atom, Mod) and divides(divisor, atom.divisor):
             return atom.operand % divisor  # x % (n*m) % n = x % n
         return Expr.of(Mod(rest, divisor))
+
+    def _only_quotient(self, divisor: int) -> int | None:
+        """The quotient by `divisor`, if that is the same throughout the range."""
+        step = typical(divisor)
+        if typical(self.least) // step != typical(self.most) // step:
+            return None
+        quotient = self.least // divisor
+        return quotient if quotient == self.most // divisor else None
 
     def _split(self, divisor: int) -> tuple[Expr, Expr]:
         """`whole` and `rest`, where `self = whole * divisor + rest`."""
         if divisor < 1:
             raise ZeroDivisionError(f"an index is divided by {divisor}")
-        whole = {atom: factor // divisor for atom, factor in self.terms.items() if factor % divisor == 0}
+        whole = {atom: factor // divisor for atom, factor in self.terms.items() if divides(divisor, factor)}
         rest = {atom: factor for atom, factor in self.terms.items() if atom not in whole}
-        return Expr(whole, self.constant // divisor), Expr(rest, self.constant % divisor)
+        whole_constant, rest_constant = split(self.constant, divisor)
+        return Expr(whole, whole_constant), Expr(rest, rest_constant)
 
     def _common_factor(self, divisor: int) -> tuple[int, Expr, Expr] | None:
         """`g, a, b` for the largest `g` that divides `divisor`, with `self = g*a + b` and `0 <= b < g`."""
         step = divisor
-        for factor in sorted(map(abs, self.terms.values()), reverse=True):
-            if step == gcd(step, factor):
+        for factor in sorted(map(abs, self.terms.values()), key=typical, reverse=True):
+            if step == common_factor(step, factor):
                 continue
-            step = gcd(step, factor)
+            step = common_factor(step, factor)
             if step == 1:
                 break
             coarse, fine = self._split(step)
-            carry = fine.low // step
-            if carry == fine.high // step:
+            if (carry := fine._only_quotient(step)) is not None:
                 return step, coarse + carry, fine - carry * step
         return None
 
@@ -215,6 +253,27 @@ class Expr(_Node):
                 part = operand // atom.divisor if isinstance(atom, Div) else operand % atom.divisor
             parts.append((part, factor))
         return Expr.sum(parts, self.constant)
+
+    def with_numbers(self, number: Callable[[int], int]) -> Expr:
+        """The expression with `number(size)` in place of each size, in the variables' ranges too."""
+        parts = []
+        for atom, factor in self.terms.items():
+            if isinstance(atom, Var):
+                part = _as_expr(Var(atom.name, number(atom.least), number(atom.most)))
+            else:
+                operand, divisor = atom.operand.with_numbers(number), number(atom.divisor)
+                part = operand // divisor if isinstance(atom, Div) else operand % divisor
+            parts.append((part, number(factor)))
+        return Expr.sum(parts, number(self.constant))
+
+    def numbers(self) -> Iterator[int]:
+        """Every factor, divisor and constant, however deep."""
+        yield self.constant
+        for atom, factor in self.terms.items():
+            yield factor
+            if not isinstance(atom, Var):
+                yield atom.divisor
+                yield from atom.operand.numbers()
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """The value, given integers or NumPy arrays by variable name."""
@@ -252,9 +311,11 @@ class Expr(_Node):
         text = ""
         for atom, factor in self.terms.items():
             bare = isinstance(atom, Var) or factor == 1
-            term = (str(atom) if bare else f"({atom})") + (f" * {abs(factor)}" if abs(factor) > 1 else "")
-            text += (" + " if factor > 0 else " - ") + term
-        if self.constant or not text:
+            scale = "" if factor in (1, -1) else f" * {_number(abs(factor))}"
+            text += (" + " if factor >= 0 else " - ") + (str(atom) if bare else f"({atom})") + scale
+        if is_dynamic(self.constant):
+            text += f" + {_number(self.constant)}"
+        elif self.constant or not text:
             text += f" {'+' if self.constant >= 0 else '-'} {abs(self.constant)}"
         return text[3:] if text[1] == "+" else "-" + text[3:]
 
@@ -265,9 +326,17 @@ def _key_of_term(term: tuple[Atom, int]) -> str:
 
 @memoized
 def _as_expr(value: Atom | int) -> Expr:
-    if isinstance(value, int):
+    if not isinstance(value, _Node):
         return Expr(constant=value)
     return Expr(constant=value.low) if value.low == value.high else Expr({value: 1})
+
+
+def _key_of(size: int) -> str:
+    return f"<{size.key}>" if isinstance(size, Size) else str(size)
+
+
+def _number(size: int) -> str:
+    return f"({size})" if isinstance(size, Size) and not str(size).isidentifier() else str(size)
 
 
 def _bracketed(expr: Expr) -> str:

@@ -14,6 +14,7 @@ from miopen_ir.algebra.expr import Var
 from miopen_ir.algebra.transform import Kind, Transform, TransformMap
 from miopen_ir.algebra.view import View
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.sizes import divides
 
 Shape = Sequence[int]
 Layers = list[TransformMap]
@@ -61,7 +62,8 @@ def _matching_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]
     while at_old < len(old) and at_new < len(new):
         olds, news = [at_old], [at_new]
         while (in_old := prod(old[d] for d in olds)) != (in_new := prod(new[d] for d in news)):
-            shorter = olds if in_old < in_new else news
+            # A run whose elements the other's do not divide cannot be complete yet.
+            shorter = news if divides(in_new, in_old) else olds
             shorter.append(shorter[-1] + 1)
         groups.append((olds, news))
         at_old, at_new = olds[-1] + 1, news[-1] + 1
@@ -73,7 +75,7 @@ def _matching_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]
 
 def reshaped(shape: Shape, new_shape: Shape) -> Layers:
     """The same elements in row-major order: one layer merges dimensions, and the next splits them anew."""
-    if prod(shape) != prod(new_shape) or min(new_shape, default=1) < 1:
+    if prod(shape) != prod(new_shape) or any(size < 1 for size in new_shape):
         raise ArgumentError(f"cannot reshape {list(shape)} to {list(new_shape)}")
     if not shape:
         return broadcast(shape, new_shape)
@@ -96,7 +98,7 @@ def broadcast_shape(*shapes: Shape) -> tuple[int, ...]:
     aligned = [(1,) * (rank - len(shape)) + tuple(shape) for shape in shapes]
     if any(len(set(sizes) - {1}) > 1 for sizes in zip(*aligned)):
         raise ArgumentError(f"the shapes {[list(shape) for shape in shapes]} do not broadcast")
-    return tuple(max(sizes) for sizes in zip(*aligned))
+    return tuple(next((size for size in sizes if size != 1), 1) for sizes in zip(*aligned))
 
 
 def broadcast(shape: Shape, new_shape: Shape) -> Layers:
@@ -111,19 +113,30 @@ def broadcast(shape: Shape, new_shape: Shape) -> Layers:
     return _layer(parts, new_shape, shape)
 
 
-def sliced(shape: Shape, ranges: Sequence[range]) -> Layers:
+class Span(NamedTuple):
+    """A `range` whose ends may be run-time sizes."""
+
+    start: int
+    stop: int
+    step: int = 1
+
+
+def sliced(shape: Shape, ranges: Sequence[range | Span]) -> Layers:
     """Keeps the given coordinates of each dimension. A step may be negative."""
-    parts = []
+    parts, counts = [], []
     for dim, (size, kept) in enumerate(zip(shape, ranges, strict=True)):
-        if not kept or not (0 <= kept[0] < size and 0 <= kept[-1] < size):
+        count = -((kept.start - kept.stop) * (1 if kept.step > 0 else -1) // abs(kept.step))
+        first, last = kept.start, kept.start + (count - 1) * kept.step
+        if count < 1 or not (0 <= first < size and 0 <= last < size):
             raise ArgumentError(f"the slice {kept} is empty, or leaves a dimension of size {size}")
-        if kept == range(size):
+        if (first, last) == (0, size - 1) and count == size:
             parts.append(_kept(dim, dim))
-        elif kept.step == 1 or len(kept) == 1:
-            parts.append(_Part(Kind.SLICE, [kept[0], kept[-1] + 1], [dim], [dim]))
+        elif kept.step == 1 or count == 1:
+            parts.append(_Part(Kind.SLICE, [first, last + 1], [dim], [dim]))
         else:
-            parts.append(_Part(Kind.EMBED, [kept.step, kept.start], [dim], [dim]))
-    return _layer(parts, [len(kept) for kept in ranges], shape)
+            parts.append(_Part(Kind.EMBED, [kept.step, first], [dim], [dim]))
+        counts.append(count)
+    return _layer(parts, counts, shape)
 
 
 def padded(shape: Shape, amounts: Sequence[tuple[int, int]]) -> Layers:
@@ -136,7 +149,7 @@ def padded(shape: Shape, amounts: Sequence[tuple[int, int]]) -> Layers:
         _Part(Kind.PAD, pair, [dim], [dim]) if any(pair) else _kept(dim, dim)
         for dim, pair in enumerate(added)
     ]
-    kept = [range(-min(before, 0), size + min(after, 0)) for size, (before, after) in zip(grown, amounts)]
+    kept = [Span(-min(before, 0), size + min(after, 0)) for size, (before, after) in zip(grown, amounts)]
     return _layer(parts, grown, shape) + sliced(grown, kept)
 
 

@@ -15,6 +15,7 @@ from miopen_ir.algebra.access import Access, Check, dimension_vars
 from miopen_ir.algebra.expr import Expr
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.sizes import is_dynamic
 
 
 class Kind(StrEnum):
@@ -89,7 +90,7 @@ class Transform:
             case Kind.PASS_THROUGH:
                 wanted_upper = list(lower)
             case Kind.PAD:
-                if min(self.parameters) < 0:
+                if any(amount < 0 for amount in self.parameters):
                     raise ArgumentError(f"{self}: padding cannot be negative")
                 wanted_upper = [size + sum(pair) for size, pair in zip(lower, pairs)]
             case Kind.SLICE:
@@ -138,7 +139,7 @@ class TransformMap:
                     f"the transforms cover the {side} dimensions {dims}, but {len(shape)} need covering, "
                     "each once"
                 )
-            if min(shape, default=1) < 1:
+            if any(size < 1 for size in shape):
                 raise ArgumentError(f"the {side} sizes {list(shape)} must be static and at least 1")
             if len(set(names)) != len(names):
                 raise ArgumentError(f"the {side} names {list(names)} repeat a name")
@@ -155,6 +156,12 @@ class TransformMap:
         if side == "upper":
             return sorted([pair for t in self.transforms for pair in zip(t.upper_dims, t.upper_names)])
         return sorted([pair for t in self.transforms for pair in zip(t.lower_dims, t.lower_names)])
+
+    @cached_property
+    def is_dynamic(self) -> bool:
+        """Whether it has a run-time size."""
+        parameters = (number for transform in self.transforms for number in transform.parameters)
+        return is_dynamic(*self.upper_shape, *self.lower_shape, *parameters)
 
     @cached_property
     def upper_names(self) -> tuple[str, ...]:

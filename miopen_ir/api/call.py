@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
@@ -16,10 +16,12 @@ from miopen_ir.api.forms import Form, packed_form
 from miopen_ir.api.keywords import Keywords, make_options
 from miopen_ir.api.operation import RESIDUAL, RESULT, VECTORS, Operation
 from miopen_ir.api.results import allocator
+from miopen_ir.api.size_classes import Family
 from miopen_ir.errors import ArgumentError
 from miopen_ir.loader import load_problem
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.layout import Layout, may_overlap
+from miopen_ir.model.open_problems import follows_sizes
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Epilogue, GemmProblem, Problem
 
@@ -54,6 +56,11 @@ class Call:
         return self.problem.result.name
 
     @cached_property
+    def kernels(self) -> object:
+        """It is the same for all calls that run the same kernels, at whatever sizes."""
+        return self.executable and self.executable.kernels
+
+    @cached_property
     def new_result(self) -> Callable[[], NDArray[Any]]:
         """A function that allocates a result on the host."""
         return allocator(self.result)
@@ -66,6 +73,9 @@ def plan_call(
     keywords = dict(operation.keywords)
     how_to_run = {name: keywords.pop(name) for name in Keywords.__annotations__ if name in keywords}
     device_spec = how_to_run.pop("device", None)
+    dynamic = how_to_run.pop("dynamic", None)
+    if dynamic not in (None, True, False):
+        raise ArgumentError(f"dynamic must be True, False or None, but is {dynamic!r}")
     options = make_options(**how_to_run, constant_filter=operation.constant_filter)
 
     labels = dict(zip(forms, operation.labels))
@@ -92,12 +102,39 @@ def plan_call(
         for name, form in forms.items()
         if form.is_empty or (on_host and _needs_packing(form, name == RESULT, device))
     }
-    used = {**forms, RESULT: result, **stand_ins}
-    used[problem.result.name] = used.pop(RESULT)
-    if RESIDUAL in used:
-        used[RESIDUAL] = used[RESIDUAL].broadcast_to(result_shape)
-    problem = _with_layouts(problem, {name: form for name, form in used.items() if name not in VECTORS})
-    return Call(problem, options, result, device, load_problem(problem, options, device), stand_ins)
+
+    def laid_out(stand_ins: Mapping[str, Form]) -> Problem:
+        used = {**forms, RESULT: result, **stand_ins}
+        used[problem.result.name] = used.pop(RESULT)
+        if RESIDUAL in used:
+            used[RESIDUAL] = used[RESIDUAL].broadcast_to(result_shape)
+        return _with_layouts(problem, {name: form for name, form in used.items() if name not in VECTORS})
+
+    own = laid_out(stand_ins)
+    family = Family.of(own, options, device, padding_follows_sizes=_has_same_padding(operation))
+    if family.wants_open_sizes(own, options, device, dynamic if dynamic is None else bool(dynamic)):
+        copies = stand_ins | (_packed_copies(own, forms, result_shape, family.open_names) if on_host else {})
+        packed = laid_out(copies)
+        if executable := family.executable_for(packed, options, device):
+            device.check_fits({buffer.name: buffer.nbytes for buffer in executable.function.buffers})
+            return Call(packed, options, result, device, executable, copies)
+    return Call(own, options, result, device, load_problem(own, options, device), stand_ins)
+
+
+def _has_same_padding(operation: Operation) -> bool:
+    return isinstance(operation.settings, tuple) and "same" in operation.settings
+
+
+def _packed_copies(
+    problem: Problem, forms: Mapping[str, Form], result_shape: tuple[int, ...], open_names: Collection[str]
+) -> dict[str, Form]:
+    """Stand-ins for the arrays whose strides do not follow from the run-time sizes, such as slices."""
+    copies = {}
+    for name, form in forms.items():
+        tensor = problem.result if name == RESULT else problem.tensors[name]
+        if not all(follows_sizes(tensor, dim) for dim in tuple(open_names) if dim in tensor.dims):
+            copies[name] = (form.broadcast_to(result_shape) if name == RESIDUAL else form).packed()
+    return copies
 
 
 def _needs_packing(form: Form, is_result: bool, device: Device) -> bool:

@@ -39,7 +39,7 @@ def conv(
     `activation` is "relu", "relu6", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "mish",
     "hardsigmoid", "leaky_relu", "elu", `("leaky_relu", slope)`, `("elu", alpha)` or `("clip", low, high)`.
     The other keywords are `flip`, `input_cast`, `filter_cast`, `winograd`, `workspace_limit`, `arch`,
-    `perf_config` and `device`.
+    `perf_config`, `device` and `dynamic`.
     """
     settings = (Direction.FORWARD, stride, padding, dilation, groups)
     operands = {"input": x, "filter": w}

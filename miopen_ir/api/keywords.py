@@ -39,6 +39,7 @@ class Keywords(TypedDict, total=False):
     perf_config: str | None
     winograd: bool
     device: DeviceSpec
+    dynamic: bool | None  # whether the batch and the spatial sizes are run-time sizes; None: once they vary
 
 
 class ConvKeywords(Keywords, total=False):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from miopen_ir.api.on_device import DeviceArrays
 
 KEPT_SHAPES = 16
+KEPT_SHORTCUTS = 64
 # The defaults of `alpha` and `beta`. Comparing with these very objects is the quickest test for them.
 _ONE, _ZERO = 1.0, 0.0
 
@@ -36,7 +37,7 @@ class Conv(Generic[ArrayT]):
     """`Conv(w, bias, ...)(x)` is `conv(x, w, bias, ...)`, with the filter packed or transformed only once.
 
     The layer copies `w`, `bias` and `batch_norm`, so later changes to them have no effect. It keeps a
-    prepared filter for each of the last 16 shapes and layouts of `x`.
+    prepared filter for each of its last 16 kernels. All the sizes that one kernel serves share that filter.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class Conv(Generic[ArrayT]):
         self._operation: Operation = operation._replace(labels=labels)
         # These two tables are replaced and never changed, so threads need no lock to use them. At worst,
         # two threads prepare the same filter.
-        self._prepared: dict[Call, Prepared] = {}
+        self._prepared: dict[object, Prepared] = {}
         self._repeats: dict[Hashable, _Shortcut] = {}
 
     def __call__(
@@ -92,12 +93,12 @@ class Conv(Generic[ArrayT]):
         operands = {"input": x, **self._constants}
         arrays = dispatch.describe(with_residual(self._operation, operands, residual, out), operands, out)
         call = dispatch.find_call(arrays, alpha, beta)
-        prepared = self._prepared.get(call)
+        prepared = self._prepared.get(call.kernels)
         if prepared is None:
             prepared = self._prepare(call, arrays)
         is_native = x.dtype.isnative and (out is None or out.dtype.isnative)
         if key and is_native and (run := on_host.bind_constants(call, self._constants, prepared)):
-            self._repeats = self._repeats | {key: _Shortcut(call, run)}
+            self._repeats = dict([*self._repeats.items(), (key, _Shortcut(call, run))][-KEPT_SHORTCUTS:])
         result: ArrayT = arrays.launch(call, {"alpha": alpha, "beta": beta}, prepared)
         return result
 
@@ -110,8 +111,10 @@ class Conv(Generic[ArrayT]):
         if call.executable is None:
             return {}
         prepared = arrays.prepare(call)
-        kept = self._prepared = dict([*self._prepared.items(), (call, prepared)][-KEPT_SHAPES:])
-        self._repeats = {key: shortcut for key, shortcut in self._repeats.items() if shortcut.call in kept}
+        kept = self._prepared = dict([*self._prepared.items(), (call.kernels, prepared)][-KEPT_SHAPES:])
+        self._repeats = {
+            key: shortcut for key, shortcut in self._repeats.items() if shortcut.call.kernels in kept
+        }
         return prepared
 
 

@@ -17,6 +17,7 @@ from xdsl.parser import BaseParser
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.algebra import Div, Expr, Var
+from miopen_ir.model.sizes import highest, is_dynamic
 
 _ADD, _MUL = AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul
 _DIV, _MOD = AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.Mod
@@ -36,32 +37,39 @@ def check_depth(parser: BaseParser, start: int, expressions: Iterable[AffineExpr
     parser.raise_error(f"an affine expression exceeds the limit of {MAX_DEPTH} operators in a chain", start)
 
 
-def to_affine(expr: Expr, leaves: Mapping[Var, AffineExpr]) -> AffineExpr:
+def to_affine(expr: Expr, leaves: Mapping[Var | int, AffineExpr]) -> AffineExpr:
+    """`leaves` has a dimension or a symbol for each variable, and a symbol for each run-time size."""
+
+    def number(size: int) -> AffineExpr:
+        return leaves[size] if is_dynamic(size) else AffineConstantExpr(size)
+
     parts: list[AffineExpr] = []
     for atom, factor in expr.terms.items():
         if isinstance(atom, Var):
             part = leaves[atom]
         else:
             kind = _DIV if isinstance(atom, Div) else _MOD
-            part = AffineBinaryOpExpr(kind, to_affine(atom.operand, leaves), AffineConstantExpr(atom.divisor))
-        parts.append(part if factor == 1 else AffineBinaryOpExpr(_MUL, part, AffineConstantExpr(factor)))
+            part = AffineBinaryOpExpr(kind, to_affine(atom.operand, leaves), number(atom.divisor))
+        parts.append(part if factor == 1 else AffineBinaryOpExpr(_MUL, part, number(factor)))
     if expr.constant or not parts:
-        parts.append(AffineConstantExpr(expr.constant))
+        parts.append(number(expr.constant))
     total = parts[0]
     for part in parts[1:]:
         total = AffineBinaryOpExpr(_ADD, total, part)
     return total
 
 
-def to_affine_map(results: Sequence[Expr], dims: Sequence[Var], symbols: Sequence[Var] = ()) -> AffineMap:
-    leaves: dict[Var, AffineExpr] = {dim: AffineDimExpr(at) for at, dim in enumerate(dims)}
+def to_affine_map(
+    results: Sequence[Expr], dims: Sequence[Var], symbols: Sequence[Var | int] = ()
+) -> AffineMap:
+    leaves: dict[Var | int, AffineExpr] = {dim: AffineDimExpr(at) for at, dim in enumerate(dims)}
     leaves |= {symbol: AffineSymExpr(at) for at, symbol in enumerate(symbols)}
     return AffineMap(len(dims), len(symbols), tuple(to_affine(result, leaves) for result in results))
 
 
 def display_vars(shape: Sequence[int]) -> list[Var]:
     """Variables for a map that people read: in order, and kept even where the size is 1."""
-    return [Var(f"d{dim:03}", 0, max(size - 1, 1)) for dim, size in enumerate(shape)]
+    return [Var(f"d{dim:03}", 0, max(highest(size) - 1, 1)) for dim, size in enumerate(shape)]
 
 
 def from_affine(expr: AffineExpr, dims: Sequence[Expr], symbols: Sequence[Expr] = ()) -> Expr:

@@ -6,6 +6,7 @@ import random
 import re
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import TypeVar
 
 from xdsl.dialects.builtin import AffineMapAttr
@@ -25,6 +26,7 @@ from miopen_ir.dialect.declarations import (
     Expected,
     plain,
 )
+from miopen_ir.dialect.sizes import read_size, spell_sizes
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import Params, make_params
 
@@ -71,7 +73,7 @@ class TransformAttr(Data[Transform]):
             start = parser.pos
             kind = parser.parse_identifier()
             parameters = parser.parse_optional_comma_separated_list(
-                parser.Delimiter.BRACES, parser.parse_integer
+                parser.Delimiter.BRACES, lambda: read_size(parser)
             )
             upper = side()
             parser.parse_punctuation("->")
@@ -87,7 +89,8 @@ class TransformAttr(Data[Transform]):
             printer.print_string(f" at {list(dims)}")
 
         with printer.in_angle_brackets():
-            printer.print_string(str(self.data).partition(" [")[0] + " ")
+            parameters = "{" + spell_sizes(self.data.parameters) + "}" if self.data.parameters else ""
+            printer.print_string(f"{self.data.kind}{parameters} ")
             side(self.data.upper_names, self.data.upper_dims)
             printer.print_string(" -> ")
             side(self.data.lower_names, self.data.lower_dims)
@@ -100,6 +103,8 @@ def affine_map_of(layer: TransformMap) -> AffineMap:
 
 def _check_stated_map(stated: AffineMap, layer: TransformMap) -> None:
     """The map only restates the transforms. It may be spelled in any way, so compare values."""
+    if layer.is_dynamic:
+        raise ArgumentError("a layer with a run-time size has no affine map; begin it with 'by'")
     agrees = (stated.num_dims, stated.num_symbols) == (len(layer.upper_shape), 0)
     sampler = random.Random(0)
     for _ in range(16 * (stated != affine_map_of(layer))):
@@ -113,7 +118,10 @@ def _check_stated_map(stated: AffineMap, layer: TransformMap) -> None:
 
 @irdl_attr_definition
 class TransformMapAttr(Data[TransformMap]):
-    """One layer: `#miopen.transform_map<affine_map<...> by [transforms] bounds = [upper] -> [lower]>`."""
+    """One layer: `#miopen.transform_map<affine_map<...> by [transforms] bounds = [upper] -> [lower]>`.
+
+    A layer that has a run-time size is not affine, and goes without the map.
+    """
 
     name = "miopen.transform_map"
 
@@ -128,25 +136,32 @@ class TransformMapAttr(Data[TransformMap]):
 
         with parser.in_angle_brackets():
             start = parser.pos
-            stated = parser.parse_attribute()
-            if not isinstance(stated, AffineMapAttr):
-                parser.raise_error("expected an affine_map", start)
-            parser.parse_keyword("by")
+            stated = None
+            if not parser.parse_optional_keyword("by"):
+                stated = parser.parse_attribute()
+                if not isinstance(stated, AffineMapAttr):
+                    parser.raise_error("expected an affine_map", start)
+                parser.parse_keyword("by")
             transforms = _parse_list(parser, transform)
             parser.parse_keyword("bounds")
             parser.parse_punctuation("=")
-            upper = _parse_ints(parser)
+            upper = _parse_list(parser, lambda: read_size(parser))
             parser.parse_punctuation("->")
-            lower = _parse_ints(parser)
+            lower = _parse_list(parser, lambda: read_size(parser))
         layer = _located(parser, start, lambda: TransformMap(transforms, upper, lower))
-        _located(parser, start, lambda: _check_stated_map(stated.data, layer))
+        if isinstance(stated, AffineMapAttr):
+            _located(parser, start, partial(_check_stated_map, stated.data, layer))
         return layer
 
     def print_parameter(self, printer: Printer) -> None:
         layer = self.data
-        printer.print_string(f"<{format_affine_map(affine_map_of(layer))} by [")
+        printer.print_string(
+            "<by [" if layer.is_dynamic else f"<{format_affine_map(affine_map_of(layer))} by ["
+        )
         printer.print_list(map(TransformAttr, layer.transforms), printer.print_attribute)
-        printer.print_string(f"] bounds = {list(layer.upper_shape)} -> {list(layer.lower_shape)}>")
+        printer.print_string(
+            f"] bounds = [{spell_sizes(layer.upper_shape)}] -> [{spell_sizes(layer.lower_shape)}]>"
+        )
 
 
 @irdl_attr_definition

@@ -82,7 +82,9 @@ def function_name(problem: Problem) -> str:
 
 def _broadcast_dims(tensor: Tensor) -> list[str]:
     return [
-        dim for dim, size, stride in zip(tensor.dims, tensor.shape, tensor.strides) if size > 1 and not stride
+        dim
+        for dim, size, stride in zip(tensor.dims, tensor.shape, tensor.strides)
+        if size != 1 and not stride
     ]
 
 
@@ -93,9 +95,9 @@ def _buffer_type(tensor: Tensor) -> MemRefType:
         1 if dim in _broadcast_dims(tensor) else size for dim, size in zip(layout.order, tensor.memory_shape)
     ]
     if layout.strides is None and not layout.offset:
-        return MemRefType(element, shape)
+        return types.memref_of(element, tuple(shape))
     strides = [stride or 1 for stride in layout.strides or packed_strides(shape)]
-    return MemRefType(element, shape, StridedLayoutAttr(strides, layout.offset))
+    return types.memref_of(element, tuple(shape), StridedLayoutAttr(strides, layout.offset))
 
 
 def add_view(block: Block, source: SSAValue, view: View, before: Operation | None = None) -> SSAValue:
@@ -257,7 +259,7 @@ def recover_problem(function: FuncOp) -> tuple[ConvProblem, list[str]] | None:
 
 def problem_of(op: ConvOp) -> ConvProblem | None:
     """The problem that `op` computes on its operands as they are, if a problem can state that."""
-    if not all(map(types.is_static, op.tensors.values())):
+    if not all(map(types.has_sizes, op.tensors.values())):
         return None
     problem = op.geometry()
     if problem.output_size != tuple(op.sizes("output")[axis + "o"] for axis in "dhw"[-op.RANK :]):

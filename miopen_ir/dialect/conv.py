@@ -146,6 +146,16 @@ class ConvOp(ScheduledOp):
             raise VerifyException(f"'padding' needs {2 * self.RANK} values, but has {len(values)}")
         return tuple(zip(values[::2], values[1::2]))
 
+    def axes(self) -> list[tuple[int, int, int]]:
+        """The stride, the dilation and the whole padding of each spatial axis."""
+        strides = self._per_axis("strides", self.strides, default=1)
+        dilations = self._per_axis("dilations", self.dilations, default=1)
+        if min(*strides, *dilations) < 1:
+            raise VerifyException(
+                f"strides and dilations must be at least 1, but are {strides} and {dilations}"
+            )
+        return list(zip(strides, dilations, map(sum, self._padding_pairs())))
+
     def geometry(self) -> ConvProblem:
         """The problem that the operands' shapes and the attributes describe, with packed tensors."""
         size = {"g": 1, "gi": 1, "go": 1} | {
@@ -185,7 +195,7 @@ class ConvOp(ScheduledOp):
         for tensor in TENSORS:
             self.dimension_names(tensor)
             (verify_readable if tensor in read else verify_writable)(self.tensors[tensor], f"the {tensor}")
-        if all(map(types.is_static, self.operands)):
+        if all(map(types.has_sizes, self.operands)):
             self._verify_output_size(self.geometry())
 
     def _verify_output_size(self, problem: ConvProblem) -> None:

@@ -27,11 +27,12 @@ from miopen_ir.dialect.affine import check_depth, format_affine, from_affine
 from miopen_ir.dialect.declarations import (
     Expected,
 )
+from miopen_ir.dialect.sizes import SizeOp
 from miopen_ir.dialect.types import INDEX
 
 COORDINATES: Expected[AffineMapAttr] = Expected("an affine map", AffineMapAttr)
 
-_PRODUCTS = {
+PRODUCTS = {
     "*": AffineBinaryOpKind.Mul,
     "floordiv": AffineBinaryOpKind.FloorDiv,
     "mod": AffineBinaryOpKind.Mod,
@@ -81,8 +82,8 @@ class CoordinateParser:
 
     def _product(self) -> AffineExpr:
         total = self._leaf()
-        while word := next((word for word in _PRODUCTS if self.parser.parse_optional_characters(word)), None):
-            total = AffineBinaryOpExpr(_PRODUCTS[word], total, self._leaf())
+        while word := next((word for word in PRODUCTS if self.parser.parse_optional_characters(word)), None):
+            total = AffineBinaryOpExpr(PRODUCTS[word], total, self._leaf())
         return total
 
     def _leaf(self) -> AffineExpr:
@@ -114,12 +115,16 @@ def _negated(expr: AffineExpr) -> AffineExpr:
     return AffineBinaryOpExpr(AffineBinaryOpKind.Mul, expr, AffineConstantExpr(-1))
 
 
-def verify_coordinates(coordinates: AffineMap, dims: int, symbols: int, results: int) -> None:
+def verify_coordinates(coordinates: AffineMap, dims: int, operands: Sequence[SSAValue], results: int) -> None:
+    symbols = len(operands)
     if len(coordinates.results) != results:
         raise VerifyException(f"expected {results} coordinates, but found {len(coordinates.results)}")
     if (coordinates.num_dims, coordinates.num_symbols) != (dims, symbols):
         raise VerifyException(f"the coordinates must be a map of {dims} dimensions and {symbols} symbols")
     unknown = [Expr.var(f"unknown{index}", 2**62) for index in range(dims + symbols)]
+    for index, operand in enumerate(operands, dims):
+        if isinstance(operand.owner, SizeOp):
+            unknown[index] = Expr.of(operand.owner.value.data)
     for result in coordinates.results:
         try:
             from_affine(result, unknown[:dims], unknown[dims:])

@@ -113,7 +113,7 @@ def plain(attribute: Attribute | None) -> object:
 @overload
 def plain_list(attribute: ArrayAttr[IntegerAttr] | None) -> list[int]: ...  # type: ignore[overload-overlap]
 @overload
-def plain_list(attribute: ArrayAttr[StringAttr] | None) -> list[str]: ...
+def plain_list(attribute: ArrayAttr[Data[ValueT]] | None) -> list[ValueT]: ...
 def plain_list(attribute: ArrayAttr[Any] | None) -> list[Any]:
     """The values in a list attribute. A list that is absent counts as empty."""
     return [] if attribute is None else [plain(item) for item in attribute.data]

@@ -44,6 +44,7 @@ from miopen_ir.dialect.declarations import (
     plain_list,
 )
 from miopen_ir.dialect.kernel import VECTOR_WIDTHS, verify_in_launch
+from miopen_ir.dialect.sizes import INTEGER_OR_SIZE
 from miopen_ir.dialect.types import INDEX, dtype_of, element_type, lanes_of, shape_of, with_lanes
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import span
@@ -268,9 +269,9 @@ class InRangeOp(LanewiseOp):
     """
 
     name = "miopen.in_range"
-    low = opt_attr_def(INTEGER)
+    low = opt_attr_def(INTEGER_OR_SIZE)
     """The least value inside the range."""
-    high = opt_attr_def(INTEGER)
+    high = opt_attr_def(INTEGER_OR_SIZE)
     """The first value above the range."""
     assembly_format = "$operand attr-dict `:` type($operand) `to` type($result)"
 

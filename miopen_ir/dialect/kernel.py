@@ -40,6 +40,7 @@ from miopen_ir.dialect.declarations import (
 )
 from miopen_ir.dialect.gemm import ProductOp, TransferOp
 from miopen_ir.dialect.matrices import MATRIX
+from miopen_ir.dialect.sizes import INTEGER_OR_SIZE, SIZES
 from miopen_ir.dialect.types import INDEX, shape_of
 from miopen_ir.model.dtypes import DType
 
@@ -89,7 +90,7 @@ class LaunchOp(KernelCallOp):
     name = "miopen.launch"
     label = attr_def(STRING)
     """The kernel is named after this."""
-    grid_size = attr_def(INTEGER)
+    grid_size = attr_def(INTEGER_OR_SIZE)
     """The number of work-groups."""
     block_size = attr_def(INTEGER)
     """The number of items in each work-group."""
@@ -101,6 +102,10 @@ class LaunchOp(KernelCallOp):
     """The width of indices that are not vectors, where it is to be 64 in any case."""
     written = opt_attr_def(INTEGERS)
     """The positions of the arguments that the kernel writes."""
+    sizes = opt_attr_def(SIZES)
+    """The run-time sizes that the kernel takes after its arguments."""
+    conditions = opt_attr_def(SIZES)
+    """The kernel is right only at sizes where none of these is negative."""
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
 
@@ -115,7 +120,7 @@ class LaunchOp(KernelCallOp):
     @property
     def extents(self) -> tuple[int, int]:
         """Of the group id and the item id."""
-        return self.grid_size.value.data, self.block_size.value.data
+        return plain(self.grid_size), plain(self.block_size)
 
     @property
     def ids(self) -> tuple[BlockArgument, ...]:
@@ -124,7 +129,7 @@ class LaunchOp(KernelCallOp):
     def verify_(self) -> None:
         if [value.type for value in self.ids] != [INDEX, INDEX]:
             raise VerifyException("a launch takes two indices: the group and the item")
-        if min(self.extents) < 1:
+        if any(extent < 1 for extent in self.extents):
             raise VerifyException("grid_size and block_size must be at least 1")
         if enclosing_launch(self):
             raise VerifyException("launches cannot be nested")
@@ -216,8 +221,10 @@ class AllocOp(IRDLOperation):
     def verify_(self) -> None:
         verify_in_launch(self)
         types.dtype_of(self.result)
-        if min(shape_of(self.result), default=1) < 1 or self.result.type != types.memref(
-            shape_of(self.result), types.dtype_of(self.result)
+        if (
+            not types.is_static(self.result)
+            or 0 in shape_of(self.result)
+            or self.result.type != types.memref(shape_of(self.result), types.dtype_of(self.result))
         ):
             raise VerifyException(f"{self.result.type} must be packed, with static sizes of at least 1")
 
@@ -249,7 +256,7 @@ class IndexOp(IRDLOperation):
 
     def verify_(self) -> None:
         verify_in_launch(self)
-        verify_coordinates(self.coordinates.data, 0, len(self.symbols), 1)
+        verify_coordinates(self.coordinates.data, 0, self.symbols, 1)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

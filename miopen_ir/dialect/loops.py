@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import IndexType, MemRefType
@@ -24,7 +25,7 @@ class ViewAccessOp(IRDLOperation):
     coordinates = attr_def(COORDINATES)
     """The place in the view, in terms of `lane` and the index operands."""
 
-    def verify_place(self, symbols: int) -> None:
+    def verify_place(self, symbols: Sequence[SSAValue]) -> None:
         verify_in_launch(self)
         verify_coordinates(self.coordinates.data, 1, symbols, len(types.shape_of(self.view)))
 
@@ -64,7 +65,7 @@ class LoadOp(ViewAccessOp):
     result = result_def()
 
     def verify_(self) -> None:
-        self.verify_place(len(self.symbols))
+        self.verify_place(self.symbols)
         self.verify_value(self.result)
         verify_readable(self.view, "the view")
 
@@ -93,7 +94,7 @@ class StoreOp(ViewAccessOp):
     symbols = var_operand_def(IndexType)
 
     def verify_(self) -> None:
-        self.verify_place(len(self.symbols))
+        self.verify_place(self.symbols)
         self.verify_value(self.value)
         verify_writable(self.view, "the view")
 
@@ -125,7 +126,7 @@ class PrefetchOp(ViewAccessOp):
     symbols = var_operand_def(IndexType)
 
     def verify_(self) -> None:
-        self.verify_place(len(self.symbols))
+        self.verify_place(self.symbols)
 
     def print(self, printer: Printer) -> None:
         self.print_place(printer, self.symbols)

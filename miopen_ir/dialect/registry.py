@@ -16,6 +16,7 @@ from miopen_ir.dialect import (
     kernel,
     loops,
     scalar,
+    sizes,
     tensor,
     views,
 )
@@ -48,6 +49,7 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
         kernel.AllocOp,
         kernel.BarrierOp,
         kernel.IndexOp,
+        sizes.SizeOp,
         kernel.BlockwiseCopyOp,
         kernel.BlockwiseGemmOp,
     ],
@@ -66,13 +68,20 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
         flat.SelectOp,
         flat.LanesOp,
         instructions.MultiplyAddOp,
+        sizes.DivideBySizeOp,
     ],
 }
 
 MIOpen = Dialect(
     "miopen",
     [op for ops in OPS_BY_LEVEL.values() for op in ops],
-    [attributes.TransformAttr, attributes.TransformMapAttr, attributes.ParamsAttr],
+    [
+        attributes.TransformAttr,
+        attributes.TransformMapAttr,
+        attributes.ParamsAttr,
+        sizes.SizeAttr,
+        sizes.SizesAttr,
+    ],
 )
 
 

@@ -1,7 +1,7 @@
 """The tensor level: whole programs on values, which the front ends build and the graph passes rewrite.
 
 A tensor has no layout and no address, so a rewrite needs no alias analysis. Constants are `arith.constant`.
-All sizes are static. `-miopen-bufferize` leads from here to the ops on buffers.
+Each size is a number or a run-time formula. `-miopen-bufferize` leads from here to the ops on buffers.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ from miopen_ir.model.scalar import Scalar
 
 
 def tensor_type(shape: Iterable[int], dtype: DType) -> TensorType:
-    return TensorType(types.ELEMENT_TYPES[dtype], shape)
+    return TensorType(types.ELEMENT_TYPES[dtype], *types.declared_shape(tuple(shape)))
 
 
 def _numbers(array: ArrayAttr[IntegerAttr]) -> tuple[int, ...]:
@@ -53,7 +53,7 @@ def _numbers(array: ArrayAttr[IntegerAttr]) -> tuple[int, ...]:
 
 
 def _verify_result(result: SSAValue, shape: Sequence[int], dtype: DType) -> None:
-    if min(shape, default=1) < 1:
+    if any(size < 1 for size in shape):
         raise VerifyException(f"tensors need static sizes of at least 1, but the result is {result.type}")
     if result.type != tensor_type(shape, dtype):
         raise VerifyException(f"the result must be {tensor_type(shape, dtype)}, but is {result.type}")

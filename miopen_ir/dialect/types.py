@@ -18,8 +18,10 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from miopen_ir.dialect.sizes import SizeAttr, SizesAttr
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.sizes import Size, is_dynamic
 from miopen_ir.support.memo import memoized
 
 INDEX = builtin.IndexType()
@@ -43,8 +45,18 @@ def memref(shape: Iterable[int], dtype: DType) -> MemRefType:
 
 # xDSL verifies each attribute as it is built, which takes longer than building an op. So they are reused.
 @memoized
-def memref_of(element: Attribute, shape: tuple[int, ...]) -> MemRefType:
-    return MemRefType(element, shape)
+def memref_of(
+    element: Attribute, shape: tuple[int, ...], layout: StridedLayoutAttr | None = None
+) -> MemRefType:
+    declared, formulas = declared_shape(shape)
+    return MemRefType(element, declared, layout or builtin.NoneAttr(), formulas)
+
+
+def declared_shape(shape: tuple[int, ...]) -> tuple[list[int], Attribute]:
+    """The shape with `?` for each run-time size, and the attribute that holds their formulas."""
+    formulas = tuple(filter(is_dynamic, shape))
+    declared = [builtin.DYNAMIC_INDEX if is_dynamic(size) else size for size in shape]
+    return declared, SizesAttr(formulas) if formulas else builtin.NoneAttr()
 
 
 @memoized
@@ -83,18 +95,36 @@ def dtype_of(value: SSAValue) -> DType:
 def shape_of(value: SSAValue) -> tuple[int, ...]:
     if not isinstance(value.type, (MemRefType, TensorType)):
         raise VerifyException(f"expected a memref, but found {value.type}")
-    return tuple([size.data for size in value.type.shape.data])
+    return sizes_in(value.type)
+
+
+def sizes_in(shaped: MemRefType | TensorType) -> tuple[int, ...]:
+    """The type's shape, in which a `?` is its formula, or `DYNAMIC_INDEX` if it has none yet."""
+    shape = tuple([size.data for size in shaped.shape.data])
+    named = shaped.memory_space if type(shaped) is MemRefType else cast(TensorType, shaped).encoding
+    if type(named) is not SizesAttr:
+        return shape
+    if len(named.data) != shape.count(builtin.DYNAMIC_INDEX) or not all(map(is_dynamic, named.data)):
+        raise VerifyException(f"{shaped} needs one formula for each '?'")
+    formulas = iter(named.data)
+    return tuple(next(formulas) if size == builtin.DYNAMIC_INDEX else size for size in shape)
+
+
+def has_sizes(value: SSAValue) -> bool:
+    """Whether each size is a number or a formula."""
+    return builtin.DYNAMIC_INDEX not in shape_of(value)
 
 
 def is_static(value: SSAValue) -> bool:
-    return builtin.DYNAMIC_INDEX not in shape_of(value)
+    """Whether each size is a number."""
+    return has_sizes(value) and not is_dynamic(*shape_of(value))
 
 
 def strides_of(value: SSAValue) -> tuple[tuple[int, ...], int]:
     """A buffer's strides and offset, in elements."""
     shape = shape_of(value)
     assert isinstance(value.type, MemRefType)
-    if min(shape, default=1) < 1:
+    if any(size < 1 for size in shape):
         raise VerifyException(f"lowering needs static sizes of at least 1, but a buffer is {value.type}")
     layout = value.type.layout
     if isinstance(layout, builtin.NoneAttr):
@@ -110,12 +140,15 @@ def strides_of(value: SSAValue) -> tuple[tuple[int, ...], int]:
 @memoized
 def i32(value: int) -> IntegerAttr:
     """Upstream's attributes are i32. The rare larger number gets an i64."""
+    if isinstance(value, Size):
+        return i64(value)
     return IntegerAttr(value, 32 if -(2**31) <= value < 2**31 else 64)
 
 
 @memoized
 def i64(value: int) -> IntegerAttr:
-    return IntegerAttr(value, 64)
+    """A run-time size gets a `#miopen.size`, which only an attribute of `INTEGER_OR_SIZE` may hold."""
+    return cast(IntegerAttr, SizeAttr(value)) if isinstance(value, Size) else IntegerAttr(value, 64)
 
 
 def int_array(values: Iterable[int]) -> ArrayAttr[IntegerAttr]:

@@ -159,10 +159,10 @@ class WindowOp(ViewOp):
 
     def verify_(self) -> None:
         self.verify_element_type()
-        if min(shape_of(self.result), default=1) < 1:
+        if any(size < 1 for size in shape_of(self.result)):
             raise VerifyException(f"the sizes of {self.result.type} must be static and at least 1")
         dims, results = len(shape_of(self.result)), len(shape_of(self.source))
-        verify_coordinates(self.coordinates.data, dims, len(self.symbols), results)
+        verify_coordinates(self.coordinates.data, dims, self.symbols, results)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -27,12 +27,12 @@ def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
 
 def span(shape: Sequence[int], strides: Sequence[int], offset: int) -> int:
     """How many elements a buffer needs, from its start to the tensor's highest address."""
-    return offset + 1 + sum(max(0, (size - 1) * stride) for size, stride in zip(shape, strides))
+    return offset + 1 + sum((size - 1) * stride for size, stride in zip(shape, strides) if stride >= 0)
 
 
 def least_offset(shape: Sequence[int], strides: Sequence[int]) -> int:
     """The offset that puts the tensor's lowest address at the start of its buffer."""
-    return -sum(min(0, (size - 1) * stride) for size, stride in zip(shape, strides))
+    return -sum((size - 1) * stride for size, stride in zip(shape, strides) if stride < 0)
 
 
 def may_overlap(shape: Sequence[int], strides: Sequence[int]) -> bool:
@@ -135,7 +135,7 @@ class Tensor:
     def check(self) -> None:
         if self.offset < least_offset(self.shape, self.strides):
             raise ArgumentError(f"{self.name} layout {self.layout} reaches below the start of its buffer")
-        if self.written and may_overlap(self.shape, self.strides):
+        if self.written and self.layout.strides is not None and may_overlap(self.shape, self.strides):
             raise ArgumentError(
                 f"{self.name} is written, but overlaps itself: "
                 f"sizes {self.memory_shape} in layout {self.layout}"

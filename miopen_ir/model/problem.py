@@ -15,6 +15,7 @@ from miopen_ir.model.epilogue import ACTIVATIONS as ACTIVATIONS
 from miopen_ir.model.epilogue import BATCH_NORM_TENSORS as BATCH_NORM_TENSORS
 from miopen_ir.model.epilogue import Epilogue as Epilogue
 from miopen_ir.model.layout import Layout, Tensor
+from miopen_ir.model.sizes import Size, typical
 
 MAX_EXTENT = 2**40  # of one dimension
 MAX_ELEMENTS = 2**56  # of a tensor or a GEMM operand, so that every offset fits in 64 bits
@@ -69,6 +70,8 @@ class _Problem:
         """NumPy's integers would overflow, and lists have no hash: both become plain values."""
 
         def plain(value: Any) -> Any:
+            if isinstance(value, Size):
+                return value
             nested = isinstance(value, Iterable) and not isinstance(value, str)
             return tuple(map(plain, value)) if nested else operator.index(value)
 
@@ -81,7 +84,7 @@ class _Problem:
     def _check_sizes(self, **sizes: int | Sequence[int]) -> None:
         for name, value in sizes.items():
             for size in value if isinstance(value, Sequence) else (value,):
-                if not 1 <= size <= MAX_EXTENT:
+                if size < 1 or typical(size) > MAX_EXTENT:
                     limit = "at least 1" if size < 1 else f"at most {MAX_EXTENT}"
                     raise ArgumentError(f"{name.replace('_', ' ')} must be {limit}, but is {value}")
 
@@ -92,7 +95,7 @@ class _Problem:
         self._set_residual_layout()
         for tensor in self.tensors.values():
             tensor.check()
-            if max(tensor.span, prod(tensor.shape)) > MAX_ELEMENTS:
+            if max(typical(tensor.span), typical(prod(tensor.shape))) > MAX_ELEMENTS:
                 raise ArgumentError(f"{tensor.name} of shape {tensor.shape} has more than 2**56 elements")
 
 
@@ -104,6 +107,7 @@ class ConvProblem(_Problem):
     defaults. With `transposed`, the input is the transposed convolution's own, and the filter's `k` counts
     input channels and its `c` output channels, as in PyTorch. A cast rounds that operand before it is
     multiplied. `gemm_id` picks one phase of backward data. An empty `residual_layout` is the output's order.
+    The batch and the input's sizes may be run-time sizes, which `model/open_problems.py` makes.
     """
 
     batch: int

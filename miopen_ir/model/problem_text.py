@@ -7,15 +7,23 @@ Whatever has its default is left out, so a field added later changes no existing
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem, Problem
+from miopen_ir.model.size_text import parse_size
+from miopen_ir.model.sizes import Size
 
 _KINDS: dict[str, type[Problem]] = {"conv": ConvProblem, "gemm": GemmProblem}
-_READERS = {"int": int, "float": float}
+
+
+def _integer(text: str) -> int:
+    return parse_size(text) if "[" in text else int(text)
+
+
+_READERS: dict[str, Callable[[str], object]] = {"int": _integer, "float": float}
 
 
 def problem_to_text(problem: Problem) -> str:
@@ -45,6 +53,8 @@ def _words(value: Problem | Epilogue, plainest: Problem | Epilogue) -> Iterator[
 
 
 def _flatten(item: object) -> str:
+    if isinstance(item, Size):
+        return item.key
     return ",".join(map(_flatten, item)) if isinstance(item, tuple) else str(item)
 
 
@@ -78,7 +88,7 @@ def _take(record: type[Problem | Epilogue], given: dict[str, str]) -> dict[str, 
             name, *parameters = text.split(",")
             taken[field.name] = (name, *map(float, parameters)) if parameters else name
         elif annotation.startswith("tuple"):
-            numbers = [int(part) for part in text.split(",")]
+            numbers = [_integer(part) for part in text.split(",")]
             if field.name == "padding" and len(numbers) % 2:
                 raise ValueError(f"padding needs two numbers for each axis, but has {len(numbers)}")
             taken[field.name] = list(zip(numbers[::2], numbers[1::2])) if field.name == "padding" else numbers

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from types import MappingProxyType
 
 from miopen_ir.errors import ArgumentError, DeviceError
 from miopen_ir.model.network import Arena, Network
 from miopen_ir.model.plan import Function, Program
+from miopen_ir.model.sizes import Sizes
 from miopen_ir.model.target import Target
 from miopen_ir.runtime.executable import Executable
 from miopen_ir.runtime.network import BoundNetwork
@@ -35,14 +37,20 @@ class Device(ABC):
     def __repr__(self) -> str:
         return f"<Device {self.name} ({self.driver})>"
 
-    def load(self, program: Program, function: int = 0) -> Executable:
-        """Builds the program, and returns its function with this index, ready to run."""
+    def load(self, program: Program, function: int = 0, sizes: Sizes = MappingProxyType({})) -> Executable:
+        """Builds the program, and returns its function with this index, ready to run.
+
+        `sizes` has a value for each of the function's run-time sizes. `Executable.at` gives them others.
+        """
         self.check_usable()
         functions = program.plan.functions
         if not 0 <= function < len(functions):
             raise ArgumentError(f"there is no function {function} in a plan with {len(functions)}")
-        self.check_fits({buffer.name: buffer.nbytes for buffer in functions[function].buffers})
-        return self._build(program, functions[function])
+        sized = functions[function].at(sizes)
+        self.check_fits({buffer.name: buffer.nbytes for buffer in sized.buffers})
+        executable = self._build(program, sized)
+        executable.general = functions[function]
+        return executable
 
     def load_network(self, network: Network) -> BoundNetwork:
         """Builds every step, runs the `prepare` launches, and binds the arguments of all the others."""

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.plan import Buffer, Function, Launch
+from miopen_ir.model.sizes import Sizes
 
 Arrays = Mapping[str, NDArray[Any]]
 """The memory of a function's buffers, by name. Each array is contiguous, and its shape does not matter."""
@@ -48,6 +50,19 @@ class Executable(ABC):
     """
 
     def __init__(self, function: Function) -> None:
+        self.general = function
+        """The function as its plan has it, with its run-time sizes still open."""
+        self.kernels = object()
+        """Tells which executables differ only in their sizes. Those can share what `prepare` returns."""
+        self._set_function(function)
+
+    def at(self, sizes: Sizes) -> Self:
+        """The same kernels at other run-time sizes. Nothing is built again."""
+        resized = copy(self)
+        resized._set_function(self.general.at(sizes))
+        return resized
+
+    def _set_function(self, function: Function) -> None:
         self.function = function
         self._whole = _stage(function, function.launches)
         self._preparation = _stage(function, [launch for launch in function.launches if launch.prepare])

@@ -24,13 +24,21 @@ from xdsl.dialects.builtin import (
     VectorType,
 )
 from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue, TypeAttribute
-from xdsl.ir.affine import AffineMap, AffineSet
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineExpr,
+    AffineMap,
+    AffineSet,
+    AffineSymExpr,
+)
 from xdsl.parser import ParserState, UnresolvedOperand
+from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from miopen_ir.dialect.affine import check_depth
+from miopen_ir.dialect.coordinates import PRODUCTS
 from miopen_ir.dialect.registry import make_context
 from miopen_ir.model.problem import MAX_ELEMENTS, MAX_EXTENT
 from miopen_ir.syntax import foreign, limits, upstream
@@ -209,7 +217,7 @@ class _ModuleParser(ConstantParser):
 
     def parse_affine_map(self) -> AffineMap:
         start = self.pos
-        found = super().parse_affine_map()
+        found = _SemiAffineParser(self._parser_state).parse_affine_map()
         check_depth(self, start, found.results)
         return found
 
@@ -231,6 +239,15 @@ class _ModuleParser(ConstantParser):
         if excess := _excess(found):
             self.raise_error(excess, start)
         return found
+
+
+class _SemiAffineParser(AffineParser):
+    """xDSL's parser refuses to multiply or divide by a symbol, which is how a map holds a run-time size."""
+
+    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        if binop.text in PRODUCTS and isinstance(rhs, AffineSymExpr):
+            return AffineBinaryOpExpr(PRODUCTS[binop.text], lhs, rhs)
+        return super()._create_binop_expr(lhs, rhs, binop)
 
 
 def _excess(of: Attribute | None) -> str | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from miopen_ir import runtime
@@ -16,9 +17,12 @@ from miopen_ir.dialect.annotations import PERF_CONFIG
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.dialect.levels import Level, level_within
-from miopen_ir.errors import IRError
+from miopen_ir.dialect.naming_sizes import at_sizes, name_sizes, symbols_in
+from miopen_ir.dialect.types import has_sizes
+from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Program
+from miopen_ir.model.sizes import Sizes
 from miopen_ir.passes.pipeline import remaining_passes
 from miopen_ir.verification import races
 from miopen_ir.verification.arrays import Argument
@@ -37,6 +41,7 @@ if TYPE_CHECKING:
     from miopen_ir.runtime import DeviceSpec
 
 _DEFAULT_OPTIONS = Options()
+_NO_SIZES: Sizes = MappingProxyType({})
 
 
 class Reference(NamedTuple):
@@ -63,16 +68,19 @@ def check_module(
     seed: int = 0,
     reference: Reference | None = None,
     check_races: bool = False,
+    sizes: Sizes = _NO_SIZES,
 ) -> Iterator[FunctionReport]:
     """Lower the module the rest of the way, and run each function on a device `repeat` times.
 
     Without a `reference`, a function is compared with what it states itself. That checks the passes that
-    remain, but not those that made the module.
+    remain, but not those that made the module. Run-time sizes stay open in the kernels, which then run at
+    `sizes`, or else at the typical ones.
     """
     own = Reference(module, "this same IR").imported()
     module, reference = own.module, reference.imported() if reference else own
-    sources = _counterparts(module, reference)
-    kernels = _Kernels(module, options, device)
+    sizes = _sizes_to_run_at([module, reference.module], sizes)
+    kernels = _Kernels(module, options, device, sizes)
+    sources = _counterparts(_sized(module, sizes), reference._replace(module=_sized(reference.module, sizes)))
     for index, source in enumerate(sources):
         trial = make_trial(source, seed, reference.name)
         report = kernels.run(index, trial, verify=verify, repeat=repeat)
@@ -86,7 +94,9 @@ class PassChecker:
     """
 
     def __init__(self, original: ModuleOp, options: Options = _DEFAULT_OPTIONS) -> None:
-        self._reference = Reference(original, "the IR before the first pass").imported()
+        self._original = Reference(original, "the IR before the first pass").imported()
+        self._sizes = _sizes_to_run_at([self._original.module], {})
+        self._reference = self._original._replace(module=_sized(self._original.module, self._sizes))
         self._options = options
         self._trials: dict[FuncOp, Trial] = {}
         # The passes below gridwise mostly lead to one and the same program, which is then run only once.
@@ -94,8 +104,11 @@ class PassChecker:
 
     def check(self, module: ModuleOp) -> Iterator[FunctionReport]:
         module = _imported(module)
-        functions, sources = functions_of(module), _counterparts(module, self._reference)
-        kernels = _Kernels(module, self._options, None) if any(map(obstacle, functions)) else None
+        sized = _sized(module, self._sizes)
+        functions, sources = functions_of(sized), _counterparts(sized, self._reference)
+        kernels = (
+            _Kernels(module, self._options, None, self._sizes) if any(map(obstacle, functions)) else None
+        )
         for index, (function, source) in enumerate(zip(functions, sources)):
             for trial in self._trials_for(function, source):
                 if kernels is not None and obstacle(function):
@@ -108,7 +121,7 @@ class PassChecker:
 
     def check_original(self) -> Iterator[FunctionReport]:
         """Check that the original's ops compute the problem that its attributes state."""
-        return self.check(self._reference.module)
+        return self.check(self._original.module)
 
     def _trials_for(self, function: FuncOp, source: FuncOp) -> Iterator[Trial]:
         if source not in self._trials:
@@ -135,10 +148,11 @@ def check_numerically(
 class _Kernels:
     """A copy of a module, lowered to the flat level and compiled for a device."""
 
-    def __init__(self, module: ModuleOp, options: Options, device: DeviceSpec) -> None:
+    def __init__(self, module: ModuleOp, options: Options, device: DeviceSpec, sizes: Sizes) -> None:
         self._device = runtime.open_device(device)
         self._flat = module.clone()
-        self.program = compile_module(self._flat, replace(options, device=self._device.target))
+        self.program = compile_module(self._flat, replace(options, device=self._device.target)).at(sizes)
+        self._flat = _sized(self._flat, sizes)
         self._constants = [constant_buffers(function) for function in functions_of(self._flat)]
 
     def run(self, index: int, trial: Trial, *, verify: bool = True, repeat: int = 1) -> FunctionReport:
@@ -180,6 +194,33 @@ def _imported(module: ModuleOp) -> ModuleOp:
         if step.accepts is Level.FOREIGN:
             step.apply(Context(), module)
     return module
+
+
+def _named(module: ModuleOp) -> ModuleOp:
+    """A copy in which each plain `?` has its formula, or else the module itself."""
+    buffers = [
+        x for function in functions_of(module) for x in function.args if isinstance(x.type, MemRefType)
+    ]
+    if all(map(has_sizes, buffers)):
+        return module
+    module = module.clone()
+    for function in functions_of(module):
+        name_sizes(function)
+    return module
+
+
+def _sizes_to_run_at(modules: Sequence[ModuleOp], given: Sizes) -> Sizes:
+    symbols = sorted(found for module in modules for found in symbols_in(_named(module)))
+    typical = {found.name: found.typical for found in symbols}
+    if unknown := [name for name in given if name not in typical]:
+        raise ArgumentError(
+            f"there is no run-time size named '{unknown[0]}'; the IR has {', '.join(typical) or 'none'}"
+        )
+    return typical | dict(given)
+
+
+def _sized(module: ModuleOp, sizes: Sizes) -> ModuleOp:
+    return at_sizes(_named(module), sizes) if sizes else module
 
 
 def _with_numpy(function: FuncOp, trial: Trial) -> FunctionReport:

@@ -22,7 +22,9 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.kernel import LaunchOp
+from miopen_ir.dialect.sizes import SizeAttr, SizeOp
 from miopen_ir.model.plan import Program
 from miopen_ir.verification.arrays import Argument
 from miopen_ir.verification.compare import Verdict
@@ -122,6 +124,6 @@ def _trips(loop: scf.ForOp) -> int:
 
 
 def _constant(value: object) -> int | None:
-    if isinstance(value, SSAValue) and isinstance(value.owner, arith.ConstantOp):
+    if isinstance(value, SSAValue) and isinstance(value.owner, arith.ConstantOp | SizeOp):
         value = value.owner.value
-    return value.value.data if isinstance(value, IntegerAttr) else None
+    return plain(value) if isinstance(value, IntegerAttr | SizeAttr) else None

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
+from miopen_ir.dialect import types
 from miopen_ir.dialect.function import CONSTANT, constant_arguments, filter_argument
 from miopen_ir.dialect.kernel import KernelCallOp
 from miopen_ir.passes.analysis.launches import Effects
@@ -43,7 +44,7 @@ def prepare_launches(function: FuncOp, launches: Mapping[KernelCallOp, Effects])
         owns_its_results = all(
             not isinstance(buffer, BlockArgument) and writers[buffer] == 1 for buffer in effects.written
         )
-        if reads_constants and owns_its_results:
+        if reads_constants and owns_its_results and all(map(types.is_static, effects.written)):
             found.add(launch)
             constants |= effects.written
     return found

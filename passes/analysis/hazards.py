@@ -14,6 +14,8 @@ from miopen_ir.dialect.fused import FusedEpilogueOp, MapOp
 from miopen_ir.dialect.gemm import CopyOp
 from miopen_ir.dialect.views import EpilogueOp, TransformOp, ViewOp, WindowOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.sizes import highest, lowest
 from miopen_ir.passes.analysis.resolver import Resolver
 
 Box = list[range]  # the coordinates in use along each dimension
@@ -53,14 +55,16 @@ def _same_elements(source: SSAValue, target: SSAValue) -> bool:
 
 
 def _whole(view: SSAValue) -> Box:
-    return [range(size) for size in types.shape_of(view)]
+    return [range(highest(size)) for size in types.shape_of(view)]
 
 
 def _below(layer: TransformMap, box: Box) -> Box:
     if not all(box):
         return [range(0)] * len(layer.lower_shape)
     lower = layer.apply([Expr.of(Var(f"d{dim}", used[0], used[-1])) for dim, used in enumerate(box)])
-    return [range(max(at.low, 0), min(at.high + 1, size)) for at, size in zip(lower, layer.lower_shape)]
+    return [
+        range(max(at.low, 0), min(at.high + 1, highest(size))) for at, size in zip(lower, layer.lower_shape)
+    ]
 
 
 def _descend(view: SSAValue) -> Iterator[tuple[SSAValue | TransformMap, Box]]:
@@ -92,15 +96,24 @@ def _repetition(view: SSAValue) -> str | None:
         if isinstance(step, TransformMap):
             for transform in step.transforms:
                 if transform.kind is Kind.BROADCAST and any(
-                    len(box[dim]) > size for dim, size in zip(transform.upper_dims, transform.parameters)
+                    box[dim].stop - box[dim].start > lowest(size)
+                    for dim, size in zip(transform.upper_dims, transform.parameters)
                 ):
                     return str(transform)
                 strides = {Kind.EMBED: transform.parameters, Kind.ADD_DIM: (0,)}.get(transform.kind, ())
                 if _collide([box[dim] for dim in transform.upper_dims], strides):
                     return str(transform)
-        elif not isinstance(step.owner, ViewOp) and _collide(box, types.strides_of(step)[0]):
+        elif (
+            not isinstance(step.owner, ViewOp)
+            and not _is_packed(step)
+            and _collide(box, types.strides_of(step)[0])
+        ):
             return str(step.type)
     return None
+
+
+def _is_packed(buffer: SSAValue) -> bool:
+    return types.strides_of(buffer)[0] == packed_strides(types.shape_of(buffer))
 
 
 def _collide(box: Box, strides: Sequence[int]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr
@@ -11,7 +11,9 @@ from xdsl.ir import Attribute, Block, BlockArgument, SSAValue
 from miopen_ir.algebra import Div, Expr, Mod, Var
 from miopen_ir.dialect.affine import from_affine, to_affine_map
 from miopen_ir.dialect.kernel import IndexOp, LaunchOp
+from miopen_ir.dialect.sizes import SizeOp
 from miopen_ir.errors import IRError
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.support.memo import memoized
 
 _UNKNOWN = 2**62  # the range of an index of which nothing is known
@@ -49,15 +51,17 @@ class Indices:
         if isinstance(owner, LaunchOp) and isinstance(value, BlockArgument):
             return self.variable(value, 0, owner.extents[value.index] - 1)
         if isinstance(owner, scf.ForOp) and value is owner.body.block.args[0]:
-            low, high = self.expr(owner.lb).low, self.expr(owner.ub).high - 1
-            return self.variable(value, low, max(low, high))
+            low, high = self.expr(owner.lb).least, self.expr(owner.ub).most - 1
+            return self.variable(value, low, high if is_dynamic(low, high) else max(low, high))
         if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
             return Expr.of(owner.value.value.data)
+        if isinstance(owner, SizeOp):
+            return Expr.of(owner.value.data)
         if isinstance(owner, IndexOp):
             # A quotient or remainder becomes a variable, so that expressions which use it show its name.
             definition = self.definition(owner)
             is_digit = isinstance(definition.as_atom(), Div | Mod)
-            return self.variable(value, definition.low, definition.high) if is_digit else definition
+            return self.variable(value, definition.least, definition.most) if is_digit else definition
         if isinstance(value, BlockArgument) and not isinstance(owner, scf.ForOp):
             raise IRError(owner, "an index must come from a launch's ids, a loop or a constant")
         return self.variable(value, -_UNKNOWN, _UNKNOWN)
@@ -81,17 +85,23 @@ class Indices:
         known = [self.expr(symbol) for symbol in symbols]
         return [from_affine(result, dims, known) for result in stored.data.results]
 
-    def store(self, coordinates: Sequence[Expr], dims: Sequence[Var]) -> tuple[AffineMapAttr, list[SSAValue]]:
-        """The attribute and the operands with which an op stores `coordinates`, which are in `dims`."""
-        stored, symbols = _as_affine_map(tuple(coordinates), tuple(dims))
-        return stored, [self.values[symbol] for symbol in symbols]
+    def store(
+        self, coordinates: Sequence[Expr], dims: Sequence[Var], size_value: Callable[[int], SSAValue]
+    ) -> tuple[AffineMapAttr, list[SSAValue]]:
+        """The attribute and the operands with which an op stores `coordinates`, which are in `dims`.
+
+        `size_value` gives the IR's value for a run-time size.
+        """
+        stored, symbols, sizes = _as_affine_map(tuple(coordinates), tuple(dims))
+        return stored, [*(self.values[symbol] for symbol in symbols), *map(size_value, sizes)]
 
 
 @memoized
 def _as_affine_map(
     coordinates: tuple[Expr, ...], dims: tuple[Var, ...]
-) -> tuple[AffineMapAttr, tuple[Var, ...]]:
-    """The map, and the variables that became its symbols. Register tiles of one size have the same maps."""
+) -> tuple[AffineMapAttr, tuple[Var, ...], tuple[int, ...]]:
+    """The map, and the variables and sizes that became its symbols. Register tiles of a size share maps."""
     used = frozenset().union(*(value.variables for value in coordinates)) - set(dims)
     symbols = tuple(sorted(used, key=lambda variable: variable.key))
-    return AffineMapAttr(to_affine_map(coordinates, dims, symbols)), symbols
+    sizes = tuple(dict.fromkeys(filter(is_dynamic, (n for value in coordinates for n in value.numbers()))))
+    return AffineMapAttr(to_affine_map(coordinates, dims, [*symbols, *sizes])), symbols, sizes

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import get_params
 from miopen_ir.dialect.flat import BufferLoadOp, BufferStoreOp, unflattened
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
+from miopen_ir.dialect.sizes import SizeAttr
 from miopen_ir.dialect.walking import all_ops
 from miopen_ir.model.target import MachineKind
 
@@ -39,6 +41,16 @@ def values_from_outside(launch: LaunchOp) -> list[SSAValue]:
     inside = {id(owner) for owner in (*ops, *blocks)}
     used = (value for op in ops for value in op.operands if id(value.owner) not in inside)
     return list(dict.fromkeys(used))
+
+
+def sizes_computed_in(launch: LaunchOp) -> list[int]:
+    """Each size that a flat kernel may have to spell: its grid, its ops' own and its buffers'."""
+    sizes = list(launch.extents)
+    for op in all_ops(launch.body.block):
+        sizes += [found.data for found in op.attributes.values() if type(found) is SizeAttr]
+        if type(op) is BufferLoadOp:
+            sizes += types.shape_of(op.buffer)
+    return sizes
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,8 @@ class _Span:
 def slice_of_part(concat: TensorConcatOp, index: int) -> list[TransformMap]:
     axis, shape = plain(concat.axis), shape_of(concat.result)
     start = sum(shape_of(part)[axis] for part in concat.inputs[:index])
-    ranges = [range(size) for size in shape]
-    ranges[axis] = range(start, start + shape_of(concat.inputs[index])[axis])
+    ranges = [rearrange.Span(0, size) for size in shape]
+    ranges[axis] = rearrange.Span(start, start + shape_of(concat.inputs[index])[axis])
     return rearrange.sliced(shape, ranges)
 
 

@@ -23,6 +23,7 @@ from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides
 from miopen_ir.model.scalar import Scalar
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.indices import Indices
 
 
@@ -76,7 +77,7 @@ class Resolved:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return tuple(dim.high + 1 for dim in self.dims)
+        return tuple(dim.extent for dim in self.dims)
 
     @property
     def offset(self) -> Expr:
@@ -87,6 +88,11 @@ class Resolved:
         """All that an access has to compute: its offset and checks, and those of the epilogue's inputs."""
         views = [self, *(self.epilogue.views if self.epilogue else ())]
         return [value for view in views for value in view.access.expressions]
+
+    def at_typical_sizes(self) -> Resolved:
+        """What a cost model looks at: the view with a number in place of each run-time size."""
+        dims = [Var(dim.name, 0, typical(dim.most)) for dim in self.dims]
+        return replace(self, dims=dims, access=self.access.with_numbers(typical))
 
     def at(self, coordinates: Sequence[Expr]) -> Access:
         """The offset and the checks of one element."""

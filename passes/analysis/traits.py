@@ -13,6 +13,7 @@ from miopen_ir.algebra.access import digit_boundaries
 from miopen_ir.algebra.lanes import MAX_RUNS
 from miopen_ir.dialect.gemm import ProductOp
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.sizes import is_dynamic, typical
 from miopen_ir.model.target import CACHE_LINE_BYTES
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
 
@@ -37,7 +38,10 @@ def free_axis(role: str) -> str:
 
 @dataclass(frozen=True)
 class Walk:
-    """How an address moves along one dimension of a view: by `stride` for `run` steps, and then by a jump."""
+    """How an address moves along one dimension of a view: by `stride` for `run` steps, and then by a jump.
+
+    It only guides choices, so a run-time size counts as its typical value here.
+    """
 
     stride: int
     run: int
@@ -45,16 +49,19 @@ class Walk:
     checked: bool
     """Whether some bounds check depends on this dimension."""
     itemsize: int
+    varies: bool = False
+    """Whether the extent is a run-time size."""
 
     @staticmethod
     def along(view: Resolved, dim: int) -> Walk:
         variable, extent = view.dims[dim], view.shape[dim]
-        run = min([extent, *digit_boundaries([view.offset], variable)])
+        run = min([*digit_boundaries([view.offset], variable), extent], key=typical)
         checked = any(variable in check.value.variables for check in view.access.checks)
         others_at_zero = {other: Expr() for other in view.offset.variables - {variable}}
         place_in_run = Expr.of(Var("place", 0, run - 1))
         first_run = view.offset.substitute(others_at_zero).substitute({variable: place_in_run})
-        return Walk(sum(first_run.terms.values()), run, extent, checked, view.dtype.itemsize)
+        stride, varies = typical(sum(first_run.terms.values())), is_dynamic(extent)
+        return Walk(stride, typical(run), typical(extent), checked, view.dtype.itemsize, varies)
 
     @property
     def is_straight(self) -> bool:
@@ -83,6 +90,9 @@ class Walk:
 @dataclass(frozen=True)
 class Operand:
     view: Resolved
+    """At typical sizes."""
+    exact_view: Resolved
+    """With its run-time sizes."""
     walks: dict[str, Walk]
     """By axis."""
     is_constant: bool
@@ -114,7 +124,7 @@ class Operand:
 
     @property
     def signature(self) -> Hashable:
-        view, has_epilogue = self.view, self.view.epilogue is not None
+        view, has_epilogue = self.exact_view, self.view.epilogue is not None
         return (
             view.shape,
             view.dtype,
@@ -146,8 +156,9 @@ class Gemm:
             walks = {axis: Walk.along(view, dim) for dim, axis in enumerate(axes)}
             is_constant = role != "c" and view.buffer in constants
             is_filter = role != "c" and view.buffer is filter
-            operands[role] = Operand(view, walks, is_constant, is_constant or is_filter)
-        return Gemm(op.sizes, operands)
+            at_typical_sizes = view.at_typical_sizes() if is_dynamic(*view.shape, view.offset.most) else view
+            operands[role] = Operand(at_typical_sizes, view, walks, is_constant, is_constant or is_filter)
+        return Gemm({axis: typical(size) for axis, size in op.sizes.items()}, operands)
 
     @property
     def signature(self) -> Hashable:
@@ -176,7 +187,7 @@ def moves_with(source: Resolved, target: Resolved) -> bool:
 def stored_extent(c: Resolved, dim: int) -> int:
     """The extent of a result along `dim` without its padding. Stores past it are dropped."""
     tails = [check.extent for check in c.access.checks if check.value == Expr.of(c.dims[dim])]
-    return min([c.shape[dim], *tails])
+    return min([*tails, c.shape[dim]], key=typical)
 
 
 def ceil_div(amount: int, step: int) -> int:

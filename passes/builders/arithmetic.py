@@ -9,13 +9,15 @@ from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import NameLoc, StringAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from miopen_ir.algebra import Check, Div, Expr, Var
+from miopen_ir.algebra import Check, Div, Expr, Mod, Var
 from miopen_ir.algebra.expr import Atom
 from miopen_ir.algebra.lanes import LANE
 from miopen_ir.algebra.lanes import lane_variable as lane_variable
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import InRangeOp, LanesOp
+from miopen_ir.dialect.sizes import DivideBySizeOp
 from miopen_ir.dialect.types import INDEX
+from miopen_ir.model.sizes import is_dynamic, lowest, upper_bound
 from miopen_ir.passes.builders.builder import Builder, binary_op
 
 
@@ -42,7 +44,16 @@ class Arithmetic:
         self._block: Block | None = None  # that of the op being served
         self._depths: dict[Block | None, int] = {}
         self._variable_depths: dict[str, int] = {}  # by key. They hold until another block is served.
-        self.largest = 0  # the greatest magnitude that any index may reach, which decides their width
+        self._reached = {0}
+
+    def may_reach(self, *sizes: int) -> None:
+        """Notes that some index may take these values."""
+        self._reached.update(sizes)
+
+    @property
+    def largest(self) -> int:
+        """The greatest magnitude that any index may reach, which decides their width."""
+        return upper_bound(*self._reached) if is_dynamic(*self._reached) else max(map(abs, self._reached))
 
     def serve(self, op: Operation) -> None:
         """What is built from now on goes before `op`, or before a loop around it."""
@@ -95,7 +106,7 @@ class Arithmetic:
 
     def value(self, expr: Expr, lanes: int = 1, name: str | None = None) -> SSAValue:
         """The value of `expr`. It is a vector if `expr` depends on the lane, or if `lanes` asks for one."""
-        self.largest = max(self.largest, -expr.low, expr.high)
+        self.may_reach(expr.least, expr.most)
         depth = self._depth(expr)
         if lanes > lanes_in(expr):
             wide = types.with_lanes(INDEX, lanes)
@@ -111,7 +122,7 @@ class Arithmetic:
             return self._builder.indices.values[atom]
         if isinstance(atom, Div) and atom.operand.low < 0:
             # C rounds quotients toward zero. Shift the operand until that is the floor.
-            shift = -(atom.operand.low // atom.divisor)
+            shift = _divisors_to_add(atom)
             return self.value(Expr.of(Div(atom.operand + shift * atom.divisor, atom.divisor)) - shift)
         value = self._once(expr, depth, lambda: self._build(expr, depth))
         if name and not value.name_hint:
@@ -131,7 +142,10 @@ class Arithmetic:
             return LanesOp.create(result_types=[types.with_lanes(INDEX, lanes)])
         if atom is not None:
             # C's remainder of a negative number is negative, so add whole divisors until there is none.
-            shift = -min(atom.operand.low // atom.divisor, 0) * atom.divisor
+            shift = _divisors_to_add(atom) * atom.divisor
+            if is_dynamic(atom.divisor):
+                self.may_reach(atom.divisor)
+                return DivideBySizeOp(self.value(atom.operand + shift), atom.divisor, isinstance(atom, Mod))
             division = arith.DivSIOp if isinstance(atom, Div) else arith.RemSIOp
             return binary(division, atom.operand + shift, atom.divisor)
         # A sum is built as `rest + last`. In a vector, `last` takes the scalars that change most often.
@@ -139,6 +153,8 @@ class Arithmetic:
         if lanes > 1:
             last, rest = expr.partition(lambda term: self._depth(term) == depth and lanes_in(term) == 1)
         if not last.terms:
+            if is_dynamic(expr.constant):
+                return binary(arith.AddiOp, Expr(expr.terms), expr.constant)
             if expr.constant:  # added last, so that neighbouring accesses share all the rest
                 kind = arith.AddiOp if expr.constant > 0 else arith.SubiOp
                 return binary(kind, Expr(expr.terms), abs(expr.constant))
@@ -174,12 +190,20 @@ class Arithmetic:
         shift = last.value.constant if last.value.terms else 0
         low = -shift if last.may_underflow else None
         high = last.extent - shift if last.may_overflow else None
-        self.largest = max(self.largest, abs(shift) + last.extent)
+        self.may_reach(upper_bound(shift) + upper_bound(last.extent))
         test = self._once(
             key, depth, lambda: InRangeOp(self.value(last.value - shift, lanes), low, high), name
         )
         _record_dimension(test, last.name)
         return test
+
+
+def _divisors_to_add(atom: Div | Mod) -> int:
+    """How many times to add the divisor to the operand, so that it is never negative."""
+    least, divisor = atom.operand.least, atom.divisor
+    if atom.operand.low >= 0:
+        return 0
+    return upper_bound(least) if is_dynamic(least) and is_dynamic(divisor) else -(least // lowest(divisor))
 
 
 def _record_dimension(test: SSAValue, dimension: str) -> None:

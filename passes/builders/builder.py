@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
@@ -26,11 +27,13 @@ from miopen_ir.algebra.lanes import lane_variable
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import UNROLL
 from miopen_ir.dialect.flat import InRangeOp
-from miopen_ir.dialect.kernel import AllocOp, IndexOp, ThreadwiseCopyOp, ThreadwiseGemmOp
+from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp, ThreadwiseCopyOp, ThreadwiseGemmOp
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
+from miopen_ir.dialect.sizes import SizeAttr, SizeOp
 from miopen_ir.dialect.types import INDEX
 from miopen_ir.dialect.views import WindowOp
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.sizes import is_dynamic, surely_less
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.support.memo import memoized
 
@@ -63,7 +66,7 @@ def _number_attribute(number: int | str, lanes: int) -> IntegerAttr | FloatAttr 
 
 
 def _is_declaration(op: Operation) -> bool:
-    return type(op) is arith.ConstantOp or type(op) is AllocOp
+    return type(op) in (arith.ConstantOp, AllocOp, SizeOp)
 
 
 def binary_op(kind: type[OpT], left: SSAValue, right: SSAValue) -> OpT:
@@ -113,16 +116,30 @@ class Builder:
         if self.kernel not in self.indices.constants:
             found = self.indices.constants[self.kernel] = {}
             for op in takewhile(_is_declaration, self.kernel.ops):
-                if isinstance(op, arith.ConstantOp):
+                if isinstance(op, arith.ConstantOp | SizeOp):
                     found.setdefault(op.value, op.result)
         return self.indices.constants[self.kernel]
 
     def index_constant(self, value: int) -> SSAValue:
+        """A number or a run-time size as an index."""
+        if is_dynamic(value):
+            constants, size = self._constants(), SizeAttr(value)
+            if size not in constants:
+                op = SizeOp.create(result_types=[INDEX], attributes={"value": size})
+                constants[size] = self._hoisted(op, "size")
+            return constants[size]
         known = self.indices.index_constants
         if (found := known.get((self.kernel, value))) is None:
             name = f"c{value}".replace("-", "m")
             found = known[self.kernel, value] = self.constant(_index_attribute(value), INDEX, name)
         return found
+
+    def require_at_most(self, size: int, limit: int) -> None:
+        """Notes that the kernel is right only where `size <= limit`, which the launch plan passes on."""
+        launch = self.kernel.parent_op()
+        assert isinstance(launch, LaunchOp)
+        if not surely_less(size, limit + 1):
+            launch.conditions = ArrayAttr(dict.fromkeys([*(launch.conditions or ()), SizeAttr(limit - size)]))
 
     def number(self, value: float, dtype: DType, lanes: int = 1) -> SSAValue:
         """A constant with `value` in every lane. It is an i32 if `dtype` is an integer, and else an f32."""
@@ -138,7 +155,9 @@ class Builder:
     ) -> SSAValue:
         """A view of `shape` into `source`. `place` takes the window's coordinates and gives the source's."""
         dims = dimension_vars(shape)
-        stored, symbols = self.indices.store([Expr.of(at) for at in place(*map(Expr.of, dims))], dims)
+        stored, symbols = self.indices.store(
+            [Expr.of(at) for at in place(*map(Expr.of, dims))], dims, self.index_constant
+        )
         result = types.memref(shape, types.dtype_of(source))
         op = WindowOp.create(
             operands=[source, *symbols], result_types=[result], attributes={"coordinates": stored}
@@ -153,7 +172,7 @@ class Builder:
 
     def index(self, expr: Expr, name: str | None = None) -> SSAValue:
         """`expr` as a value of the IR."""
-        stored, symbols = self.indices.store([expr], [])
+        stored, symbols = self.indices.store([expr], [], self.index_constant)
         return self.value(
             IndexOp.create(operands=symbols, result_types=[INDEX], attributes={"coordinates": stored}), name
         )
@@ -165,7 +184,7 @@ class Builder:
         """
         digits = []
         for name, extent in reversed(extents.items()):
-            digits.append(self.indices.expr(self.index(index % extent, name)) if extent > 1 else Expr())
+            digits.append(self.indices.expr(self.index(index % extent, name)) if extent != 1 else Expr())
             index //= extent
         return digits[::-1]
 
@@ -240,9 +259,9 @@ class Builder:
     @contextmanager
     def when(self, value: Expr, low: int | None = None, high: int | None = None) -> Iterator[None]:
         """Runs what is built inside only where `low <= value < high`."""
-        if low is not None and value.low >= low:
+        if low is not None and surely_less(low - 1, value.least):
             low = None
-        if high is not None and value.high < high:
+        if high is not None and surely_less(value.most, high):
             high = None
         if low is None and high is None:
             yield
@@ -297,7 +316,7 @@ class Builder:
         lane = lane_variable(lanes)
         coordinates = [Expr.of(value) for value in at]
         coordinates[along] += Expr.of(lane)
-        stored, symbols = self.indices.store(coordinates, [lane])
+        stored, symbols = self.indices.store(coordinates, [lane], self.index_constant)
         return {"coordinates": stored}, symbols
 
     def load(

@@ -19,6 +19,7 @@ from miopen_ir.algebra import Div, Expr, Mod, Var
 from miopen_ir.dialect.annotations import BY_DIFFERENCES
 from miopen_ir.dialect.flat import InRangeOp, SelectOp
 from miopen_ir.dialect.types import INDEX
+from miopen_ir.model.sizes import upper_bound
 from miopen_ir.passes.builders.arithmetic import Arithmetic, lanes_in
 from miopen_ir.passes.builders.builder import Builder
 
@@ -44,7 +45,7 @@ def difference(expr: Expr, counter: Var) -> Difference | None:
         inner = difference(wheel.operand, counter)
         if inner is None or list(inner.wraps.values()) not in ([], [1]):
             return None
-        whole, part = divmod(inner.constant, wheel.divisor)
+        whole, part = inner.constant // wheel.divisor, inner.constant % wheel.divisor
         if isinstance(atom, Div):
             constant += factor * whole
             changes = {wheel: 1}
@@ -93,7 +94,7 @@ class CarryingArithmetic(Arithmetic):
             counter = self._counter(loop)
             moving, rest = expr.partition(lambda atom: counter in atom.variables)
             if counter and lanes == lanes_in(expr) == 1 and self._can_carry(moving, counter, depth):
-                self.largest = max(self.largest, -expr.low, expr.high)
+                self.may_reach(expr.least, expr.most)
                 carried = self._carry(loop, moving, counter)
                 if not rest.terms:
                     return carried
@@ -122,9 +123,9 @@ class CarryingArithmetic(Arithmetic):
                 if wheel != moving.as_atom():
                     self._carry(loop, Expr({wheel: 1}), counter)
             # The value can leave its range for a moment: after the last trip, and between two additions.
-            reach = abs(change.constant) + sum(map(abs, change.wraps.values()))
-            self.largest = max(self.largest, max(-moving.low, moving.high) + reach)
-            first = self.value(moving.substitute({counter: Expr.of(counter.low)}))
+            reach = sum(map(upper_bound, [change.constant, *change.wraps.values()]))
+            self.may_reach(upper_bound(moving.least, moving.most) + reach)
+            first = self.value(moving.substitute({counter: Expr.of(counter.least)}))
             value = loop.body.block.insert_arg(INDEX, len(loop.body.block.args))
             value.name_hint = "digit" if isinstance(moving.as_atom(), Mod) else "walked"
             known[moving] = _Carried(value, first, change)

@@ -18,6 +18,7 @@ from miopen_ir.dialect.flat import ShuffleOp
 from miopen_ir.dialect.kernel import ThreadwiseGemmOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import MAX_UNROLLED
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.traits import AXES, ceil_div
 from miopen_ir.passes.builders.arithmetic import lane_variable
 from miopen_ir.passes.builders.builder import Builder
@@ -142,7 +143,7 @@ class _RegisterTile:
                 for (g, m, n), total in zip(self.cells, sums)
             ]
         trips, *inner = counts
-        if not inner:
+        if not inner and self.op.ahead:
             _prefetch(b, self.op.ahead, first // trips, self.steps // trips)
 
         def trip(number: Expr, sums: Values) -> Values:
@@ -166,7 +167,7 @@ class _RegisterTile:
             at = [lane + start if axis == self.axis else Expr.of(start) for start, axis in starts]
             access = self.b.resolver.resolve(getattr(self.op, role)).at(at)
             found = first_with.setdefault((role, access), (g, step, free))
-            offsets[role, found] = access.coordinates[0].constant
+            offsets[role, found] = typical(access.coordinates[0].constant)
             return found
 
         products = [

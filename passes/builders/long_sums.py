@@ -7,6 +7,9 @@ way, and so on. A term then passes through a few hundred additions on each of a 
 error below 1e-4 of the sum of the terms' sizes. The order is fixed, so every run gives the same bits.
 
 `sum_in_levels` is for sums that are SSA values, and `BufferLevels` for sums that are kept in a buffer.
+
+A loop whose length is a run-time size gets the levels for many times its typical length. Its launch then has
+the condition that it is no longer than those can take.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.sizes import highest, is_dynamic, typical
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 
@@ -32,6 +36,9 @@ MAX_RUN = 600
 MAX_PARTS = 256
 """The most sums of the level below that one sum of a higher level takes."""
 
+HEADROOM = 8
+"""A run-time length gets the levels for at least this many times its typical value."""
+
 Values = Sequence[SSAValue]
 AddTerms = Callable[[Sequence[int], Expr, Values], Values]
 """Builds a nest of loops with these trip counts, which adds terms from this number on to these sums."""
@@ -39,7 +46,7 @@ AddTerms = Callable[[Sequence[int], Expr, Values], Values]
 
 def is_long(terms: int, dtype: DType, max_plain_terms: int = MAX_PLAIN_TERMS) -> bool:
     """Whether a sum needs levels. One of integers never does, as it does not round."""
-    return terms > max_plain_terms and not dtype.is_integer
+    return highest(terms) > max_plain_terms and not dtype.is_integer
 
 
 def sum_in_levels(
@@ -52,13 +59,17 @@ def sum_in_levels(
     """
 
     def total(counts: Sequence[int], first: Expr) -> Values:
-        if prod(counts) <= max_run:
+        if highest(prod(counts)) <= max_run:
             return add_terms(counts, first, zeros)
         trips, *inner = counts
         if trips == 1:
             return total(inner, first)
         terms_in_a_trip = prod(inner)
-        size = _trips_in_a_part(trips, max_run // terms_in_a_trip)
+        trips_in_a_run = max_run // highest(terms_in_a_trip)
+        if is_dynamic(trips):
+            size = _trips_in_a_part_at_run_time(b, trips, trips_in_a_run)
+        else:
+            size = _trips_in_a_part(trips, trips_in_a_run)
 
         def add_part(start: Expr, size: int, sums: Values) -> Values:
             part = total([size, *inner], first + start * terms_in_a_trip)
@@ -81,6 +92,15 @@ def _trips_in_a_part(trips: int, trips_in_a_run: int) -> int:
     return next((size for size in sizes if trips % size == 0), sizes[0])
 
 
+def _trips_in_a_part_at_run_time(b: Builder, trips: int, trips_in_a_run: int) -> int:
+    """A part is one run, or one trip, unless the typical length with its headroom makes too many of those."""
+    size, planned = max(trips_in_a_run, 1), min(HEADROOM * typical(trips), highest(trips))
+    while size * MAX_PARTS < planned:
+        size *= MAX_PARTS
+    b.require_at_most(trips, size * MAX_PARTS)
+    return size
+
+
 class BufferLevels:
     """The higher levels of sums that a loop of `steps` adds up in a buffer, for one item by itself.
 
@@ -100,10 +120,14 @@ class BufferLevels:
         self.levels = [sums]
         self.periods: list[int] = []  # For each level but the last, the steps after which it moves up.
         period = steps_in_a_run
-        while period < steps:
+        planned = steps
+        if is_dynamic(steps):  # A caller that wants no levels gives the steps themselves as the run.
+            planned = 0 if period == steps else max(HEADROOM * typical(steps), period + 1)
+        while period < planned:
             self.periods.append(period)
             self.levels.append(b.alloc("totals", "private", self.shape, self.dtype))
             period *= MAX_PARTS
+        b.require_at_most(steps, period)
         for level in self.levels[1:]:
             self._clear(level)
 

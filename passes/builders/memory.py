@@ -78,7 +78,7 @@ class Memory:
     def _pieces(self, access: Access, lanes: int) -> Iterator[_Piece]:
         """One access for each run of lanes, or one with an offset for each lane."""
         offset, arithmetic = access.offset, self.arithmetic
-        arithmetic.largest = max(arithmetic.largest, -offset.low, offset.high)
+        arithmetic.may_reach(offset.least, offset.most)
 
         def clauses(*more: Check | None) -> dict[str, SSAValue]:
             checks = [*access.checks, *filter(None, more)]
@@ -99,8 +99,11 @@ class Memory:
         if runs is None:
             yield _Piece(arithmetic.value(offset, name="offsets"), 1, clauses())
         for run in runs or []:
-            arithmetic.largest = max(
-                arithmetic.largest, max(-run.start.low, run.start.high) + abs(run.stride) * lanes
+            if run.stride is None:
+                yield _Piece(arithmetic.value(run.start, name="offsets"), 1, clauses(run.member, run.exists))
+                continue
+            arithmetic.may_reach(
+                run.start.least - abs(run.stride) * lanes, run.start.most + abs(run.stride) * lanes
             )
             start = arithmetic.value(run.start, name="at")
             yield _Piece(start, run.stride if lanes > 1 else 1, clauses(run.member, run.exists))

@@ -70,6 +70,6 @@ def _is_empty(value: SSAValue) -> bool:
 
 
 def _buffer_type(tensor: SSAValue) -> MemRefType:
-    if not isinstance(tensor.type, TensorType) or min(types.shape_of(tensor), default=0) < 0:
+    if not isinstance(tensor.type, TensorType) or not types.has_sizes(tensor):
         raise ArgumentError(f"only tensors with static sizes get buffers, not {tensor.type}")
     return types.memref(types.shape_of(tensor), types.dtype_of(tensor))

@@ -17,12 +17,13 @@ from miopen_ir.dialect.function import constant_arguments, enclosing_function, f
 from miopen_ir.dialect.fused import ElementwiseOp
 from miopen_ir.dialect.gemm import FillOp, GemmOp, GridwiseGemmOp, ProductOp, TransferOp, WholeProductOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.naming_sizes import name_sizes
 from miopen_ir.dialect.views import buffer_of
 from miopen_ir.model.options import Options
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.constants import mark_as_constant
 from miopen_ir.passes.analysis.traits import Gemm
-from miopen_ir.passes.base import FunctionPass, blaming, ops_of, require_static
+from miopen_ir.passes.base import FunctionPass, blaming, ops_of, require_sizes
 from miopen_ir.passes.conv import winograd
 from miopen_ir.passes.conv.conv_to_gemm import lower_convolution, record_problem
 from miopen_ir.passes.conv.problem_texts import problem_texts
@@ -53,6 +54,7 @@ class AffixParams(FunctionPass):
 
     def run(self, function: FuncOp) -> None:
         warn_if_too_late(function, self._all_options())
+        name_sizes(function)
         record_problem(function)
         products = [*ops_of(function, ConvOp), *ops_of(function, GemmOp, GridwiseGemmOp)]
         self.run_on(function, [*products, *ops_of(function, ElementwiseOp)])
@@ -67,7 +69,7 @@ class AffixParams(FunctionPass):
         for op in ops:
             if isinstance(op, ConvOp | WholeProductOp):
                 with blaming(op):
-                    require_static(op)
+                    require_sizes(op)
                     chooser.affix(op, cache(partial(forms_of, op)), problem_texts(op))
             elif isinstance(op, ElementwiseOp):
                 with blaming(op):

@@ -24,8 +24,10 @@ from itertools import product
 from math import gcd, prod
 
 from miopen_ir.algebra import View
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import ConvProblem
+from miopen_ir.model.sizes import highest, is_dynamic, surely_less
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.conv.tensor_views import MatrixViews, TensorViews, group_of
 
@@ -67,11 +69,19 @@ class Axis:
         """The number of taps in each of these phases."""
         return ceil_div(self.taps - phases.start, self.period)
 
-    def window(self, phases: range) -> range:
+    def window(self, phases: range) -> Span:
         """The values of htilda at which one of these phases has a pixel inside the input."""
         first = ceil_div(self.pad - phases[-1] * self.dilation, self.stride)
         last = (self.size - 1 + self.pad - phases[0] * self.dilation) // self.stride
-        return range(first, last + 1)
+        if is_dynamic(last) and not surely_less(first, last + 1):
+            # It is empty at some sizes, and a view cannot be. What a longer window adds is dropped.
+            reach = self.size + (phases[-1] - phases[0]) * self.dilation
+            return Span(first, first + ceil_div(reach, self.stride))
+        return Span(first, last + 1)
+
+    def has_pixels(self, phases: range) -> bool:
+        window = self.window(phases)
+        return window.start < window.stop
 
     def phases(self, joined: bool) -> list[range]:
         """The phases that have taps and pixels: one by one, or joined where they have equally many taps."""
@@ -81,18 +91,18 @@ class Axis:
             groups = [range(longer), range(longer, self.phases_with_taps)]
         else:
             groups = [range(phase, phase + 1) for phase in range(self.phases_with_taps)]
-        return [group for group in groups if group and self.window(group)]
+        return [group for group in groups if group and self.has_pixels(group)]
 
     def written_residues(self) -> list[range]:
         """The runs of h modulo the stride that some phase writes."""
         reached = {(phase * self.dilation - self.pad) % self.stride for phase in range(self.phases_with_taps)}
-        return _runs(sorted(residue for residue in reached if residue < self.size))
+        return _runs(sorted(residue for residue in reached if residue < highest(self.size)))
 
     def unwritten_residues(self) -> list[range]:
         """The gaps between those runs."""
         written = self.written_residues()
         starts = [0, *(run.stop for run in written)]
-        stops = [*(run.start for run in written), min(self.stride, self.size)]
+        stops = [*(run.start for run in written), min(self.stride, highest(self.size))]
         return [range(start, stop) for start, stop in zip(starts, stops) if start < stop]
 
 
@@ -132,7 +142,7 @@ def _phase_named_by(gemm_id: int, axes: Sequence[Axis]) -> list[range]:
     for axis in reversed(axes):
         rest, digit = divmod(rest, axis.period)
         phases.insert(0, range(digit, digit + 1))
-    has_work = all(phase.start < axis.taps and axis.window(phase) for axis, phase in zip(axes, phases))
+    has_work = all(phase.start < axis.taps and axis.has_pixels(phase) for axis, phase in zip(axes, phases))
     if rest or not has_work:
         periods, taps = [axis.period for axis in axes], [axis.taps for axis in axes]
         raise ArgumentError(
@@ -225,7 +235,8 @@ def _pixels_with(tensors: TensorViews, residues: Sequence[range | None]) -> View
     sums, offsets = {}, {}
     for letter, stride, run in zip(tensors.axes, tensors.problem.stride, residues):
         if run is not None:
-            repeats = ceil_div(tensors.input.size(f"{letter}i") - run.start, stride)
+            size = tensors.input.size(f"{letter}i")
+            repeats = ceil_div(size if is_dynamic(size) else size - run.start, stride)
             sums[f"{letter}i"] = {f"{letter}tilda": (repeats, stride), f"{letter}rest": (len(run), 1)}
             offsets[f"{letter}i"] = run.start
     return tensors.input.embed(offsets, **sums)

@@ -36,12 +36,13 @@ from miopen_ir.dialect.declarations import (
 )
 from miopen_ir.dialect.gemm import FillOp, GemmOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.naming_sizes import name_sizes
 from miopen_ir.model.problem import Direction
 from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.coverage import vouch_for
 from miopen_ir.passes.analysis.hazards import check_hazards
-from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_static
+from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_sizes
 from miopen_ir.passes.conv import backward_data, winograd
 from miopen_ir.passes.conv.tensor_views import MatrixViews, TensorViews, group_of
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, schedule_of
@@ -68,13 +69,14 @@ class ConvToGemm(FunctionPass):
     accepts = Level.CONVOLUTION
 
     def run(self, function: FuncOp) -> None:
+        name_sizes(function)
         record_problem(function)
         for op in ops_of(function, ConvOp):
             if op.DIRECTION is Direction.BACKWARD_DATA and _does_every_phase(op):
                 # No one GEMM writes the whole input, but the GEMMs and the fills together do.
                 vouch_for(op.input, function)
             with replacing(op) as block:
-                require_static(op)
+                require_sizes(op)
                 check_hazards(op, TENSORS.index(op.written))
                 if schedule := schedule_of(op):
                     lower_convolution(op, block, schedule.winograd_tile, schedule.machine)

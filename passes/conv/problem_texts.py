@@ -17,6 +17,7 @@ from miopen_ir.dialect.views import CastOp, EpilogueOp, chain_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import GemmProblem, Problem
 from miopen_ir.model.problem_text import problem_from_text, problem_to_text, tuning_texts
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.passes.analysis.traits import Gemm
 
 
@@ -55,7 +56,7 @@ def _convolution(op: ConvOp) -> Problem | None:
 
 def _product(op: WholeProductOp) -> Problem | None:
     """A GEMM is a problem if each operand is a strided matrix, with no padding and no merged dimensions."""
-    if not isinstance(op, GemmOp) or op.matrices:
+    if not isinstance(op, GemmOp) or op.matrices or is_dynamic(*op.sizes.values()):
         return None
     sizes, operands = op.sizes, Gemm.of(op).operands
     if any(

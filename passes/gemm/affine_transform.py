@@ -22,7 +22,8 @@ class AffineTransform(FunctionPass):
 
     `checked` names each dimension, in any layer, whose range can leave its extent. `bound_check` has a 1
     for each dimension of the buffer that a coordinate outside the view could leave. Both are derived from
-    ranges. They are for people and tests: later passes derive the same from the chain.
+    ranges. They are for people and tests: later passes derive the same from the chain. A chain with a
+    run-time size is not affine, and gets no `map`.
     """
 
     name = "miopen-affine-transform"
@@ -33,7 +34,8 @@ class AffineTransform(FunctionPass):
     def run(self, function: FuncOp) -> None:
         for op in ops_of(function, TransformOp):
             layers = _layers_below(op)
-            op.composed_map = ArrayAttr([AffineMapAttr(_composed_map(layers))])
+            if not any(layer.is_dynamic for layer in layers):
+                op.composed_map = ArrayAttr([AffineMapAttr(_composed_map(layers))])
             checked, leaving = _bounds_checks(layers)
             op.checked = types.string_array(checked)
             op.bound_check = types.int_array(1 if name in leaving else 0 for name in layers[-1].lower_names)

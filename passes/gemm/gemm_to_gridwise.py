@@ -16,11 +16,13 @@ from miopen_ir.dialect.attributes import ParamsAttr
 from miopen_ir.dialect.build import add_view
 from miopen_ir.dialect.gemm import GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.naming_sizes import name_sizes
 from miopen_ir.dialect.views import TransformOp
 from miopen_ir.model.options import Options
+from miopen_ir.model.sizes import highest, is_dynamic, surely_less, typical
 from miopen_ir.passes.analysis.hazards import check_hazards
 from miopen_ir.passes.analysis.traits import AXES, round_up
-from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_static
+from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_sizes
 from miopen_ir.passes.builders.fills import pad_with_zeros
 from miopen_ir.passes.conv.affix_params import AffixParams
 from miopen_ir.passes.schedules.base import Schedule, schedule_of
@@ -42,19 +44,20 @@ class GemmToGridwise(FunctionPass):
     options: Options = field(default=Options(), repr=False)
 
     def run(self, function: FuncOp) -> None:
+        name_sizes(function)
         gemms = ops_of(function, GemmOp)
         if lacking := [op for op in gemms if op.params is None]:
             AffixParams(options=self.options).run_on(function, lacking)
         useful = padded = scratch = 0  # multiplications without and with the padding, and bytes
         for op in gemms:
-            require_static(op)
+            require_sizes(op)
             pad_with_zeros(op)
-            useful += prod(op.sizes.values())
+            useful += typical(prod(op.sizes.values()))
             with replacing(op) as block:
                 check_hazards(op)
                 schedule = self._within_workspace(op, function, scratch)
                 scratch += schedule.scratch_bytes(op.sizes)
-                padded += prod(_lower(op, schedule, block).sizes.values())
+                padded += typical(prod(_lower(op, schedule, block).sizes.values()))
         if padded:
             GEMM_PADDING.put(function, FloatAttr(round(1 - useful / padded, 4), f32))
         record_launch_sizes(function)
@@ -62,12 +65,13 @@ class GemmToGridwise(FunctionPass):
     def _within_workspace(self, op: GemmOp, function: FuncOp, taken: int) -> Schedule:
         """The op's schedule, cut back if its scratch does not fit beside the bytes of earlier GEMMs."""
         schedule, limit = _fitted_schedule(op), self.options.workspace_limit
-        if limit is None or taken + schedule.scratch_bytes(op.sizes) <= limit:
+        if limit is None or surely_less(taken + schedule.scratch_bytes(op.sizes), limit + 1):
             return schedule
         if frugal := schedule.without_scratch():
             return frugal
         op.params = None
-        AffixParams(options=replace(self.options, workspace_limit=limit - taken)).run_on(function, [op])
+        left = 0 if is_dynamic(taken, *op.sizes.values()) else limit - taken
+        AffixParams(options=replace(self.options, workspace_limit=left)).run_on(function, [op])
         return _fitted_schedule(op)
 
 
@@ -75,7 +79,7 @@ def _fitted_schedule(op: GemmOp) -> Schedule:
     schedule = schedule_of(op)
     assert schedule is not None
     schedule.check_algorithm(op)
-    return schedule.fitted_to(op.sizes)
+    return schedule.fitted_to({axis: highest(size) for axis, size in op.sizes.items()})
 
 
 def _lower(op: GemmOp, schedule: Schedule, block: Block) -> GridwiseGemmOp:

@@ -12,12 +12,13 @@ from miopen_ir.dialect.fused import ElementwiseOp
 from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ReduceOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.naming_sizes import name_sizes
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.passes.analysis.coverage import record_partial_writes
 from miopen_ir.passes.analysis.hazards import check_hazards
 from miopen_ir.passes.analysis.resolver import Resolver
-from miopen_ir.passes.base import FunctionPass, blaming, ops_of, replacing, require_static
+from miopen_ir.passes.base import FunctionPass, blaming, ops_of, replacing, require_sizes
 from miopen_ir.passes.builders.fills import pad_with_zeros
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.conv.affix_params import AffixParams
@@ -41,12 +42,13 @@ class GridwiseGemmToBlockwise(FunctionPass):
     options: Options = field(default=Options(), repr=False)
 
     def run(self, function: FuncOp) -> None:
+        name_sizes(function)
         gridwise = GridwiseGemmOp | FillOp | CopyOp | ReduceOp | ElementwiseOp
         ops = [op for op in function.walk() if isinstance(op, gridwise)]
         for op in ops:
             if op.parent_op() is not function:
                 raise ArgumentError(f"{op.name} must stand directly in its function, to become a launch")
-            require_static(op)
+            require_sizes(op)
             with blaming(op):
                 check_hazards(op)
         if lacking := [op for op in ops if op.params is None]:

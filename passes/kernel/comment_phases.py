@@ -18,11 +18,12 @@ from miopen_ir.dialect.function import names_in_plan
 from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp, BarrierOp, LaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.sizes import SizeOp
 from miopen_ir.dialect.walking import all_ops
 from miopen_ir.passes.analysis.launches import buffer_name, space_of
 from miopen_ir.passes.base import FunctionPass, ops_of
 
-_DECLARATIONS = {AllocOp, FlattenOp, arith.ConstantOp}
+_DECLARATIONS = {AllocOp, FlattenOp, SizeOp, arith.ConstantOp}
 _PRODUCTS = {vector.FMAOp, MultiplyAddOp, arith.MulfOp, arith.MuliOp}
 _LEAST_SETUP = 12  # fewer ops than this before a loop are read at a glance, and get no comment of their own
 

@@ -13,7 +13,9 @@ from xdsl.ir import BlockArgument, SSAValue
 from miopen_ir.dialect.flat import BufferAccessOp, BufferLoadOp, BufferStoreOp, SelectOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.sizes import SizeOp
 from miopen_ir.dialect.types import lanes_of
+from miopen_ir.model.sizes import Size
 from miopen_ir.passes.analysis.launches import is_for_cpu, space_of
 from miopen_ir.passes.base import FunctionPass, ops_of
 from miopen_ir.passes.builders.builder import flag
@@ -70,6 +72,8 @@ def known_factor(value: SSAValue, assumed: frozenset[SSAValue] = frozenset(), de
     op = value.owner
     if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
         return abs(int(op.value.value.data))
+    if isinstance(op, SizeOp) and isinstance(op.value.data, Size):
+        return gcd(*op.value.data.terms.values())
     if isinstance(op, arith.AddiOp | arith.SubiOp | arith.RemSIOp):
         return gcd(factor_of(op.lhs), factor_of(op.rhs))
     if isinstance(op, arith.MuliOp):

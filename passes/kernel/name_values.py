@@ -27,13 +27,14 @@ from miopen_ir.dialect.function import names_in_plan
 from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.sizes import SizeOp
 from miopen_ir.dialect.walking import all_ops
 from miopen_ir.passes.analysis.launches import buffer_name
 from miopen_ir.passes.base import FunctionPass, ops_of
 
 # What the lowering calls values when it knows only their kind. Any other name in the IR is kept.
 _VAGUE_NAMES = {None, "value", "at", "offsets", "inside", "mask", "digit", "walked"}
-_NEED_NO_NAME = {arith.ConstantOp, AllocOp, FlattenOp, LanesOp}
+_NEED_NO_NAME = {arith.ConstantOp, SizeOp, AllocOp, FlattenOp, LanesOp}
 _ACCESSES = {BufferLoadOp, BufferStoreOp, BufferPrefetchOp}
 _ADDITIONS = {arith.AddiOp, arith.SubiOp, vector.BroadcastOp}
 _INDEX_OPERATIONS: dict[type, str] = {arith.DivSIOp: "div", arith.RemSIOp: "mod", arith.MuliOp: "times"}
@@ -167,7 +168,7 @@ class _Namer:
 
 def _own_name(value: SSAValue) -> str | None:
     """The name that the IR gives to a variable, if that says something."""
-    is_telling = value.name_hint not in _VAGUE_NAMES and type(value.owner) is not arith.ConstantOp
+    is_telling = value.name_hint not in _VAGUE_NAMES and type(value.owner) not in (arith.ConstantOp, SizeOp)
     return value.name_hint if is_telling else None
 
 

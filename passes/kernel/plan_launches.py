@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, MemRefType, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 
@@ -18,10 +19,12 @@ from miopen_ir.dialect.function import argument_names, functions_of
 from miopen_ir.dialect.gemm import ScratchOp
 from miopen_ir.dialect.kernel import KernelCallOp, LaunchOp, RelaunchOp
 from miopen_ir.dialect.levels import Level
+from miopen_ir.dialect.sizes import SizeAttr
 from miopen_ir.errors import IRError
 from miopen_ir.model.layout import Role, least_offset, span
+from miopen_ir.model.sizes import surely_less, symbols_of
 from miopen_ir.passes.analysis.constants import prepare_launches
-from miopen_ir.passes.analysis.launches import Effects, values_from_outside
+from miopen_ir.passes.analysis.launches import Effects, sizes_computed_in, values_from_outside
 from miopen_ir.passes.base import PipelinePass, blaming
 from miopen_ir.passes.builders.builder import flag
 
@@ -31,7 +34,8 @@ class PlanLaunches(PipelinePass):
     """Writes into the IR all that a host must know to run it, which `--emit=plan` then only spells.
 
     Each launch gets its `arguments`, in the order in which the function defines them, and lists those that
-    are `written`. It gets `prepare` if it depends only on constant arguments. Each scratch buffer gets a name
+    are `written`, and the run-time `sizes` that it takes after them.
+    It gets `prepare` if it depends only on constant arguments. Each scratch buffer gets a name
     of its own. The function gets the `roles` of its arguments: "in" if it only reads one, "out" if it
     replaces every element, and "inout" if some of the old contents matter or stay.
     """
@@ -72,7 +76,7 @@ def _check_function(function: FuncOp) -> None:
     for buffer in _provided_by_host(function):
         if not isinstance(buffer.type, MemRefType):
             continue
-        if not types.is_static(buffer):
+        if not types.has_sizes(buffer):
             raise IRError(function, f"a launch plan needs static sizes, but an argument is {buffer.type}")
         strides, offset = types.strides_of(buffer)
         if offset < least_offset(types.shape_of(buffer), strides):
@@ -122,6 +126,8 @@ def _plan_launch(launch: LaunchOp, positions: Mapping[SSAValue, int]) -> _Kernel
     launch.operands = sorted(used, key=lambda value: positions[unflattened(value)])
     taken, effects = [unflattened(value) for value in launch.arguments], Effects.of(launch, used)
     launch.written = types.int_array(index for index, value in enumerate(taken) if value in effects.written)
+    symbols = sorted(symbols_of(sizes_computed_in(launch)))
+    launch.sizes = ArrayAttr(SizeAttr(found.size) for found in symbols) if symbols else None
     return _Kernel(given, taken, effects)
 
 
@@ -162,4 +168,5 @@ def _roles(function: FuncOp, effects: Sequence[Effects]) -> list[Role]:
 def _has_gaps(buffer: SSAValue) -> bool:
     """Whether the buffer's strides or its offset skip memory, which must then keep its contents."""
     assert isinstance(buffer.type, MemRefType)
-    return span(types.shape_of(buffer), *types.strides_of(buffer)) > buffer.type.element_count()
+    shape = types.shape_of(buffer)
+    return not surely_less(span(shape, *types.strides_of(buffer)), prod(shape) + 1)

@@ -21,10 +21,13 @@ from miopen_ir.dialect.flat import FlattenOp, InRangeOp
 from miopen_ir.dialect.kernel import AllocOp, IndexOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.loops import LoadOp, PrefetchOp, StoreOp
+from miopen_ir.dialect.naming_sizes import symbols_in
 from miopen_ir.dialect.views import ViewOp
 from miopen_ir.dialect.walking import all_ops
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.sizes import surely_less, typical
 from miopen_ir.passes.analysis.indices import Indices
+from miopen_ir.passes.analysis.launches import sizes_computed_in
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing
 from miopen_ir.passes.builders.arithmetic import Arithmetic, lane_variable
@@ -42,6 +45,7 @@ class ResolveViews(FunctionPass):
     expanded where they apply. Index arithmetic is shared and hoisted out of loops as it is built, and each
     launch gets `index_bits`: 32 unless some index needs 64 (scalars in a one-item group are always emitted
     with 64). A loop marked `by_differences` carries its counter's quotients and remainders from trip to trip.
+    With run-time sizes the typical ones decide the width, and the launch gets the condition that it suffices.
     """
 
     name = "miopen-resolve-views"
@@ -49,6 +53,7 @@ class ResolveViews(FunctionPass):
 
     def run(self, function: FuncOp) -> None:
         resolver, flat = Resolver(), cache(_flatten)
+        has_run_time_sizes = bool(symbols_in(function))
         for launch in ops_of(function, LaunchOp):
             kernel = launch.body.block
             carries = any(BY_DIFFERENCES.of(loop) for loop in ops_of(launch, scf.ForOp))
@@ -64,14 +69,19 @@ class ResolveViews(FunctionPass):
                 with replacing(op) as block:
                     _resolve(op, Builder(block, kernel, resolver), arithmetic, flat, *style)
             arithmetic.finish()
-            if arithmetic.largest >= 2**63:
-                raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
             # A counter reaches its loop's end, which is one more than any index made from it.
             ends = [loop.ub.owner for loop in ops_of(launch, scf.ForOp)]
-            trips = [resolver.indices.expr(end.result).high for end in ends if isinstance(end, ConstantOp)]
-            largest = max(arithmetic.largest, *launch.extents, *trips)
-            wide = largest >= 2**31 or plain(launch.index_bits) == 64
-            launch.index_bits = types.i32(64 if wide else 32)
+            trips = [resolver.indices.expr(end.result).most for end in ends if isinstance(end, ConstantOp)]
+            arithmetic.may_reach(*launch.extents, *trips)
+            if has_run_time_sizes:
+                arithmetic.may_reach(*sizes_computed_in(launch))
+            largest = arithmetic.largest
+            if typical(largest) >= 2**63:
+                raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
+            wide = typical(largest) >= 2**31 or plain(launch.index_bits) == 64
+            bits = 64 if wide else 32
+            launch.index_bits = types.i32(bits)
+            Builder(kernel, kernel, resolver).require_at_most(largest, 2 ** (bits - 1) - 1)
         for unused in reversed(all_ops(function)):
             if unused.results and unused.parent and _is_dead(unused):
                 unused.parent.erase_op(unused)
@@ -112,9 +122,11 @@ def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> l
         if type(test) is InRangeOp and op.parent_region() is parent.regions[0]:
             variable, (low, high) = indices.expr(test.operand).as_atom(), test.bounds
             if isinstance(variable, Var):
-                low = variable.low if low is None else max(low, variable.low)
-                high = variable.high if high is None else min(high - 1, variable.high)
-                narrowed[variable] = Expr.of(Var(variable.name, low, max(low, high)))
+                least = low if low is not None and surely_less(variable.least, low) else variable.least
+                most = variable.most if high is None or surely_less(variable.most, high) else high - 1
+                narrowed[variable] = Expr.of(
+                    Var(variable.name, least, least if surely_less(most, least) else most)
+                )
         op = parent
     return [check for check in checks if Check(check.value.substitute(narrowed), check.extent).needed]
 

@@ -19,6 +19,7 @@ from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.model.target import MachineKind, Target, choose_target
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.base import ops_of
@@ -133,4 +134,4 @@ def record_launch_sizes(function: FuncOp) -> None:
     if first is not None and (schedule := schedule_of(first)) is not None:
         grid = prod(ceil_div(first.sizes[axis], schedule.block[axis]) for axis in "gmn")
         BLOCK_SIZE.put(function, types.i32(schedule.work_group_size))
-        GRID_SIZE.put(function, types.i32(grid))
+        GRID_SIZE.put(function, None if is_dynamic(grid) else types.i32(grid))

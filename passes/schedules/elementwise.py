@@ -13,6 +13,7 @@ from miopen_ir.dialect.gemm import CopyOp, FillOp, ReduceOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.sizes import typical
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Walk, ceil_div, round_up
@@ -43,10 +44,10 @@ def build(
     pieces, padded_piece = ceil_div(size, piece), round_up(piece, lanes)
     pieces_per_item = 1
     if machine is MachineKind.CPU:
-        vectors = pieces * padded_piece // lanes
+        vectors = typical(pieces) * padded_piece // lanes
         # An even number of work-groups is shared out more evenly among the cores.
         groups = round_up(ceil_div(vectors, CPU_VECTORS_IN_A_GROUP), 2)
-        pieces_per_item = ceil_div(pieces, groups)
+        pieces_per_item = ceil_div(typical(pieces), groups)
     b, (block,), item = launcher.launch(items, block=ceil_div(pieces, pieces_per_item * items))
 
     def as_rows(view: SSAValue, rows: int) -> SSAValue:
@@ -86,11 +87,13 @@ def _piece_of_a_fill(target: Resolved, order: Sequence[int], lanes: int) -> int:
     That is usually one vector. But if the target is short rows with gaps between them, many vectors would
     cross a gap, so a step fills one whole row.
     """
-    walks = [Walk.along(target, dim) for dim in reversed(order) if target.shape[dim] > 1]
+    walks = [Walk.along(target, dim) for dim in reversed(order) if target.shape[dim] != 1]
     row = 1  # the length of the stretch that has no gap
     for walk in walks:
         if walk.stride != row * walks[0].stride or not walk.is_straight:
             is_short = lanes / 2 < row <= MAX_VECTORS_IN_A_SHORT_ROW * lanes
             return row if is_short and row % lanes else lanes
+        if walk.varies:
+            break
         row *= walk.extent
     return lanes

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, MemRefType, StridedLayoutAttr, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, MemRefType, TensorType
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.rewriter import Rewriter
 
+from miopen_ir.dialect.naming_sizes import with_shape
 from miopen_ir.errors import ArgumentError
 
 
@@ -25,7 +26,7 @@ def fix_sizes(function: FuncOp, argument_shapes: Sequence[Sequence[int]]) -> Non
             f"@{function.sym_name.data} takes {len(block.args)} arguments, not {len(argument_shapes)}"
         )
     for argument, shape in zip(block.args, argument_shapes):
-        if not fits(shape, argument.type) or min(shape, default=1) < 1:
+        if not fits(shape, argument.type) or any(size < 1 for size in shape):
             raise ArgumentError(
                 f"argument {argument.index} is {argument.type}, so it cannot have the shape {list(shape)}"
             )
@@ -49,16 +50,6 @@ def fits(shape: Sequence[int], type: Attribute) -> bool:
     return len(shape) == len(declared) and all(
         wanted in (size, DYNAMIC_INDEX) for size, wanted in zip(shape, declared)
     )
-
-
-def with_shape(type: TensorType | MemRefType, shape: Sequence[int]) -> Attribute:
-    """A memref whose type leaves its strides open may have any, so it is given those of a packed array."""
-    if isinstance(type, TensorType):
-        return TensorType(type.element_type, shape)
-    layout = type.layout
-    if isinstance(layout, StridedLayoutAttr) and None in (*layout.get_strides(), layout.get_offset()):
-        return MemRefType(type.element_type, shape, memory_space=type.memory_space)
-    return MemRefType(type.element_type, shape, layout, type.memory_space)
 
 
 def update_signature(function: FuncOp) -> None:

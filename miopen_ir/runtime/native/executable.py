@@ -23,7 +23,7 @@ from miopen_ir.runtime.executable import (
     Scalars,
     Stage,
 )
-from miopen_ir.runtime.native.launches import Block, LaunchList, address_of
+from miopen_ir.runtime.native.launches import Block, LaunchList, address_of, distinct_sizes
 
 _of_this_thread = threading.local()
 
@@ -39,7 +39,7 @@ def _borrow_scratch(size: int) -> Block:
 
 
 class _Runnable:
-    """A stage's launches. Their table has the `given` buffers, then the scratch, then the scalars."""
+    """A stage's launches. Their table has the `given` buffers, the scratch, the scalars and the sizes."""
 
     def __init__(
         self,
@@ -51,9 +51,12 @@ class _Runnable:
     ) -> None:
         self.given, self._scalars = given, scalars
         names = [*given, *stage.scratch, *(scalar.name for scalar in scalars)]
-        self._launches = LaunchList(runner, [(library, launch) for launch in stage.launches], names)
+        self._sizes = distinct_sizes(stage.launches)
+        launches = [(library, launch) for launch in stage.launches]
+        self._launches = LaunchList(runner, launches, [*names, *self._sizes])
         self._scratch_offsets, self._scratch_size = side_by_side(stage.scratch.values())
         formats = ["i4x" if scalar.dtype.is_integer else "f4x" for scalar in scalars]
+        formats += ["i4x"] * len(self._sizes)
         self._pack = struct.Struct("P" * (len(given) + len(stage.scratch)) + "".join(formats)).pack
 
     def run(self, addresses: list[int], scalars: Scalars = NO_SCALARS, timed: bool = False) -> float:
@@ -66,6 +69,7 @@ class _Runnable:
             if scalar.name not in scalars:
                 raise ArgumentError(f"the function needs a value for the scalar '{scalar.name}'")
             values.append(int(scalars[scalar.name]) if scalar.dtype.is_integer else scalars[scalar.name])
+        values += self._sizes
         if timed:
             return sum(self._launches.run_timed(self._pack(*values)))
         self._launches.run(self._pack(*values))
@@ -76,11 +80,15 @@ class NativeExecutable(Executable):
     """A prepared buffer is a NumPy array of bytes."""
 
     def __init__(self, runner: ctypes.CDLL, library: ctypes.CDLL, function: Function) -> None:
+        self._runner, self._library = runner, library
         super().__init__(function)
+
+    def _set_function(self, function: Function) -> None:
+        super()._set_function(function)
 
         def runnable(stage: Stage, filled: Sequence[str], scalars: Sequence[Scalar]) -> _Runnable:
             given = [*(buffer.name for buffer in stage.arguments), *filled]
-            return _Runnable(runner, library, stage, given, scalars)
+            return _Runnable(self._runner, self._library, stage, given, scalars)
 
         kept = sorted(self._prepared_names)
         self._kept_sizes = {name: self._preparation.scratch[name] for name in kept}

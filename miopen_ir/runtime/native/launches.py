@@ -41,10 +41,11 @@ class LaunchList:
     """Launches that run in one call, with the GIL released. Each comes with the library that has its kernel.
 
     A run takes a table of 8 bytes for each of `names`: a buffer's address, or a scalar's value.
+    The value of a run-time size is its own name there.
     """
 
     def __init__(
-        self, runner: ctypes.CDLL, launches: Sequence[tuple[ctypes.CDLL, Launch]], names: Iterable[str]
+        self, runner: ctypes.CDLL, launches: Sequence[tuple[ctypes.CDLL, Launch]], names: Iterable[str | int]
     ) -> None:
         slots = {name: slot for slot, name in enumerate(names)}
         self._libraries = [runner, *(library for library, _ in launches)]  # This keeps them loaded.
@@ -65,14 +66,20 @@ class LaunchList:
         return list(seconds)
 
 
-def _describe(library: ctypes.CDLL, launch: Launch, slots: Mapping[str, int]) -> _Launch:
+def _describe(library: ctypes.CDLL, launch: Launch, slots: Mapping[str | int, int]) -> _Launch:
     try:
         run_part = library[f"part_of_{launch.kernel}"]
     except AttributeError:
         raise DeviceError(f"the source lacks the kernel {launch.kernel}") from None
-    places = (ctypes.c_long * len(launch.args))(*(slots[name] for name in launch.args))
+    names: list[str | int] = [*launch.args, *launch.sizes]
+    places = (ctypes.c_long * len(names))(*(slots[name] for name in names))
     address = ctypes.c_void_p.from_buffer_copy(run_part)
     return _Launch(address, prod(launch.global_size), len(places), places)
+
+
+def distinct_sizes(launches: Iterable[Launch]) -> list[int]:
+    """The values of run-time sizes that a table needs for these launches."""
+    return sorted({size for launch in launches for size in launch.sizes})
 
 
 def address_of(array: NDArray[Any]) -> int:

@@ -16,7 +16,7 @@ from miopen_ir.model.plan import Buffer, Function, Launch
 from miopen_ir.runtime.executable import NO_SCALARS, Arrays, Executable, Prepared, RunAgain, Scalars, Stage
 from miopen_ir.runtime.fork import refuse_after_fork
 from miopen_ir.runtime.opencl import cl
-from miopen_ir.runtime.opencl.launcher import READ_IN_PLACE, WRITE_IN_PLACE, Launcher
+from miopen_ir.runtime.opencl.launcher import READ_IN_PLACE, WRITE_IN_PLACE, Launcher, set_sizes
 from miopen_ir.runtime.opencl.repeat import Repeat
 from miopen_ir.runtime.opencl.waiting import wait_closely
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge
@@ -136,6 +136,8 @@ class OpenCLExecutable(Executable):
             kernel = self._kernels[launch.kernel]
             for index, name in enumerate(launch.args):
                 kernel.set_arg(index, values[name])
+            if launch.sizes:
+                set_sizes(kernel, launch)
             if not self._launcher.in_order:
                 cl.enqueue_barrier(queue)
             event = cl.enqueue_nd_range_kernel(

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from struct import pack
 
 from miopen_ir.errors import DeviceError
+from miopen_ir.model.plan import Launch
 from miopen_ir.runtime.executable import KEPT_SCRATCH_BYTES
 from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.opencl.drivers import Driver, driver_of, is_cpu
@@ -57,3 +59,9 @@ class Launcher:
     def failure(self, function: str, error: Exception) -> DeviceError:
         """Our error for one that PyOpenCL raised while it ran this function."""
         return DeviceError(f"{self.queue.device.name.strip()} cannot run {function}: {error}")
+
+
+def set_sizes(kernel: cl.Kernel, launch: Launch) -> None:
+    """Sets the arguments that follow the launch's buffers and scalars."""
+    for index, size in enumerate(launch.sizes, len(launch.args)):
+        kernel.set_arg(index, pack("i", size))

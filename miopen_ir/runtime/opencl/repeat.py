@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from miopen_ir.runtime.executable import Stage
 from miopen_ir.runtime.fork import refuse_after_fork
 from miopen_ir.runtime.opencl import cl
-from miopen_ir.runtime.opencl.launcher import READ_IN_PLACE, WRITE_IN_PLACE, Launcher
+from miopen_ir.runtime.opencl.launcher import READ_IN_PLACE, WRITE_IN_PLACE, Launcher, set_sizes
 from miopen_ir.runtime.opencl.waiting import wait_closely
 
 
@@ -44,6 +44,7 @@ class Repeat:
                     kernel.set_arg(index, fixed[name])
                 else:
                     slots.append((index, changing.index(name)))
+            set_sizes(kernel, launch)
             self._launches.append((kernel, slots, launch.global_size, launch.local_size))
 
     def run(self, operand: NDArray[Any], result: NDArray[Any]) -> None:

@@ -24,6 +24,7 @@ from miopen_ir.dialect.kernel import AllocOp, BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.dialect.views import SplatOp, buffer_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.traits import AXES, ceil_div, free_axis, round_up, stored_extent
 from miopen_ir.passes.builders.builder import Builder, flag
 from miopen_ir.passes.builders.launcher import Launcher
@@ -57,7 +58,7 @@ class GemmKernel:
         count = {axis: ceil_div(op.sizes[axis], size) for axis, size in params.block.items()}
         # Only a copy can apply a matrix, and it needs all the planes at once.
         copied = {"a": params.a is Read.PACK, "b": params.b is Read.PACK, "c": params.c is Store.BLOCK}
-        if any(not copied[role] or count["g"] > 1 for role in op.matrices):
+        if any(not copied[role] or count["g"] != 1 for role in op.matrices):
             raise ArgumentError(
                 f"'{params.perf_config}' does not stage all the planes that the matrices need"
             )
@@ -74,14 +75,14 @@ class GemmKernel:
         b, params = self.b, self.params
         shape = (params.planes, params.height, params.width)
         sums = result = b.window(self.op.c, (self._planes("c"), *shape[1:]), self._place_in_c, "c_block")
-        if self.slabs > 1 or params.c is Store.BLOCK:
+        if self.slabs != 1 or params.c is Store.BLOCK:
             sums = local_planes(b, "c_sums", params.planes, shape[1:], params, self.op.c)
-        if self.slabs > 1:
+        if self.slabs != 1:
             b.add(BlockwiseCopyOp(b.value(SplatOp(0, shape, types.dtype_of(sums)), "zeros"), sums, {}))
         # In a long sum, each slab's products are added up by themselves, and then to the block's sums.
-        in_levels = self.slabs > 1 and is_long(self.op.sizes["k"], types.dtype_of(sums))
+        in_levels = self.slabs != 1 and is_long(self.op.sizes["k"], types.dtype_of(sums))
         attributes = {
-            "accumulate": flag(self.slabs > 1),
+            "accumulate": flag(self.slabs != 1),
             "max_run": types.i32(MAX_RUN) if in_levels else None,
         }
         levels = BufferLevels(b, sums, self.slabs, MAX_PARTS if in_levels else self.slabs, params.lanes)
@@ -177,7 +178,7 @@ class GemmKernel:
 
     def _share_of_result(self, result: SSAValue, slab: Expr) -> SSAValue:
         """Each slab prefetches some rows of C, so that all are in the cache when the sums are stored."""
-        rows = ceil_div(self.params.height, self.slabs)
+        rows = ceil_div(self.params.height, typical(self.slabs))
         return self.b.tile(
             result, (0, slab * rows, 0), (self._planes("c"), rows, self.params.width), "c_rows"
         )

@@ -22,6 +22,7 @@ from miopen_ir.dialect.kernel import BlockwiseCopyOp
 from miopen_ir.dialect.matrices import Matrix, matrix_attribute
 from miopen_ir.dialect.views import buffer_of
 from miopen_ir.model.layout import packed_strides
+from miopen_ir.model.sizes import highest
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
 from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Walk, ceil_div, free_axis, round_up
 from miopen_ir.passes.builders.builder import Builder
@@ -152,8 +153,8 @@ def build_prepack(op: CopyOp, params: CpuParams, launcher: Launcher) -> None:
     """Builds the launch of a copy that `prepack` made. Its blocks are the GEMM's, and fill whole panels."""
     groups, depth, extent = types.shape_of(op.source)
     is_b = plain(op.packed_operand)
-    block_depth = min(depth, params.k_per_block)
-    block_extent = min(extent, params.n_per_block if is_b else params.m_per_block)
+    block_depth = min(highest(depth), params.k_per_block)
+    block_extent = min(highest(extent), params.n_per_block if is_b else params.m_per_block)
     matrix = op.matrix  # It mixes the planes along G, so then a work-group takes them all.
     b, (g, block, slab), _ = launcher.launch(
         1,

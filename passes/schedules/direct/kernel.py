@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from math import prod
+from re import sub
 from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
@@ -18,6 +19,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import ParamsAttr
 from miopen_ir.dialect.build import add_view
 from miopen_ir.dialect.gemm import CopyOp, GridwiseGemmOp, ScratchOp
+from miopen_ir.model.sizes import divides, highest, typical
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import AXES, ceil_div, round_up
@@ -40,7 +42,8 @@ def runs_along(views: Mapping[str, Resolved], axis: str, lanes: int) -> list[int
             dim = AXES[role].index(axis)
             extent = view.shape[dim]
             runs.update(digit_boundaries(view.expressions, view.dims[dim]))
-    return sorted({extent, *(run for run in runs if extent % run == 0 and run >= MIN_USED_LANES * lanes)})
+    useful = {run for run in runs if divides(run, extent) and typical(run) >= MIN_USED_LANES * lanes}
+    return [*sorted(useful - {extent}, key=lambda run: (typical(run), str(run))), extent]
 
 
 def prepack_a(block: Block, operand: SSAValue, params: DirectParams) -> SSAValue:
@@ -65,15 +68,16 @@ def build_gemm(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> 
     for axis in "gmnk" if on_cpu else params.vector:
         lanes = params.lanes if axis == params.vector else 1
         run = runs_along(resolved, axis, lanes)[0]
-        padded = round_up(run, tile[axis] if tile[axis] < run else lanes)
-        if run < min(padded, sizes[axis]):
+        is_cut = axis != "k" and tile[axis] < highest(run)
+        padded = round_up(run, tile[axis] if is_cut else lanes)
+        if run not in (padded, sizes[axis]):
             paddings[axis] = run, padded
         sizes[axis] = sizes[axis] // run * padded
     tile["k"] = sizes["k"]
 
     count = {axis: ceil_div(sizes[axis], tile[axis]) for axis in "gmn"}
     tiles, items = prod(count.values()), params.block_size
-    repeat = min(params.repeat, ceil_div(tiles, items))
+    repeat = min(params.repeat, ceil_div(highest(tiles), items))
     b, (block,), item = launcher.launch(items, block=ceil_div(tiles, repeat * items))
     for role, axes in AXES.items():
         for dim, axis in enumerate(axes):
@@ -98,7 +102,7 @@ def build_gemm(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> 
                 )
                 for role, axes in AXES.items()
             )
-            unroll = params.unroll == 1 and sizes["k"] <= MAX_UNROLLED_K
+            unroll = params.unroll == 1 and highest(sizes["k"]) <= MAX_UNROLLED_K
             b.threadwise_gemm(
                 a_tile, b_tile, c_tile, params.lanes, params.vector, accumulate=False, unroll=unroll
             )
@@ -113,7 +117,8 @@ class _Digit(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.axis}_tile" if self.weight == 1 else f"{self.axis}_by_{self.weight}"
+        weight = sub(r"\W+", "_", str(self.weight))
+        return f"{self.axis}_tile" if self.weight == 1 else f"{self.axis}_by_{weight}"
 
 
 def _with_neighbours_side_by_side(params: DirectParams, count: Mapping[str, int]) -> list[_Digit]:
@@ -130,7 +135,7 @@ def _in_memory_order(
     The digits are sorted by how far one step moves the address in the largest operand. A core then goes
     through that operand from front to back, which the hardware prefetcher can follow.
     """
-    largest = max(views, key=lambda role: views[role].offset.high - views[role].offset.low)
+    largest = max(views, key=lambda role: typical(views[role].offset.most - views[role].offset.least))
     distances = {}
     for axis in "gmn":
         number = Var("number", 0, count[axis] - 1)
@@ -144,7 +149,7 @@ def _in_memory_order(
         for place, extent in enumerate(extents):
             weight = prod(extents[place + 1 :])
             step = offset.evaluate({"number": weight}) - offset.evaluate({"number": 0})
-            distances[_Digit(axis, extent, weight)] = abs(step)
+            distances[_Digit(axis, extent, weight)] = abs(typical(step))
     return sorted(distances, key=lambda digit: -distances[digit])
 
 

@@ -11,6 +11,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.analysis.traits import AXES, Gemm, ceil_div, free_axis, sums_bytes
 from miopen_ir.passes.schedules.base import DEFAULT_SCRATCH_BYTES, Read, Request
@@ -154,6 +155,11 @@ class _Model:
         runs = self.gemm.sizes[axis] // run
         in_a_run = ceil_div(run, lanes)  # This and the sizes below count vectors, if the axis has them.
         extent, cuts = runs * in_a_run, {}
+        exact = {role: operand.exact_view for role, operand in self.gemm.operands.items()}
+        if self.on_cpu and is_dynamic(runs_along(exact, axis, lanes)[0]):
+            # A tile cannot hold whole runs of an unknown length, and the last one of a run may be short.
+            sizes = sorted(_even_sizes(in_a_run, TILE_SIZES_WITHIN_A_RUN))
+            return [_Cut(size, runs * ceil_div(in_a_run, size), has_tail=True) for size in sizes]
         for size in _even_sizes(extent, TILE_SIZES):
             if size >= in_a_run or not self.on_cpu:
                 straddles = self.on_cpu and runs > 1

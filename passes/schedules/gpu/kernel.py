@@ -23,6 +23,7 @@ from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BarrierOp, BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.dialect.views import SplatOp, buffer_of
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.traits import AXES, ceil_div, free_axis, stored_extent
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
@@ -53,7 +54,7 @@ def build_gemm(op: GridwiseGemmOp, params: GpuParams, launcher: Launcher) -> Non
     size, dtype = params.block, types.dtype_of(op.c).accumulator
     count = {axis: ceil_div(op.sizes[axis], size[axis]) for axis in size}
     # Work-groups that run together should share their slabs of the larger operand.
-    slow, fast = "nm" if op.sizes["n"] >= op.sizes["m"] else "mn"
+    slow, fast = "nm" if typical(op.sizes["n"]) >= typical(op.sizes["m"]) else "mn"
     grid = {"g": count["g"], f"{slow}_block": count[slow], f"{fast}_block": count[fast]}
     b, (g, slow_block, fast_block), item = launcher.launch(params.block_size, **grid)
     start = {slow: slow_block * size[slow], fast: fast_block * size[fast]}

@@ -27,6 +27,7 @@ from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.kernel import BlockwiseOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Walk, ceil_div
 from miopen_ir.passes.builders.builder import Builder
@@ -169,7 +170,7 @@ class Source:
     def of(view: Resolved) -> Source:
         along, k = contiguous_dim(view), Walk.along(view, ROWS)
         boundaries = digit_boundaries(view.access.expressions, view.dims[ROWS])
-        periods = tuple(period for period in boundaries if period < k.extent)
+        periods = tuple(period for period in map(typical, boundaries) if period < k.extent)
         return Source(along, vector_lanes(view, along), view.dtype.itemsize, periods, k.checked)
 
     def cost(self, sharing: Sharing, block_size: int) -> float:

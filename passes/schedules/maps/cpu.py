@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from math import gcd, prod
+from math import prod
 
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import ShuffleOp
+from miopen_ir.model.sizes import common_factor, highest, typical
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
@@ -55,7 +56,7 @@ class _Rows:
 
     def __init__(self, launcher: Launcher, groups: int, counts: Mapping[int, int], row_steps: int) -> None:
         def is_even(tasks: int) -> bool:
-            return tasks % groups == 0 or tasks >= MIN_UNEVEN_TASKS * groups
+            return tasks % groups == 0 or typical(tasks) >= MIN_UNEVEN_TASKS * groups
 
         self.joined: dict[int, int] = {}
         self.nested = dict(counts)
@@ -63,9 +64,11 @@ class _Rows:
             if not is_even(prod(self.joined.values())):
                 self.joined[axis] = self.nested.pop(axis)
         rows = prod(self.joined.values())
-        self.pieces = 1 if is_even(rows) else max(min(groups // gcd(rows, groups), row_steps), 1)
+        self.pieces = (
+            1 if is_even(rows) else max(min(groups // common_factor(rows, groups), highest(row_steps)), 1)
+        )
         self.tasks = rows * self.pieces
-        self.groups = min(groups, self.tasks)
+        self.groups = min(groups, highest(self.tasks))
         self.b, (self.group,), _ = launcher.launch(1, share=self.groups)
 
     @contextmanager
@@ -89,8 +92,9 @@ class _Rows:
                 with self.b.loop_over_share("vector", steps, piece, self.pieces) as step:
                     compute(row, step * stretch, stretch)
             if tail:
-                with self.b.when(piece, high=1):  # The first piece is never longer than the others.
-                    compute(row, Expr.of(steps * stretch), tail)
+                # The first piece is never longer than the others. A run-time tail may be empty.
+                with self.b.when(piece, high=1), self.b.when(Expr.of(tail), low=1):
+                    compute(row, Expr.of(steps * stretch), highest(tail))
 
 
 def _outer_counts(space: Space, along: int) -> dict[int, int]:
@@ -116,9 +120,9 @@ def _build_along_results(space: Space, vectors: Vectors, groups: int, launcher: 
 def _vectors_side_by_side(space: Space, vectors: Vectors, groups: int) -> int:
     """A long reduction takes neighbouring vectors together, so that it uses whole cache lines."""
     unrolling = Unrolling.of(space)
-    if space.terms <= unrolling.terms:
+    if highest(space.terms) <= unrolling.terms:
         return 1
-    return max(min(unrolling.accumulators, space.results // (vectors.lanes * groups)), 1)
+    return max(min(unrolling.accumulators, typical(space.results) // (vectors.lanes * groups)), 1)
 
 
 def _build_woven(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect.kernel import BarrierOp
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Walk, ceil_div
 from miopen_ir.passes.builders.builder import Builder
@@ -38,7 +39,7 @@ def _result_at(b: Builder, index: Expr, counts: Sequence[int]) -> dict[int, Expr
 
 def _items_for(work: int, limit: int) -> int:
     """The smallest power of two that covers `work`, up to `limit`."""
-    return min(power_of_two_within(2 * work - 1), limit)
+    return min(power_of_two_within(2 * typical(work) - 1), limit)
 
 
 def _build_unshared(space: Space, params: MapParams, launcher: Launcher) -> None:
@@ -46,7 +47,7 @@ def _build_unshared(space: Space, params: MapParams, launcher: Launcher) -> None
     along = space.kept - 1
     lanes = params.lanes if _suits_vectors(space, along, params) else 1
     counts, work = [*space.extents[:along], space.extents[along] // lanes], space.results // lanes
-    items = _items_for(work, params.block_size) if work > 1 else params.block_size
+    items = _items_for(work, params.block_size) if work != 1 else params.block_size
     b, (block,), item = launcher.launch(items, block=ceil_div(work, items))
     operands, index = Operands(b, space, lanes, along), block * items + item
     with b.when(index, high=work):
@@ -65,7 +66,7 @@ def _suits_vectors(space: Space, along: int, params: MapParams) -> bool:
     target, *inputs = space.writes
     return (
         space.extents[along] % params.lanes == 0
-        and space.results // params.lanes >= params.units * params.block_size
+        and typical(space.results) // params.lanes >= params.units * params.block_size
         and is_plain(target, [1])
         and all(is_plain(view, [0, 1]) for view in [*space.reads, *inputs])
     )
@@ -82,15 +83,15 @@ def _sharing(space: Space, params: MapParams) -> tuple[int, int, bool]:
         return sum(abs(Walk.along(view, axis).stride) for view in space.reads)
 
     def most_sharers(axis: int) -> int:
-        worthwhile = power_of_two_within(space.terms // MIN_TERMS_PER_ITEM)
+        worthwhile = power_of_two_within(typical(space.terms) // MIN_TERMS_PER_ITEM)
         return _items_for(space.extents[axis], min(worthwhile, params.block_size))
 
-    to_be_busy = power_of_two_within(params.units * BUSY_ITEMS_PER_UNIT // space.results)
+    to_be_busy = power_of_two_within(params.units * BUSY_ITEMS_PER_UNIT // typical(space.results))
     last_kept, last_reduced = space.kept - 1, len(space.axes) - 1
-    is_long = space.extents[last_reduced] >= COALESCED_ITEMS
+    is_long = space.typical_extents[last_reduced] >= COALESCED_ITEMS
     if is_long and step_in_memory(last_reduced) < step_in_memory(last_kept):
         return last_reduced, min(max(to_be_busy, COALESCED_ITEMS), most_sharers(last_reduced)), True
-    longest = max(reversed(space.reduced_axes), key=lambda axis: space.extents[axis])
+    longest = max(reversed(space.reduced_axes), key=lambda axis: space.typical_extents[axis])
     room = max(params.block_size // _items_for(space.results, COALESCED_ITEMS), 1)
     return longest, min(to_be_busy, room, most_sharers(longest)), False
 

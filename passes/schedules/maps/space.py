@@ -22,6 +22,7 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import Combiner, ElementwiseOp, ReductionOp
 from miopen_ir.model import scalar
 from miopen_ir.model.scalar import Scalar
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
 from miopen_ir.passes.analysis.traits import Walk
 from miopen_ir.passes.builders.builder import Builder
@@ -100,6 +101,11 @@ class Space:
     @cached_property
     def extents(self) -> list[int]:
         return [_extent(axis) for axis in self.axes]
+
+    @cached_property
+    def typical_extents(self) -> list[int]:
+        """What choices go by, where an extent is a run-time size."""
+        return [typical(extent) for extent in self.extents]
 
     @property
     def kept_axes(self) -> range:
@@ -187,10 +193,10 @@ class _AxisFinder:
     def _digits_of(self, dim: int) -> list[Digit]:
         expressions = [value for view in self.operands for value in view.access.expressions]
         counts = loop_nest(expressions, dimension_vars(self.shape)[dim])
-        return [Digit(dim, prod(counts[at + 1 :]), count) for at, count in enumerate(counts) if count > 1]
+        return [Digit(dim, prod(counts[at + 1 :]), count) for at, count in enumerate(counts) if count != 1]
 
 
 def _continues(value: Expr, slow: Var, fast: Var) -> bool:
     """Whether one step of `slow` changes `value` just as a whole round of `fast` does."""
     stride = value.stride(fast)
-    return stride is not None and value.stride(slow) == stride * (fast.high + 1)
+    return stride is not None and value.stride(slow) == stride * fast.extent

@@ -16,6 +16,7 @@ from miopen_ir.dialect.flat import InRangeOp, LanesOp, SelectOp, ShuffleOp
 from miopen_ir.dialect.fused import Combiner
 from miopen_ir.model import scalar
 from miopen_ir.model.scalar import Scalar
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.formulas import build_formula
@@ -145,7 +146,7 @@ class Reducer:
 
         # Each part holds one value for each place.
         copies = len(places) * prod(ceil_div(extents[other], self._width(other)) for other in axes)
-        if copies <= self.unrolling.terms:
+        if not is_dynamic(copies) and copies <= self.unrolling.terms:
             parts = [at_step(step) for step in range(steps)]
         else:
             chains = 1 if inner else max(self.unrolling.accumulators // len(places), 1)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
+from miopen_ir.model.sizes import highest
 from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import MASK_CYCLES, Walk, ceil_div
 from miopen_ir.passes.schedules.cpu.costs import transpose_cycles
@@ -65,7 +66,7 @@ def _choices(space: Space, max_lanes: int) -> Iterator[Vectors]:
 
 
 def _can_weave(space: Space, lanes: int) -> bool:
-    is_short = space.extents[-1] <= min(MAX_WOVEN, lanes - 1)
+    is_short = highest(space.extents[-1]) <= min(MAX_WOVEN, lanes - 1)
     return is_short and all(map(runs_straight, space.with_last_axes_joined.writes))
 
 
@@ -84,7 +85,7 @@ def _cycles(space: Space, vectors: Vectors) -> float:
     if vectors.is_woven:
         return _woven_cycles(space, vectors)
     lanes, along, across = vectors.lanes, vectors.along, vectors.across
-    steps = list(space.extents)
+    steps = list(space.typical_extents)
     steps[along] = ceil_div(steps[along], lanes)
 
     each_term = CYCLES_PER_INSTRUCTION * (space.formula_size + 1)
@@ -106,7 +107,7 @@ def _cycles(space: Space, vectors: Vectors) -> float:
 
 def _woven_cycles(space: Space, vectors: Vectors) -> float:
     lanes, along, joined = vectors.lanes, vectors.along, space.with_last_axes_joined
-    *outer, extent, short = space.extents
+    *outer, extent, short = space.typical_extents
     each_vector = CYCLES_PER_INSTRUCTION * (space.formula_size + 1)
     each_vector += sum(Walk.along(view, along).vector_cycles(lanes) for view in joined.writes)
     for view, as_one_row in zip(space.reads, joined.reads):

@@ -1,0 +1,131 @@
+"""Decides when a call goes over to run-time sizes, and which kernels then serve it.
+
+Calls that differ only in their batch and their spatial sizes form a family. The first sizes of a family are
+compiled in. Other sizes get kernels in which all that has differed so far is left open. Tiles that suit a few
+pixels do not suit thousands, so a family may have a few such kernels, and each call takes the nearest.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+from miopen_ir.errors import ArgumentError
+from miopen_ir.loader import load_problem, tuned_config
+from miopen_ir.model.open_problems import openable_sizes, opened, sizes_for
+from miopen_ir.model.options import Options
+from miopen_ir.model.problem import ConvProblem, Problem
+from miopen_ir.model.sizes import Sizes, typical
+
+if TYPE_CHECKING:
+    from miopen_ir.runtime import Device, Executable
+
+MAX_CLASSES = 3
+"""A family gets no more kernels than this for the sake of their tiles."""
+
+CLASS_RATIO = 64
+"""Tiles serve up to this many times more pixels, or fewer, than they were chosen for."""
+
+# Below the first number of pixels and above the second, the best tiles hardly change.
+FEW_PIXELS, MANY_PIXELS = 32, 4096
+
+KEPT_FAMILIES = 1024
+_VARYING_FIELDS = ("batch", "input_size", "m")
+
+
+class _Kernels(NamedTuple):
+    problem: Problem
+    """It is open."""
+    executable: Executable
+
+
+@dataclass
+class Family:
+    first: Sizes | None = None
+    """The sizes that are compiled in."""
+    open_names: set[str] = field(default_factory=set)
+    kernels: list[_Kernels] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @staticmethod
+    def of(problem: Problem, options: Options, device: Device, padding_follows_sizes: bool) -> Family:
+        ignored = [*_VARYING_FIELDS, *(["padding"] if padding_follows_sizes else [])]
+        fields = vars(problem).items()
+        return _family(
+            (*(x for name, x in fields if name not in ignored and "layout" not in name), options, device)
+        )
+
+    def wants_open_sizes(
+        self, problem: Problem, options: Options, device: Device, dynamic: bool | None
+    ) -> bool:
+        """`dynamic` is the call's keyword. Sizes that someone has tuned for keep kernels of their own."""
+        sizes = openable_sizes(problem)
+        with self.lock:
+            if dynamic is None:
+                self.first = self.first or sizes
+                if sizes == self.first or tuned_config(problem, options, device):
+                    return False
+                batch, *others = sizes
+                if sizes[batch] != self.first[batch]:
+                    self.open_names.add(batch)
+                if any(sizes[name] != self.first[name] for name in others):
+                    self.open_names.update(others)
+            elif dynamic:
+                self.open_names.update(sizes)
+        return dynamic is not False
+
+    def executable_for(self, problem: Problem, options: Options, device: Device) -> Executable | None:
+        """Kernels with run-time sizes, set to those of `problem`. None if it needs kernels of its own."""
+        with self.lock:
+            usable = [(known, sizes) for known in self.kernels if (sizes := _sizes_in(known, problem))]
+            if usable:
+                known, sizes = min(usable, key=lambda pair: _distance(pair[0].problem, problem))
+                if _distance(known.problem, problem) < CLASS_RATIO or len(self.kernels) >= MAX_CLASSES:
+                    return known.executable.at(sizes)
+            try:
+                general = opened(problem, self.open_names, _typical_sizes(problem, self.open_names))
+                known = _Kernels(general, load_problem(general, options, device))
+            except ArgumentError:
+                return None  # If the call itself is at fault, compiling for its own sizes says so.
+            self.kernels.append(known)
+            new_sizes = _sizes_in(known, problem)
+            return known.executable.at(new_sizes) if new_sizes else None
+
+
+@lru_cache(maxsize=KEPT_FAMILIES)
+def _family(key: Hashable) -> Family:
+    return Family()
+
+
+def forget_families() -> None:
+    _family.cache_clear()
+
+
+def _sizes_in(kernels: _Kernels, problem: Problem) -> Sizes | None:
+    sizes = sizes_for(kernels.problem, problem)
+    return sizes if sizes and kernels.executable.general.accepts(sizes) else None
+
+
+def _pixels(problem: Problem) -> int:
+    """The length of the GEMM's dimension that grows with the sizes."""
+    if isinstance(problem, ConvProblem):
+        return typical(
+            problem.batch * prod(problem.input_size if problem.transposed else problem.output_size)
+        )
+    return typical(problem.batch * problem.m)
+
+
+def _distance(one: Problem, other: Problem) -> float:
+    fewer, more = sorted(min(max(_pixels(x), FEW_PIXELS), MANY_PIXELS) for x in (one, other))
+    return more / fewer
+
+
+def _typical_sizes(problem: Problem, names: set[str]) -> Sizes:
+    """The problem's own, unless it has so few pixels that tiles for it would serve no other size well."""
+    sizes = openable_sizes(problem)
+    last = [name for name in sizes if name in names][-1]
+    return sizes | {last: sizes[last] * -(-FEW_PIXELS // _pixels(problem))}
