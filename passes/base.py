@@ -79,7 +79,7 @@ def require_sizes(op: Operation) -> None:
     """Refuses an op that has an empty operand, or a `?` that has no formula."""
     for operand in op.operands:
         if any(size < 1 for size in types.shape_of(operand)):
-            raise IRError(op, f"lowering needs static sizes of at least 1, but an operand is {operand.type}")
+            raise IRError(op, f"lowering needs sizes of at least 1, but an operand is {operand.type}")
 
 
 @contextmanager

@@ -33,11 +33,11 @@ func.func @lanes(%a: memref<1x2x4xf32>, %b: memref<1x2x8xf32>, %c: memref<1x4x8x
 
 // -----
 
-func.func @dynamic(%filter: memref<1x4x3x3x3xf32>, %input: memref<?x1x3x5x6xf32>, %output: memref<?x1x4x3x4xf32>) {
-  // expected-error @+1 {{lowering needs static sizes}}
+func.func @open_channels(%filter: memref<1x4x3x3x3xf32>, %input: memref<?x1x?x5x6xf32>, %output: memref<?x1x4x3x4xf32>) {
+  // expected-error @+1 {{'ci' is '?', but channels and filter sizes must be static}}
   miopen.conv2d(%filter, %input, %output) {
     filter_layout = ["g", "k", "c", "y", "x"], input_layout = ["ni", "gi", "ci", "hi", "wi"],
     output_layout = ["no", "go", "ko", "ho", "wo"]
-  } : memref<1x4x3x3x3xf32>, memref<?x1x3x5x6xf32>, memref<?x1x4x3x4xf32>
+  } : memref<1x4x3x3x3xf32>, memref<?x1x?x5x6xf32>, memref<?x1x4x3x4xf32>
   return
 }

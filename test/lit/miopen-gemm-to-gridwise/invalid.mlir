@@ -11,18 +11,18 @@ func.func @too_early(%filter: memref<1x4x3x3x3xf32>, %input: memref<2x1x3x5x6xf3
 
 // -----
 
-func.func @dynamic(%a: memref<1x2x4xf32>, %b: memref<1x2x?xf32>, %c: memref<1x4x?xf32>) {
-  // expected-error @+1 {{lowering needs static sizes}}
+func.func @empty(%a: memref<1x2x4xf32>, %b: memref<1x2x0xf32>, %c: memref<1x4x0xf32>) {
+  // expected-error @+1 {{lowering needs sizes of at least 1}}
   miopen.gemm %c = %a * %b
-    : memref<1x4x?xf32> = memref<1x2x4xf32> * memref<1x2x?xf32>
+    : memref<1x4x0xf32> = memref<1x2x4xf32> * memref<1x2x0xf32>
   return
 }
 
 // -----
 
-func.func @dynamic_with_params(%a: memref<1x2x4xf32>, %b: memref<1x2x?xf32>, %c: memref<1x4x?xf32>) {
-  // expected-error @+1 {{lowering needs static sizes}}
+func.func @empty_with_params(%a: memref<1x2x4xf32>, %b: memref<1x2x0xf32>, %c: memref<1x4x0xf32>) {
+  // expected-error @+1 {{lowering needs sizes of at least 1}}
   miopen.gemm %c = %a * %b {params = #miopen.params<direct, lanes = 1, vector = n>}
-    : memref<1x4x?xf32> = memref<1x2x4xf32> * memref<1x2x?xf32>
+    : memref<1x4x0xf32> = memref<1x2x4xf32> * memref<1x2x0xf32>
   return
 }
