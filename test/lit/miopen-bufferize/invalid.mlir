@@ -12,7 +12,7 @@ func.func @epilogue_of_an_argument(%x: tensor<1x2x4xf32>) -> tensor<1x2x4xf32> {
 
 // -----
 
-// expected-error @below {{only tensors with static sizes of at least 1 get buffers}}
+// expected-error @below {{only tensors with static sizes get buffers}}
 func.func @unknown_size(%x: tensor<?xf32>) -> tensor<?xf32> {
   return %x : tensor<?xf32>
 }
