@@ -48,7 +48,9 @@ def _make_parser() -> LlvmStyleParser:
         "--repeat", type=int, default=3, metavar="N", help="report the best time of N runs (default: 3)"
     )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the data (default: 0)")
-    parser.add_argument("--device", help="as device= in Python (default: PYOPENCL_CTX, or else the best one)")
+    parser.add_argument(
+        "--device", help="native, opencl or PLATFORM[:DEVICE] (default: OpenCL's best device)"
+    )
     add_shape_flag(parser)
     parser.add_argument(
         "--sizes",

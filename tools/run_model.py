@@ -1,4 +1,4 @@
-"""miopen-run on a whole program: it is loaded as `miopen_ir.load` would, and runs on the user's arrays."""
+"""miopen-run on a whole program, which becomes a `Model` and runs on the user's arrays."""
 
 from __future__ import annotations
 
