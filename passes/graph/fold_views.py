@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Kind, TransformMap, rearrange
 from miopen_ir.dialect import types
-from miopen_ir.dialect.declarations import plain_list
-from miopen_ir.dialect.tensor import TensorConvOp, TensorMapOp, TensorViewOp
+from miopen_ir.dialect.declarations import plain, plain_list
+from miopen_ir.dialect.tensor import TensorConcatOp, TensorConvOp, TensorMapOp, TensorViewOp
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.model.scalar import ARGUMENT
 from miopen_ir.passes.builders.tensor_edits import GraphPass, erase_if_unused, replace_tensor
@@ -23,6 +24,7 @@ class FoldViews(GraphPass):
 
     Views that cancel vanish, equal views become one, and a map that only copies is removed. Zeros around a
     convolution's image become its own padding. Two views stay apart if they pad with different values.
+    Slices that lie side by side both in their source and in a concat become one part of that concat.
     """
 
     name = "miopen-fold-views"
@@ -32,6 +34,8 @@ class FoldViews(GraphPass):
         for op in list(function.body.block.ops):
             if isinstance(op, TensorConvOp) and not op.transposed:
                 _absorb_padding(op)
+            elif isinstance(op, TensorConcatOp):
+                _rejoin_slices(op)
 
 
 def fold_views(function: FuncOp) -> None:
@@ -66,6 +70,54 @@ def _joined(op: TensorViewOp) -> SSAValue:
     joined = TensorBuilder.in_place_of(op).view(source, layers, fill)
     replace_tensor(op.result, joined)
     return joined
+
+
+def _rejoin_slices(concat: TensorConcatOp) -> None:
+    """A tensor that is split and joined again can then be computed in its place in the concat."""
+    builder, parts = TensorBuilder.in_place_of(concat), [concat.inputs[0]]
+    for part in concat.inputs[1:]:
+        if (joined := _side_by_side(builder, parts[-1], part, plain(concat.axis))) is not None:
+            parts[-1] = joined
+        else:
+            parts.append(part)
+    concat.operands = parts
+    if len(parts) == 1:
+        replace_tensor(concat.result, parts[0])
+
+
+class _Cut(NamedTuple):
+    """A tensor that is the coordinates from `start` to below `end` along one axis of a view of `source`."""
+
+    source: SSAValue
+    layers: list[TransformMap]
+    start: int
+    end: int
+
+
+def _as_cut(value: SSAValue, axis: int) -> _Cut | None:
+    view = value.owner
+    if not isinstance(view, TensorViewOp) or not view.layers or view.fill is not None:
+        return None
+    *below, top = view.layers
+    changing = [each for each in top.transforms if each.kind is not Kind.PASS_THROUGH]
+    keeps_order = all(each.upper_dims == each.lower_dims for each in top.transforms)
+    if not keeps_order or [(each.kind, each.upper_dims) for each in changing] != [(Kind.SLICE, (axis,))]:
+        return None
+    return _Cut(view.source, below, *changing[0].parameters)
+
+
+def _side_by_side(builder: TensorBuilder, left: SSAValue, right: SSAValue, axis: int) -> SSAValue | None:
+    """One view for both, if they are cut from the same tensor, and `right` starts where `left` ends."""
+    first, second = _as_cut(left, axis), _as_cut(right, axis)
+    if first is None or second is None:
+        return None
+    if (first.source, first.layers, first.end) != (second.source, second.layers, second.start):
+        return None
+    shape = first.layers[-1].upper_shape if first.layers else types.shape_of(first.source)
+    ranges = [
+        range(first.start, second.end) if dim == axis else range(size) for dim, size in enumerate(shape)
+    ]
+    return builder.view(first.source, first.layers + rearrange.sliced(shape, ranges))
 
 
 def _absorb_padding(conv: TensorConvOp) -> None:

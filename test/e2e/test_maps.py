@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from device_programs import model_of, run_on_device
 from map_cases import CASES, COMBINERS, Case, max_pool, reduction, scaling, transposing
+from tensor_programs import module_of
 
 from miopen_ir.dialect.fused import Combiner
+from miopen_ir.frontends.layers import movement
 from miopen_ir.model import scalar
 
 ARCHS = ("cpu:avx512", "gpu", "cpu:8", "cpu:4")
@@ -104,3 +106,24 @@ def test_random_shapes_and_types(device, seed):
     arguments = case.arguments(dtype)
     result = run(device, case, arguments, ARCHS[seed % len(ARCHS)])
     np.testing.assert_array_equal(result, case.expected(*arguments))
+
+
+@pytest.mark.parametrize(("name", "arch"), on_each_arch(["cross_stage"]))
+def test_a_result_that_is_split_and_joined_again_is_not_copied(device, name, arch):
+    """The second convolution reads one part of the concat, and writes another."""
+
+    def build(b, x, first, second):
+        def conv(x, w):
+            return b.conv(x, w, strides=[1], dilations=[1], padding=[(0, 0)])
+
+        whole = conv(x, first)
+        left, right = (movement.slice_along(b, whole, 1, part) for part in (range(8), range(8, 16)))
+        joined = b.concat([left, right, b.map(lambda x, y: x + y, conv(right, second), right)], 1)
+        return b.reduce(Combiner.SUM, joined, [2])
+
+    x, first, second = arguments = Case([(2, 3, 5), (16, 3, 1), (8, 8, 1)], build, None).arguments()
+    whole = first[..., 0] @ x
+    expected = np.concatenate([whole, second[..., 0] @ whole[:, 8:] + whole[:, 8:]], 1).sum(2)
+    model = model_of(module_of(build, *arguments), device, arch)
+    np.testing.assert_array_equal(model.run(arguments)[0], expected)
+    assert "map_" not in model.report()
