@@ -13,8 +13,8 @@ from miopen_ir.dialect.build import build_module
 from miopen_ir.errors import IRError
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem, GemmProblem
-from miopen_ir.passes.pipeline import remaining_passes
-from miopen_ir.syntax import parse_module
+from miopen_ir.passes.pipeline import lower_to_flat, remaining_passes
+from miopen_ir.syntax import parse_module, print_module
 from miopen_ir.verification.modules import check_module
 
 CPU = Options(arch="cpu")
@@ -187,10 +187,28 @@ def test_kernels_that_were_lowered_without_a_device_must_fit_it(device, perf_con
         compile_module(parse_module(text), Options(device=device.target))
 
 
-@pytest.mark.parametrize(("k", "bits"), [(2**31 - 1, 32), (2**31, 64)])
-def test_a_loop_counter_holds_the_end_of_its_loop(k, bits):
+@pytest.mark.parametrize(("k", "bits"), [(2**31, 32), (2**31 + 1, 64)])
+def test_indices_hold_the_last_term_of_a_long_sum(k, bits):
     options = replace(CPU, perf_config="direct:lanes=1,vector=n")
     assert f"index_bits = {bits}" in problem_ir(GemmProblem(m=1, n=1, k=k), options, lowered=True)
+
+
+@pytest.mark.parametrize(("end", "bits"), [(2**31 - 1, 32), (2**31, 64)])
+def test_a_loop_counter_holds_the_end_of_its_loop(end, bits):
+    module = function(
+        squares("c"),
+        'miopen.launch "k" (%group, %item) {block_size = 1, grid_size = 1} {',
+        "%first = arith.constant 0 : index",
+        "%step = arith.constant 1 : index",
+        f"%end = arith.constant {end} : index",
+        "scf.for %i = %first to %end step %step {",
+        f"%x = miopen.load %c[0, 0, 0] : {SQUARE}, f32",
+        f"miopen.store %x, %c[0, 0, 1] : {SQUARE}, f32",
+        "}",
+        "}",
+    )
+    lower_to_flat(module, CPU)
+    assert f"index_bits = {bits}" in print_module(module)
 
 
 def test_a_function_of_two_blocks_is_refused():
