@@ -88,9 +88,13 @@ class _Problem:
                     limit = "at least 1" if size < 1 else f"at most {MAX_EXTENT}"
                     raise ArgumentError(f"{name.replace('_', ' ')} must be {limit}, but is {value}")
 
+    def operand_type(self, name: str) -> DType:
+        """Only the data can be unsigned. The filter, or B, that goes with u8 is i8."""
+        return DType.I8 if self.dtype is DType.U8 and name in ("filter", "b") else self.dtype
+
     def _check_tensors(self) -> None:
         if self.dtype is DType.I32:
-            raise ArgumentError("i32 is a result type; integer operands must be i8")
+            raise ArgumentError("i32 is a result type; integer operands must be i8 or u8")
         self.epilogue.check(self.dtype)
         self._set_residual_layout()
         for tensor in self.tensors.values():
@@ -274,7 +278,7 @@ class ConvProblem(_Problem):
         for name, dims in self._dims.items():
             written = name == self.result_name
             if written or name in self.operand_names:
-                dtype = self.dtype.result if written else self.dtype
+                dtype = self.dtype.result if written else self.operand_type(name)
                 layout = getattr(self, f"{name}_layout")
                 found.append(Tensor(name, written, dtype, dims, self.grouped_shape(name), layout))
         if self.direction is Direction.BACKWARD_BIAS:
@@ -330,7 +334,7 @@ class GemmProblem(_Problem):
         size = {"g": self.batch, "m": self.m, "n": self.n, "k": self.k}
         found = []
         for name, dims in _GEMM_DIMS.items():
-            dtype = self.dtype.result if name == "c" else self.dtype
+            dtype = self.dtype.result if name == "c" else self.operand_type(name)
             shape = tuple(size[dim] for dim in dims)
             found.append(Tensor(name, name == "c", dtype, dims, shape, getattr(self, f"{name}_layout")))
         return self._with_epilogue(found, self.n)

@@ -107,8 +107,8 @@ class _TestData:
             distribution = Distribution.ZERO_MEAN
 
         if tensor.dtype.is_integer:
-            end = 2**7 if tensor.dtype is DType.I8 else 2**15
-            start = int(end * _lowest_share(distribution))
+            end = min(tensor.dtype.limits[1] + 1, 2**15)
+            start = max(int(end * _lowest_share(distribution)), tensor.dtype.limits[0])
             return self._generator.integers(start, end, count, numpy_type(tensor.dtype))
         if tensor.name in BATCH_NORM_TENSORS:
             values = self._batch_norm_values(tensor.name, count)

@@ -25,7 +25,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import BOOL, Scalar, ScalarType, apply, compare, constant, select
 from miopen_ir.passes.builders import math_functions
 from miopen_ir.passes.builders.builder import Builder
-from miopen_ir.passes.builders.math_functions import SIGN_BIT, shift_right
+from miopen_ir.passes.builders.math_functions import MAX_SMALL_INTEGER, SIGN_BIT, shift_right
 from miopen_ir.support.memo import memoized
 
 _FLAT_OPS: dict[str, type[Operation]] = {
@@ -59,12 +59,24 @@ def _with_shortcuts(formula: Scalar) -> Scalar:
 
 
 def _with_shortcut(node: Scalar) -> Scalar:
-    """Finds `1 + exp(x)`, which is the heart of sigmoid and SiLU however a front end has spelled them."""
+    """Finds `1 + exp(x)`, the heart of sigmoid and SiLU, and the rounding at the heart of quantization."""
+    if node.op == "arith.fptosi" and node.type is DType.I32 and node.operands[0].op == "math.roundeven":
+        (rounded,) = node.operands[0].operands
+        if _is_clamped(rounded):
+            return math_functions.nearest_small_integer(rounded)
     if node.op == "arith.addf" and node.type is DType.F32:
         for power, one in permutations(node.operands):
             if power.op == "math.exp" and one.op == scalar.CONSTANT and one.detail == 1:
                 return math_functions.one_plus_exp(power.operands[0])
     return node
+
+
+def _is_clamped(x: Scalar) -> bool:
+    """Whether `x` is `minnumf(maxnumf(y, low), high)` in f32, with small constants as its bounds."""
+    if x.type is not DType.F32 or x.op != "arith.minnumf" or x.operands[0].op != "arith.maxnumf":
+        return False
+    bounds = (x.operands[0].operands[1], x.operands[1])
+    return all(_is_number(bound) and abs(float(bound.detail or 0)) <= MAX_SMALL_INTEGER for bound in bounds)
 
 
 def converted(b: Builder, value: SSAValue, dtype: DType) -> SSAValue:
@@ -208,6 +220,8 @@ def _extreme_or_nan(loses: str, left: Scalar, right: Scalar) -> Scalar:
 
 def _extreme_number(loses: str, left: Scalar, right: Scalar) -> Scalar:
     """The maximum or minimum, which is NaN only if both are."""
+    if _is_number(right):
+        return select(compare("ogt" if loses == "olt" else "olt", left, right), left, right)
     return select(_either(compare(loses, left, right), compare("une", left, left)), right, left)
 
 

@@ -25,6 +25,8 @@ _NEGLIGIBLE = 2.0**-25  # Below this, x * x is lost beside x.
 
 # Adding this rounds a small float to a whole number, and leaves that number in the sum's lowest bits.
 _ROUNDER = 1.5 * _ALL_WHOLE
+_BITS_OF_ROUNDER = 0x4B400000
+MAX_SMALL_INTEGER = 2**21
 
 # The first part of ln 2 has so few bits that its product with any exponent is exact.
 _LN2_HIGH = 0.693359375
@@ -109,6 +111,11 @@ def _whole_part(size: Scalar) -> Scalar:
 
 def roundeven(x: Scalar) -> Scalar:
     return _with_sign_of(x, _nearest_whole(magnitude(x)))
+
+
+def nearest_small_integer(x: Scalar) -> Scalar:
+    """`x`, which is at most `MAX_SMALL_INTEGER` in size, as an i32. Ties go to even."""
+    return _bits(x + _ROUNDER) - _BITS_OF_ROUNDER
 
 
 def trunc(x: Scalar) -> Scalar:

@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from miopen_ir.algebra import rearrange
 from miopen_ir.dialect import locations
 from miopen_ir.dialect.build import convolution_op
+from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.fused import FusedEpilogueOp, MapOp, ReductionOp
 from miopen_ir.dialect.gemm import GemmOp, ScratchOp
 from miopen_ir.dialect.levels import Level, level_of
@@ -142,7 +143,7 @@ class _Rewriter:
             new = ReductionOp(self._views(*op.inputs), self.buffers.view(result), op.formula, kind=op.kind)
         else:
             assert isinstance(op, TensorProductOp)
-            left, right = map(self._padded_with_zeros, op.operands)
+            left, right = (self._factor(op, operand) for operand in op.operands)
             if isinstance(op, TensorConvOp):
                 new = self._convolution(op, {"input": left, "filter": right, "output": result})
             else:
@@ -157,9 +158,15 @@ class _Rewriter:
             new.attributes.update({name: hint for name, hint in hints.items() if hint is not None})
         self.buffers.block.add_op(new)
 
-    def _padded_with_zeros(self, tensor: SSAValue) -> Place:
+    def _factor(self, op: TensorProductOp, tensor: SSAValue) -> Place:
+        """A fill value would also show in the padding that `op` adds, so such an operand is stored first.
+
+        An integer convolution that adds none keeps the view. That is how its padding reads as a zero point.
+        """
         place = self.buffers.place_of(tensor)
-        return place if place.has_plain_padding else self.buffers.copied(place)
+        adds_no_padding = isinstance(op, TensorConvOp) and not (op.transposed or any(plain_list(op.padding)))
+        keeps_fill = adds_no_padding and dtype_of(tensor).is_integer
+        return place if place.has_plain_padding or keeps_fill else self.buffers.copied(place)
 
     def _convolution(self, op: TensorConvOp, places: dict[str, Place]) -> Operation:
         """Each operand's layout names its dimensions in memory order, which gives the GEMM's order too."""
