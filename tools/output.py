@@ -41,7 +41,8 @@ def compiler_options(arguments: argparse.Namespace) -> Options:
     if perf_config:
         parse_perf_config(perf_config)
     return Options(
-        arch=arguments.arch or ("cpu" if getattr(arguments, "emit", None) == SourceLanguage.C else None),
+        arch=arguments.arch or None,
+        needs_cpu=getattr(arguments, "emit", None) == SourceLanguage.C,
         num_cu=arguments.num_cu,
         perf_config=perf_config or None,
         workspace_limit=arguments.workspace_limit,

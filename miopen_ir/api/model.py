@@ -48,7 +48,10 @@ def load(
     """
     options = make_options(arch, winograd=winograd)
     program = read_program(source, function)
-    opened = runtime.preferred_device(arch) if device is None else runtime.open_device(device, prove=False)
+    if device is None:
+        opened = runtime.preferred_device("gpu" if program.has_gpu_tiles else arch)
+    else:
+        opened = runtime.open_device(device, prove=False)
     return Model(program, options, opened, shapes)
 
 

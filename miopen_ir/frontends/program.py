@@ -46,6 +46,8 @@ class SourceProgram(ABC):
     """The inputs whose values decide shapes, such as the target of a reshape. They cannot be arguments."""
     updated_inputs: frozenset[str] = frozenset()
     """Inputs that are also outputs, as they stand after a run. The function does not return these."""
+    has_gpu_tiles: bool = False
+    """The program fixes the tiles of some kernel, and they are a GPU's."""
     data_files: Sequence[str] = ()
     """The other files that the program's own file refers to."""
     digest: str | None = None

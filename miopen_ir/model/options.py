@@ -29,6 +29,8 @@ class Options:
     device: Target | None = None
     """The device that will run the kernels, if it is known. Its limits are checked."""
     lookup: ParamsLookup | None = None
+    needs_cpu: bool = False
+    """The kernels are for `--emit=c`, so an `arch` in the IR counts only if it names a CPU."""
 
     @property
     def language(self) -> SourceLanguage:

@@ -5,23 +5,27 @@ from __future__ import annotations
 import hashlib
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, TensorType, UnitAttr, i1
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
+from miopen_ir.dialect.attributes import ScheduledOp, get_params
 from miopen_ir.dialect.function import constant_arguments, functions_of
+from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.scalar import number_attribute
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.frontends.mlir import fix_sizes
 from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
 from miopen_ir.model.dtypes import numpy_type
+from miopen_ir.model.params import parse_perf_config
+from miopen_ir.model.target import MachineKind
 from miopen_ir.syntax import Source, parse_module
 
 
@@ -46,6 +50,7 @@ class MlirProgram(SourceProgram):
             returned = enumerate(chosen.function_type.outputs)
             results = [_spec(f"result{index}", type, chosen) for index, type in returned]
         buffers = [spec for spec, value in zip(self.inputs, given) if isinstance(value.type, MemRefType)]
+        self.has_gpu_tiles = any(map(_has_gpu_tiles, chosen.walk()))
         self.outputs = [*buffers, *results]
         self.updated_inputs = frozenset(spec.name for spec in buffers)
         if buffers:  # Kernels of a network take only buffers, so scalars such as alpha are compiled in.
@@ -74,6 +79,17 @@ class MlirProgram(SourceProgram):
                 argument.replace_all_uses_with(constant.result)
         fix_sizes(function, shapes)
         return module
+
+
+def _has_gpu_tiles(op: Operation) -> bool:
+    if isinstance(op, LaunchOp):
+        _, items = op.extents
+        return items > 1
+    params = get_params(op)
+    if params is None and isinstance(op, ScheduledOp) and op.perf_config is not None:
+        with suppress(ArgumentError):  # The pass that reads it reports it, with its place.
+            params = parse_perf_config(op.perf_config.data)
+    return params is not None and params.machine is MachineKind.GPU
 
 
 def _is_private(function: FuncOp) -> bool:

@@ -37,7 +37,10 @@ def target_of(op: Operation, options: Options) -> Target:
     if options.device is not None or options.arch:
         return choose_target(options.arch, options.num_cu, options.device)
     num_cu = plain(NUM_CU.around(op)) if options.num_cu is None else options.num_cu
-    return choose_target(plain(ARCH.around(op)), num_cu, None)
+    target = choose_target(plain(ARCH.around(op)), num_cu, None)
+    if options.needs_cpu and target.kind is not MachineKind.CPU:
+        return choose_target("cpu", options.num_cu, None)
+    return target
 
 
 class Chooser:

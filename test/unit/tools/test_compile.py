@@ -7,6 +7,7 @@ import pytest
 from c_programs import ARM_GCC, CLANG, STRICT, needs, succeed
 from small_models import RELU_MATMUL, UPDATE, assert_all_equal, relu_matmul_case, written
 
+from miopen_ir.network.export.weights import Weights
 from miopen_ir.tools import compile
 
 pytestmark = needs("cc")
@@ -236,3 +237,10 @@ def test_an_int64_input_must_fit_the_type_that_kernels_have(tool):
     model = library.create("model.weights")
     assert library.run(model, [np.array([-5, 0, 2**31 - 128])], [y]) == 0 and list(y) == [-5, 0, 2**31 - 128]
     assert library.run(model, [np.array([0, 0, 2**31])], [y]) == 1 and "must fit into int32" in library.error
+
+
+def test_weights_are_written_as_in_version_1():
+    constants = {"w": np.arange(6, dtype=np.float32).reshape(2, 3), "b": np.int8([-1, 2])}
+    stored = (Path(__file__).parents[2] / "stored" / "weights-1" / "sample.weights").read_bytes()
+    assert Weights.of(constants, "kernels").content.tobytes() == stored
+    assert stored[:9] == b"MIOPENIR\1" and stored[128:152] == constants["w"].tobytes()

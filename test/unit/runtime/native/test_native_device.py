@@ -16,6 +16,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Program
 from miopen_ir.runtime import open_device, preferred_device
 from miopen_ir.runtime.native import libraries, machine
+from miopen_ir.tools import gen
 
 pytestmark = needs("cc")
 
@@ -198,3 +199,15 @@ def test_the_preferred_device_is_native_where_there_is_a_compiler(monkeypatch, d
     monkeypatch.setenv("CC", shutil.which("false"))
     with pytest.warns(UserWarning, match="using OpenCL, because the C compiler"):
         assert preferred_device(consider_gpus=False) is opencl
+
+
+@pytest.mark.parametrize("flags", [[], ["--perf_config", "16,16,16,4,4,4"], ["-c"]])
+def test_load_takes_opencl_for_the_tiles_of_a_gpu(flags, tmp_path, monkeypatch):
+    monkeypatch.setattr("miopen_ir.runtime.discovery._GPU_FILES", ())
+    for variable in ("MIOPEN_IR_DEVICE", "PYOPENCL_CTX"):
+        monkeypatch.delenv(variable, raising=False)
+    path = str(tmp_path / "gemm.mlir")
+    assert gen.main(["--operation", "gemm", "-m", "4", "-n", "4", "-k", "4", "-o", path, *flags]) == 0
+    model, a = miopen_ir.load(path), integers(1, 4, 4)
+    np.testing.assert_array_equal(model.run([a, a, np.zeros_like(a)])[-1], a @ a)
+    assert (model._device is open_device("native")) == (not flags)
