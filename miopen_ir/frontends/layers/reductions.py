@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf, prod
 
 from xdsl.ir import SSAValue
@@ -12,7 +12,7 @@ from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.frontends.layers.formulas import map_in_f32
 from miopen_ir.model.dtypes import DType
-from miopen_ir.model.scalar import apply, compare, select
+from miopen_ir.model.scalar import Scalar, apply, compare, convert, select
 
 
 def mean(
@@ -42,9 +42,16 @@ def softmax(builder: TensorBuilder, x: SSAValue, axes: Sequence[int]) -> SSAValu
 
 
 def log_softmax(builder: TensorBuilder, x: SSAValue, axes: Sequence[int]) -> SSAValue:
+    """Each maximum's term is 1, which would swallow small terms. So those are counted, and not summed."""
     largest = builder.reduce(Combiner.MAX, x, axes, keep_dims=True)
-    _, total = _sum_of_exponentials(builder, x, largest, axes)
-    logarithm = builder.map(lambda total: apply("math.log", total), total)
+
+    def summed(term: Callable[[Scalar], Scalar]) -> SSAValue:
+        terms = map_in_f32(builder, lambda x, shift: term(x - shift), [x, largest], DType.F32)
+        return builder.reduce(Combiner.SUM, terms, axes, keep_dims=True)
+
+    maxima = summed(lambda gap: convert(compare("oeq", gap, 0), DType.F32))
+    others = summed(lambda gap: select(compare("oeq", gap, 0), 0, apply("math.exp", gap)))
+    logarithm = builder.map(lambda maxima, others: apply("math.log1p", maxima - 1 + others), maxima, others)
     return map_in_f32(builder, lambda x, shift, log: x - shift - log, [x, largest, logarithm], dtype_of(x))
 
 

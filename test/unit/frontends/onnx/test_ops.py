@@ -204,3 +204,10 @@ def test_mod_is_exact_for_any_quotient(route, fmod):
 def test_the_manual_lists_every_op():
     manual = (Path(__file__).parents[4] / "docs/onnx.md").read_text()
     assert set(LOWERINGS) - set(re.findall(r"\w+", manual)) == set()
+
+
+def test_log_softmax_keeps_a_probability_near_one():
+    (y,) = evaluated(*one_node("LogSoftmax", np.float32([[0, -20, -20], [5, 5, -np.inf]])))
+    np.testing.assert_allclose(
+        y, [[-2 * np.exp(-20), -20, -20], [-np.log(2), -np.log(2), -np.inf]], rtol=1e-6
+    )
