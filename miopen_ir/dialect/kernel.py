@@ -119,7 +119,7 @@ class LaunchOp(KernelCallOp):
 
     @property
     def extents(self) -> tuple[int, int]:
-        """Of the group id and the item id."""
+        """The number of work-groups, and the number of items in each."""
         return plain(self.grid_size), plain(self.block_size)
 
     @property

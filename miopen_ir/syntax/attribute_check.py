@@ -2,7 +2,7 @@
 
 - A declared attribute has its type checked.
 - One with a prefix, such as `my.tag`, is kept quietly, as in MLIR. So are upstream's notes.
-  But a known name behind our own prefix, such as `miopen.activation`, gets a warning.
+  But a known or nearly known name behind our own prefix, such as `miopen.activation`, gets a warning.
 - A name that is nearly a declared one, or is known to change results, is an error.
 - Any other name gets a warning.
 
@@ -21,7 +21,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import AttrConstraint, IRDLOperation, OptionalDef
 from xdsl.utils.exceptions import VerifyException
 
-from miopen_ir.dialect.annotations import ANNOTATIONS, PERF_CONFIG
+from miopen_ir.dialect.annotations import ANNOTATIONS, COMMENT, PERF_CONFIG, VARIABLE_NAMES
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.declarations import Expected, plain
 from miopen_ir.dialect.function import CONSTANT
@@ -44,6 +44,7 @@ CHANGE_RESULTS = frozenset(
 )
 _LEAST_SIMILARITY = 0.75  # this admits one wrong letter in a name of four
 _OUR_PREFIX = "miopen."
+_ON_ANY_OP = {annotation.name: annotation.expected for annotation in (COMMENT, VARIABLE_NAMES)}
 
 _CONSTANT_MARK: Expected[Attribute] = Expected(
     "a flag, or the argument's values",
@@ -64,7 +65,7 @@ def check_attributes(op: Operation) -> None:
         if name not in op.attributes:
             raise VerifyException(f"needs the attribute '{name}'")
     for name, value in op.attributes.items():
-        if isinstance(constraint := declared.get(name), Expected):
+        if isinstance(constraint := declared.get(name) or _ON_ANY_OP.get(name), Expected):
             constraint.check(name, value)
     for position, name, value in _argument_attributes(op):
         if name == CONSTANT:
@@ -85,7 +86,7 @@ def attribute_warnings(op: Operation) -> Iterator[str]:
     for name in op.attributes:
         # Our own prefix makes an attribute look as if it were read.
         bare = name.removeprefix(_OUR_PREFIX)
-        if bare != name and (bare in declared or bare in CHANGE_RESULTS):
+        if bare != name and name not in _ON_ANY_OP and _near_miss(bare, [*declared, *sorted(CHANGE_RESULTS)]):
             yield f"{ignores} '{name}', because the attributes that it reads have no prefix"
     for position, name, _ in _argument_attributes(op):
         if "." not in name and not _misspells_constant(name):

@@ -109,6 +109,16 @@ func.func @on_other_dialects(%x: f32, %a: memref<4xf32>, %b: memref<4xf32>) {
 func.func @our_own_prefix(%c: memref<4xf32>) {
   // expected-warning @+1 {{ignores 'miopen.activation', because the attributes that it reads have no prefix}}
   %0 = miopen.epilogue %c {miopen.activation = "relu"} : memref<4xf32> to memref<4xf32>
+  // expected-warning @+1 {{ignores 'miopen.activaton'}}
+  %1 = miopen.epilogue %c {miopen.activaton = "relu"} : memref<4xf32> to memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @a_comment_of_the_wrong_type(%x: f32) {
+  // expected-error @+1 {{'miopen.comment' must be a string}}
+  %0 = arith.addf %x, %x {miopen.comment = 3} : f32
   return
 }
 
