@@ -82,12 +82,13 @@ def _descend(view: SSAValue) -> Iterator[tuple[SSAValue | TransformMap, Box]]:
 def _apart(one: SSAValue, other: SSAValue) -> bool:
     """Whether the views are sure to share no element, because they take separate boxes of one source."""
     boxes = {step: box for step, box in _descend(one) if isinstance(step, SSAValue)}
-    return any(
-        any(max(a.start, b.start) >= min(a.stop, b.stop) for a, b in zip(box, boxes[step]))
-        and not _repetition(step)
-        for step, box in _descend(other)
-        if isinstance(step, SSAValue) and step in boxes
-    )
+    for step, box in _descend(other):
+        if isinstance(step, SSAValue) and step in boxes:
+            are_disjoint = any(max(a.start, b.start) >= min(a.stop, b.stop) for a, b in zip(box, boxes[step]))
+            # Separate boxes of a view that repeats its elements could still meet in the buffer.
+            if are_disjoint and not _repetition(step):
+                return True
+    return False
 
 
 def _repetition(view: SSAValue) -> str | None:
@@ -122,10 +123,15 @@ def _collide(box: Box, strides: Sequence[int]) -> bool:
     That is so if the box has more points than there are addresses within its reach, or if some steps along
     one dimension go exactly as far as some steps along another.
     """
+    # The count and the stride of each dimension along which the box has more than one point.
     moving = [(used.stop - used.start, abs(stride)) for used, stride in zip(box, strides) if used[1:]]
     if prod(count for count, _ in moving) > 1 + sum((count - 1) * stride for count, stride in moving):
         return True
-    return any(
-        not a * b or (b // gcd(a, b) < along_a and a // gcd(a, b) < along_b)
-        for (along_a, a), (along_b, b) in combinations(moving, 2)
-    )
+    for (count, stride), (other_count, other_stride) in combinations(moving, 2):
+        if stride == 0 or other_stride == 0:
+            return True
+        common = gcd(stride, other_stride)
+        steps, other_steps = other_stride // common, stride // common  # the fewest that go equally far
+        if steps < count and other_steps < other_count:
+            return True
+    return False
