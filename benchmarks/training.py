@@ -3,7 +3,7 @@
 pip install -e '.[bench]'
 python benchmarks/training.py [NETWORK ...] [--batch 8] [--size 224] [--channels-last] [--routes converted]
 
-All contenders start from the same weights. The run fails if the losses of their first steps differ.
+All contenders start from the same weights. The run fails if their first gradients or losses differ.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import sys
 from collections.abc import Callable
 
 import networks
-import numpy as np
 import torch
 from timing import race
 from torch import Tensor, nn
@@ -29,7 +28,8 @@ ROUTES: dict[str, Callable[[nn.Module], nn.Module]] = {
 }
 LEARNING_RATE = 1e-3
 COMPARED_STEPS = 3  # Rounding differences grow with each step, also between two of PyTorch's own layouts.
-TOLERANCE = 1e-3  # of the loss
+LOSS_TOLERANCE = 1e-3  # of the loss
+GRADIENT_TOLERANCE = 5e-2  # of its norm; rounding flips some ReLUs, and a deep network magnifies that
 
 
 def trainer(network: nn.Module, x: Tensor, target: Tensor) -> Callable[[], float]:
@@ -46,8 +46,16 @@ def trainer(network: nn.Module, x: Tensor, target: Tensor) -> Callable[[], float
     return step
 
 
+def first_steps(network: nn.Module, step: Callable[[], float]) -> tuple[Tensor, Tensor]:
+    """The first step's whole gradient, and the losses of the first few steps."""
+    losses = [step()]
+    gradient = torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
+    losses += [step() for _ in range(COMPARED_STEPS - 1)]
+    return gradient, torch.tensor(losses)
+
+
 def race_network(name: str, options: argparse.Namespace) -> bool:
-    """Prints a line for each route, and returns whether all of them gave PyTorch's losses."""
+    """Prints a line for each route, and returns whether all of them agreed with PyTorch."""
     layout = torch.channels_last if options.channels_last else torch.contiguous_format
     stock = networks.build(name).to(memory_format=layout)
     x = networks.images(options.batch, options.size).to(memory_format=layout)
@@ -57,15 +65,20 @@ def race_network(name: str, options: argparse.Namespace) -> bool:
     contenders = {route: ROUTES[route](copy.deepcopy(stock)) for route in options.routes} | {PEER: stock}
     steps = {route: trainer(network.train(), x, target) for route, network in contenders.items()}
 
-    losses = {route: np.array([step() for _ in range(COMPARED_STEPS)]) for route, step in steps.items()}
-    differences = {route: np.abs(losses[route] / losses[PEER] - 1).max() for route in options.routes}
-    seconds = race(steps, options.rounds)
+    starts = {route: first_steps(contenders[route], step) for route, step in steps.items()}
+    their_gradient, their_losses = starts[PEER]
+    seconds, agreed = race(steps, options.rounds), True
     for route in options.routes:
+        gradient, losses = starts[route]
+        gradient_error = ((gradient - their_gradient).norm() / their_gradient.norm()).item()
+        loss_error = (losses / their_losses - 1).abs().max().item()
+        agreed &= gradient_error <= GRADIENT_TOLERANCE and loss_error <= LOSS_TOLERANCE
         print(
             f"{name:16} {route:10} {seconds[route] * 1e3:8.1f} ms, {PEER} {seconds[PEER] * 1e3:8.1f} ms: "
-            f"{seconds[PEER] / seconds[route]:.2f}x, losses within {differences[route]:.0e}"
+            f"{seconds[PEER] / seconds[route]:.2f}x; gradient within {gradient_error:.0e}, "
+            f"losses within {loss_error:.0e}"
         )
-    return all(difference <= TOLERANCE for difference in differences.values())
+    return agreed
 
 
 def main() -> int:

@@ -1,9 +1,7 @@
 """Runs the pretrained microsoft/resnet-50 on PyTorch and on miopen-ir, and compares logits and times.
 
-    pip install '.[examples]'
-    OMP_WAIT_POLICY=PASSIVE python resnet50_inference.py --batch 8
-
-Without that variable, PyTorch's threads spin between its ops and take the cores from OpenCL's.
+pip install '.[examples]'
+python resnet50_inference.py --batch 8
 """
 
 import argparse

@@ -1,10 +1,9 @@
 """Trains a small network on PyTorch and on miopen-ir from the same start, and compares losses and times.
 
     pip install 'miopen-ir[torch]'
-    OMP_WAIT_POLICY=PASSIVE python train_small_network.py
+    python train_small_network.py
 
-The task is to remove noise from images of random stripes. Without that variable, PyTorch's threads spin
-between its ops and take the cores from OpenCL's.
+The task is to remove noise from images of random stripes.
 """
 
 import argparse

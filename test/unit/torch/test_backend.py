@@ -125,6 +125,7 @@ def test_one_graph_serves_several_sizes(caplog):
     assert logged(caplog) == ""
 
 
+@pytest.mark.long
 def test_a_part_that_cannot_be_built_for_some_sizes_runs_on_pytorch(caplog):
     def function(x):
         return F.adaptive_avg_pool2d(x, 3)
@@ -134,6 +135,31 @@ def test_a_part_that_cannot_be_built_for_some_sizes_runs_on_pytorch(caplog):
         x = torch.randn(2, size, size)
         assert_close(ours(x), function(x))
     assert logged(caplog).count("stays on PyTorch for these sizes: its windows are uneven") == 1
+
+
+@pytest.mark.long
+def test_inputs_may_alias_have_gaps_and_be_updated():
+    def function(x, same, repeated, gapped):
+        y = x * same.T + repeated * gapped
+        x.add_(1)
+        return y, y[1:], x
+
+    def arguments():
+        torch.manual_seed(0)
+        x = torch.randn(3, 3)
+        return x, x, torch.randn(3).expand(3, 3), torch.randn(6, 6)[1::2, ::2]
+
+    assert_close(compiled(function)(*arguments()), function(*arguments()))
+
+
+@pytest.mark.long
+@torch.no_grad()
+def test_buffers_that_the_graph_updates_are_not_frozen(models):
+    stock, x = block()
+    model = copy.deepcopy(stock.train())
+    ours = compiled(model, freeze=True)
+    assert_close([ours(x), ours(-x), model.state_dict()], [stock(x), stock(-x), stock.state_dict()])
+    assert len(models) == 1
 
 
 @pytest.mark.parametrize("options", [{"frozen": True}, {"freeze": "no"}])
@@ -162,7 +188,7 @@ def assert_trains_alike(stock, model, x, loss_of):
     assert not [name for name in convolutions if "mkldnn" in name or "slow_conv" in name]
 
 
-@pytest.mark.parametrize("prepare", [copy.deepcopy, converted])
+@pytest.mark.parametrize("prepare", [copy.deepcopy, pytest.param(converted, marks=pytest.mark.long)])
 def test_a_layer_trains_to_the_same_losses(prepare, caplog):
     stock, x = tiny()
     assert_trains_alike(stock, prepare(stock), x, lambda y: y.square().mean())
