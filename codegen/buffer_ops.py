@@ -34,7 +34,7 @@ def flatten(writer: KernelWriter, op: flat.FlattenOp) -> None:
 
 
 def load(writer: KernelWriter, op: flat.BufferLoadOp) -> None:
-    memory, buffer, clauses = _memory(writer, op, op.result), writer.use(op.buffer), op.clauses
+    memory, buffer, clauses = _memory(writer, op, op.result), _pointer(writer, op), op.clauses
     other = writer.use(clauses["else"]) if "else" in clauses else writer.splat(op.result, "0")
     mask = writer.use(clauses["mask"]) if "mask" in clauses else None
     if memory.lanes == 1:
@@ -43,6 +43,7 @@ def load(writer: KernelWriter, op: flat.BufferLoadOp) -> None:
         code = memory.gather(buffer, writer.use(op.offset), mask, other)
     elif mask:
         (size,) = types.shape_of(op.buffer)
+        size //= types.dtype_of(op.result).itemsize // types.dtype_of(op.buffer).itemsize
         code = memory.masked_load(buffer, writer.size(size, "elements"), writer.use(op.offset), mask, other)
     else:
         code = memory.load(buffer, writer.use(op.offset, Precedence.PRODUCT))
@@ -63,6 +64,16 @@ def store(writer: KernelWriter, op: flat.BufferStoreOp) -> None:
     writer.line(f"if ({condition}) {code};" if condition else f"{code};")
 
 
+def _pointer(writer: KernelWriter, op: flat.BufferLoadOp) -> str:
+    """The buffer, as a pointer to the elements that `op` reads."""
+    if not op.reinterpret:
+        return writer.use(op.buffer)
+    pointer = writer.language.pointer.format(
+        space=writer.spaces[op.buffer], scalar=writer.scalar_type(op.result)
+    )
+    return f"(({pointer}){writer.use(op.buffer)})"
+
+
 def _condition(writer: KernelWriter, op: flat.BufferAccessOp) -> str:
     """What must hold for the access to happen at all, if anything. The mask of a scalar counts too."""
     tests = [value for name, value in op.clauses.items() if name != "else" and lanes_of(value) == 1]
@@ -71,7 +82,7 @@ def _condition(writer: KernelWriter, op: flat.BufferAccessOp) -> str:
 
 def _element(writer: KernelWriter, op: flat.BufferLoadOp) -> str:
     """The element that a scalar load reads."""
-    add, buffer = op.offset.owner, writer.use(op.buffer)
+    add, buffer = op.offset.owner, _pointer(writer, op)
     if op.row_pointer and isinstance(add, arith.AddiOp):
         return f"({buffer} + {writer.use(add.lhs, Precedence.PRODUCT)})[{writer.use(add.rhs)}]"
     return f"{buffer}[{writer.use(op.offset)}]"

@@ -20,6 +20,10 @@ _EIGHT_BIT = {DType.FP8: (3, 8), DType.BF8: (2, 16)}
 
 def convert(writer: KernelWriter, op: ConvertOp) -> None:
     source, target, lanewise = dtype_of(op.operand), dtype_of(op.result), writer.lanewise(op.result)
+    if source.is_integer and target.is_integer:
+        scalars = writer.scalar_type(op.operand), writer.scalar_type(op.result)
+        writer.define(op.result, lanewise.resize(*scalars, writer.use(op.operand)))
+        return
     if source.is_integer or target.is_integer:
         writer.define(op.result, lanewise.convert(writer.scalar_type(op.result), writer.use(op.operand)))
         return
@@ -37,7 +41,7 @@ def _widening(dtype: DType, v: Lanewise) -> list[str]:
     if dtype is DType.F16:
         return v.widen_halves()
     if dtype is DType.BF16:
-        return [f"return {v.bitcast('float', v.convert('uint', 'x') + ' << 16')};"]
+        return [f"return {v.bitcast('float', v.resize('ushort', 'uint', 'x') + ' << 16')};"]
     return [
         f"const {v.type('int')} bits = {v.convert('int', 'x')}, magnitude = bits & 0x7f;",
         *_decode_size(v, *_EIGHT_BIT[dtype]),
@@ -55,7 +59,7 @@ def _rounding(dtype: DType, v: Lanewise) -> list[str]:
         return [
             f"const {v.type('uint')} bits = {v.bitcast('uint', 'x')};",
             f"const {v.type('uint')} rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;",
-            f"return {v.convert('ushort', or_nan)};",
+            f"return {v.resize('uint', 'ushort', or_nan)};",
         ]
     # As in MIOpen, a finite value that is too large saturates, and an infinity becomes NaN.
     mantissa, bias = _EIGHT_BIT[dtype]

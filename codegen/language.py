@@ -48,6 +48,7 @@ class Language:
     entry_points: Callable[[LaunchOp, Sequence[KernelParameter]], str] = lambda launch, parameters: ""
     read_buffer: str  # {scalar}, {name}: a parameter that the kernel only reads
     written_buffer: str  # {scalar}, {name}
+    pointer: str = "const {scalar} *"  # {space}, {scalar}: the type to which a buffer is cast for reading
     group_id: str
     item_id: str
     allocations: Mapping[str, str]  # {scalar}, {name}, {size}, for "local" and for "private" memory
@@ -80,6 +81,10 @@ class Lanewise(ABC):
     @abstractmethod
     def convert(self, scalar: str, code: str) -> str:
         """Keeps the value, as a cast in C does."""
+
+    def resize(self, source: str, scalar: str, code: str) -> str:
+        """`convert`, from integers of the type `source` to wider or narrower ones."""
+        return self.convert(scalar, code)
 
     @abstractmethod
     def bitcast(self, scalar: str, code: str) -> str:

@@ -26,6 +26,14 @@ class CLanewise(Lanewise):
             return f"(({scalar})({code}))"
         return f"__builtin_convertvector({code}, {self.type(scalar)})"
 
+    def resize(self, source: str, scalar: str, code: str) -> str:
+        specials = x86.resize(source, scalar, self.lanes)
+        if not specials:
+            return self.convert(scalar, code)
+        body = x86.or_else(specials, [f"return {self.convert(scalar, 'x')};"])
+        name, parameter = f"{source}_to_{self.type(scalar)}", f"{self.type(source)} x"
+        return f"{self.helpers.function(self.type(scalar), name, [parameter], body)}({code})"
+
     def bitcast(self, scalar: str, code: str) -> str:
         if self.lanes > 1:
             return f"(({self.type(scalar)})({code}))"

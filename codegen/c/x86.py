@@ -112,6 +112,27 @@ def extreme(which: str, lanes: int) -> list[Special]:
     return [Special(f"{_BY_FLOAT_LANES[lanes]} && !defined(__clang__)", [instruction, "return a;"])]
 
 
+def resize(source: str, target: str, lanes: int) -> list[Special]:
+    """Widens the integers in `x` to 32 bits, or cuts them from 32. GCC would take them apart, lane by lane."""
+    if lanes not in (8, 16):
+        return []
+    condition, result = f"{_BY_FLOAT_LANES[lanes]} && !defined(__clang__)", f"{target}{lanes}"
+    widening = {"uchar": "vpmovzxbd", "schar": "vpmovsxbd", "ushort": "vpmovzxwd"}.get(source)
+    if widening or lanes == 16:
+        instruction = widening or ("vpmovdw" if target == "ushort" else "vpmovdb")
+        statement = f'__asm__("{instruction} %1, %0" : "=v"(y) : "{"vm" if widening else "v"}"(x));'
+        return [Special(condition, [f"{result} y;", statement, "return y;"])]
+    # AVX2 has no such instruction, but GCC finds the shuffles that pick the low bytes.
+    size = 2 if target == "ushort" else 1
+    picks = [4 * lane + byte for lane in range(lanes) for byte in range(size)]
+    body = [
+        "typedef char bytes __attribute__((vector_size(32)));",
+        f"const bytes picked = __builtin_shuffle((bytes)x, (bytes){{{', '.join(map(str, picks))}}});",
+        f"return (union {{ bytes all; {result} first; }}){{picked}}.first;",
+    ]
+    return [Special(condition, body)]
+
+
 def widen_halves(lanes: int) -> list[Special]:
     """Widens the f16 values whose bits are in `x`."""
     if lanes == 1:

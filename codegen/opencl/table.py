@@ -31,6 +31,7 @@ OPENCL = Language(
     kernel_head="__kernel __attribute__((reqd_work_group_size({items}, 1, 1)))\nvoid {name}({parameters})",
     read_buffer="const __global {scalar} *restrict {name}",
     written_buffer="__global {scalar} *restrict {name}",
+    pointer="const __{space} {scalar} *",
     group_id="get_group_id(0)",
     item_id="get_local_id(0)",
     allocations={

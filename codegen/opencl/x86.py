@@ -13,6 +13,13 @@ from miopen_ir.codegen.text import plus
 
 _BITS = "__builtin_ia32_cvtd2mask512"  # packs a vector of conditions into one bit for each lane
 _FLOAT_SETS = {"float16": "__AVX512DQ__", "float8": "__AVX2__"}
+# For each vector of integers, the name of AVX-512's masked move, and the type that it takes.
+_INTEGER_MOVES = {
+    "int16": ("dqusi512", "int16"),
+    "ushort16": ("dquhi256", "short16"),
+    "char16": ("dquqi128", "char16"),
+    "uchar16": ("dquqi128", "char16"),
+}
 
 
 class Special(NamedTuple):
@@ -52,9 +59,13 @@ def _spread_masks(lanes: int) -> list[str]:
 
 def masked_load(vector: str, lanes: int, stride: int) -> Special | None:
     """Loads from `p + at`, under `mask`, with `other` in the remaining lanes."""
-    if vector == "ushort16" and stride == 1:
-        loaded = f"__builtin_ia32_loaddquhi256_mask({_raw('p + at')}, as_short16(other), {_BITS}(mask))"
-        return Special("__AVX512BW__", [f"return as_ushort16({loaded});"])
+    if vector in _INTEGER_MOVES and stride == 1:
+        suffix, signed = _INTEGER_MOVES[vector]
+        loaded = f"__builtin_ia32_load{suffix}_mask({_raw('p + at')}, as_{signed}(other), {_BITS}(mask))"
+        return Special("__AVX512BW__", [f"return as_{vector}({loaded});"])
+    if vector == "int8" and stride == 1:
+        loaded = f"as_int8(__builtin_ia32_maskloadps256({_raw('p + at')}, mask))"
+        return Special("__AVX2__", [f"return mask ? {loaded} : other;"])
     if vector not in _FLOAT_SETS or stride not in (1, 2):
         return None
 
@@ -77,9 +88,10 @@ def masked_load(vector: str, lanes: int, stride: int) -> Special | None:
 
 def masked_store(vector: str, lanes: int, stride: int) -> Special | None:
     """Stores `value` to `p + at`, under `mask`."""
-    if vector == "ushort16" and stride == 1:
-        arguments = f"{_raw('p + at')}, as_short16(value), {_BITS}(mask)"
-        return Special("__AVX512BW__", [f"__builtin_ia32_storedquhi256_mask({arguments});"])
+    if vector in _INTEGER_MOVES and stride == 1:
+        suffix, signed = _INTEGER_MOVES[vector]
+        arguments = f"{_raw('p + at')}, as_{signed}(value), {_BITS}(mask)"
+        return Special("__AVX512BW__", [f"__builtin_ia32_store{suffix}_mask({arguments});"])
     if vector not in _FLOAT_SETS or stride not in (1, 2):
         return None
     return Special(_FLOAT_SETS[vector], _store_16(stride) if lanes == 16 else _store_8(stride))

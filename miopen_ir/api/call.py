@@ -23,7 +23,7 @@ from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.layout import Layout, may_overlap
 from miopen_ir.model.open_problems import follows_sizes
 from miopen_ir.model.options import Options
-from miopen_ir.model.problem import Epilogue, GemmProblem, Problem
+from miopen_ir.model.problem import FILTERS, Epilogue, GemmProblem, Problem
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, Executable
@@ -80,9 +80,11 @@ def plan_call(
 
     labels = dict(zip(forms, operation.labels))
     problem, result_shape, result_order = operation.read_shapes(forms, operation.settings, keywords)
-    factors = {labels[name]: form for name, form in forms.items() if name not in (*VECTORS, RESIDUAL, RESULT)}
+    factors = {name: form for name, form in forms.items() if name not in (*VECTORS, RESIDUAL, RESULT)}
     problem = replace(
-        problem, dtype=_common_type(factors), epilogue=_epilogue(operation, forms, has_alpha, has_beta)
+        problem,
+        dtype=_common_type(factors, labels),
+        epilogue=_epilogue(operation, forms, has_alpha, has_beta),
     )
     for name in forms.keys() & VECTORS:
         _check_form(labels[name], forms[name], problem.tensors[name].shape, problem.tensors[name].dtype)
@@ -149,11 +151,16 @@ def _needs_packing(form: Form, is_result: bool, device: Device) -> bool:
     return is_result or form.span_bytes > _MOST_SPAN_TO_COPY * form.data_bytes
 
 
-def _common_type(operands: Mapping[str, Form]) -> DType:
-    types = {label: form.element_type(label) for label, form in operands.items()}
-    if len(set(types.values())) > 1:
-        found = " and ".join(f"{label} is {dtype.numpy_name}" for label, dtype in types.items())
-        raise ArgumentError(f"the operands must have one type, but {found}")
+def _common_type(operands: Mapping[str, Form], labels: Mapping[str, str]) -> DType:
+    types = {name: form.element_type(labels[name]) for name, form in operands.items()}
+    # The calls name the data first, and the filter or B last.
+    if list(types.values()) == [DType.U8, DType.I8] and not FILTERS.isdisjoint(operands):
+        return DType.U8
+    if len(set(types.values())) > 1 or (DType.U8 in types.values() and not FILTERS.isdisjoint(operands)):
+        found = " and ".join(f"{labels[name]} is {dtype.numpy_name}" for name, dtype in types.items())
+        raise ArgumentError(
+            f"the operands must have one type, or be uint8 data and an int8 filter, but {found}"
+        )
     return next(iter(types.values()))
 
 

@@ -57,7 +57,7 @@ class Form(NamedTuple):
         """`name` is the array's name in the error, if the kernels have no such type."""
         if self.dtype.name not in _BY_NUMPY_NAME:
             raise ArgumentError(
-                f"{name} is {self.dtype}, but the types are float32, float16, bfloat16 and int8; "
+                f"{name} is {self.dtype}, but the types are float32, float16, bfloat16, int8 and uint8; "
                 "convert it with astype"
             )
         return _BY_NUMPY_NAME[self.dtype.name]

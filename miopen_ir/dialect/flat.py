@@ -109,12 +109,15 @@ class BufferAccessOp(IRDLOperation):
         attributes: dict[str, Attribute] = {"stride": types.i64(stride)} if stride != 1 else {}
         return attributes | ({"clauses": types.string_array(clauses)} if clauses else {})
 
+    def fits_buffer(self, dtype: DType) -> bool:
+        return dtype is dtype_of(self.buffer)
+
     def verify_access(self, value: SSAValue, extras: Sequence[SSAValue], allowed: Sequence[str]) -> None:
         verify_in_launch(self)
         lanes, names = lanes_of(value), plain_list(self.clause_names)
         if (
             len(shape_of(self.buffer)) != 1
-            or dtype_of(self.buffer) != dtype_of(value)
+            or not self.fits_buffer(dtype_of(value))
             or lanes not in VECTOR_WIDTHS
         ):
             raise VerifyException(f"{value.type} cannot be accessed in {self.buffer.type}")
@@ -192,9 +195,18 @@ class BufferLoadOp(BufferAccessOp):
     result = result_def()
     row_pointer = opt_attr_def(FLAG)
     """Asks for an offset `row + k` to be written as a pointer to the row, with the subscript `k`."""
+    reinterpret = opt_attr_def(FLAG)
+    """Reads the buffer as an array of the result's type. The offset counts those elements."""
 
     def verify_(self) -> None:
         self.verify_access(self.result, self.extras, ("if", "mask", "else"))
+
+    def fits_buffer(self, dtype: DType) -> bool:
+        return (
+            dtype.itemsize >= dtype_of(self.buffer).itemsize
+            if self.reinterpret
+            else super().fits_buffer(dtype)
+        )
 
     def print(self, printer: Printer) -> None:
         self.print_access(printer, self.result)

@@ -12,12 +12,14 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.attributes import ScheduledOp
 from miopen_ir.dialect.declarations import (
+    FLAG,
     INTEGER,
     STRING,
 )
 from miopen_ir.dialect.matrices import MATRIX, Matrix, get_matrix
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.dialect.views import verify_product_types, verify_readable, verify_writable
+from miopen_ir.instructions import INSTRUCTIONS
 from miopen_ir.model.dtypes import DType
 
 
@@ -27,6 +29,8 @@ class ProductOp(IRDLOperation):
     a = operand_def(MemRefType)
     b = operand_def(MemRefType)
     c = operand_def(MemRefType)
+    instruction = opt_attr_def(STRING)
+    """Makes A and B words of narrow values, which this row of the table of instructions multiplies."""
     assembly_format = "$c `=` $a `*` $b attr-dict `:` type($c) `=` type($a) `*` type($b)"
 
     def __init__(
@@ -66,7 +70,20 @@ class ProductOp(IRDLOperation):
             (verify_writable if name == "C" else verify_readable)(value, name)
         if self.matrices and dtype_of(self.c).is_integer:
             raise VerifyException("only a gemm or a gridwise_gemm of floats can have matrices")
-        verify_product_types(self.a, self.b, self.c)
+        if self.instruction is None:
+            verify_product_types(self.a, self.b, self.c)
+        else:
+            self._verify_words(self.instruction.data)
+
+    def _verify_words(self, name: str) -> None:
+        if name not in INSTRUCTIONS:
+            raise VerifyException(f"unknown instruction '{name}'; there are {', '.join(INSTRUCTIONS)}")
+        sums = INSTRUCTIONS[name].c.dtype
+        are_words = dtype_of(self.a) is dtype_of(self.b) is DType.I32 and not self.matrices
+        if not are_words or dtype_of(self.c).accumulator is not sums:
+            raise VerifyException(
+                f"{name} multiplies words of i32, with no matrices, and gives sums of {sums}"
+            )
 
 
 class WholeProductOp(ProductOp, ScheduledOp):
@@ -82,6 +99,10 @@ class WholeProductOp(ProductOp, ScheduledOp):
     """Transforms what is read from B."""
     c_matrix = opt_attr_def(MATRIX)
     """Transforms the sums before they are written to C."""
+    swapped = opt_attr_def(FLAG)
+    """The `instruction` takes B as its first operand, and A as its second."""
+    flipped = opt_attr_def(FLAG)
+    """The bytes of the `instruction`'s first operand are flipped, and stand for what they were before."""
 
 
 @irdl_op_definition

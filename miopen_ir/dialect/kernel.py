@@ -42,6 +42,7 @@ from miopen_ir.dialect.gemm import ProductOp, TransferOp
 from miopen_ir.dialect.matrices import MATRIX
 from miopen_ir.dialect.sizes import INTEGER_OR_SIZE, SIZES
 from miopen_ir.dialect.types import INDEX, shape_of
+from miopen_ir.instructions import INSTRUCTIONS
 from miopen_ir.model.dtypes import DType
 
 VECTOR_WIDTHS = (1, 2, 4, 8, 16)
@@ -410,6 +411,8 @@ class ThreadwiseGemmOp(KernelProductOp, ThreadwiseOp):
         super().verify_()
         self.verify_ahead(1)
         self.verify_whole_vectors(self.sizes[plain(self.vector)])
+        if self.instruction and INSTRUCTIONS[self.instruction.data].lanes != plain(self.lanes):
+            raise VerifyException(f"{self.instruction.data} does not have {plain(self.lanes)} lanes")
         steps = plain(self.steps)
         if steps is not None and not 1 <= steps <= MAX_STEPS_PER_TRIP:
             raise VerifyException(f"'steps' must be from 1 to {MAX_STEPS_PER_TRIP}, but is {steps}")

@@ -19,6 +19,7 @@ from miopen_ir.dialect import (
     sizes,
     tensor,
     views,
+    words,
 )
 
 OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
@@ -28,6 +29,7 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
         views.CastOp,
         views.EpilogueOp,
         views.SplatOp,
+        words.WordsOp,
         fused.FusedEpilogueOp,
         fused.FillValueOp,
         scalar.YieldOp,

@@ -332,7 +332,9 @@ def verify_writable(view: SSAValue, what: str) -> None:
     chain = list(chain_of(view))
     if any(op.IS_READ_ONLY for op in chain) or isinstance(buffer_of(view).owner, SplatOp):
         raise VerifyException(f"{what} is written, but casts and splats can only be read")
-    if sum(op.IS_EPILOGUE for op in chain) > 1:
+    # A kernel may put an epilogue of its own on top of the one that it was given.
+    blocks = [op.parent for op in chain if op.IS_EPILOGUE]
+    if len(blocks) > len(set(blocks)):
         raise VerifyException(f"{what} has more than one epilogue")
 
 

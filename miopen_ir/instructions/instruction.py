@@ -79,6 +79,11 @@ class Instruction:
         return self.c.view.size("lane")
 
     @property
+    def spare_registers(self) -> int:
+        """The registers that it needs for itself, beside its operands."""
+        return 1 if "%[t]" in self.spelling else 0
+
+    @property
     def m(self) -> int:
         return self.c.matrix_shape[0]
 

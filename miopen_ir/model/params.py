@@ -18,6 +18,7 @@ from miopen_ir.model.target import MachineKind
 SCHEDULES = {
     "gpu": "miopen_ir.passes.schedules.gpu.schedule:GpuSchedule",
     "cpu": "miopen_ir.passes.schedules.cpu.schedule:CpuSchedule",
+    "dot": "miopen_ir.passes.schedules.dot.schedule:DotSchedule",
     "winograd": "miopen_ir.passes.schedules.winograd.schedule:WinogradSchedule",
     "direct": "miopen_ir.passes.schedules.direct.schedule:DirectSchedule",
     "map": "miopen_ir.passes.schedules.maps.params:MapParams",

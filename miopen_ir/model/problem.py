@@ -19,6 +19,7 @@ from miopen_ir.model.sizes import Size, typical
 
 MAX_EXTENT = 2**40  # of one dimension
 MAX_ELEMENTS = 2**56  # of a tensor or a GEMM operand, so that every offset fits in 64 bits
+FILTERS = frozenset({"filter", "b"})  # the names of the operand that holds weights, in either kind of problem
 
 
 class Direction(StrEnum):
@@ -90,7 +91,7 @@ class _Problem:
 
     def operand_type(self, name: str) -> DType:
         """Only the data can be unsigned. The filter, or B, that goes with u8 is i8."""
-        return DType.I8 if self.dtype is DType.U8 and name in ("filter", "b") else self.dtype
+        return DType.I8 if self.dtype is DType.U8 and name in FILTERS else self.dtype
 
     def _check_tensors(self) -> None:
         if self.dtype is DType.I32:

@@ -59,6 +59,8 @@ class Target:
     """The families of vector and matrix instructions that the machine has."""
     language: SourceLanguage = SourceLanguage.OPENCL
     """What the device's compiler takes."""
+    slow_instructions: tuple[str, ...] = ()
+    """Those of its families that gain nothing on this machine, so that no default uses them."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", MachineKind(self.kind))
@@ -166,6 +168,7 @@ def choose_target(arch: str | None, num_cu: int | None, device: Target | None) -
                 lanes=named.lanes,
                 vector_registers=named.vector_registers,
                 instructions=named.instructions,
+                slow_instructions=named.slow_instructions,
             )
     return target if num_cu is None else replace(target, compute_units=num_cu)
 

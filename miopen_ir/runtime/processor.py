@@ -41,3 +41,8 @@ def instruction_families() -> tuple[str, ...]:
     """The families of instructions that the processor has."""
     found = features()
     return tuple(family for family, needed in _FEATURES.items() if needed <= found)
+
+
+def slow_families() -> tuple[str, ...]:
+    """On Sapphire Rapids, `vdpbf16ps` takes four times as long as a multiply-add, for twice the work."""
+    return ("avx512bf16",) if cpu_info().get("vendor_id") == "GenuineIntel" else ()

@@ -16,9 +16,13 @@ from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Access, Check, Expr, Var
 from miopen_ir.algebra.access import checks_within, dimension_vars
+from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import FillValueOp, FusedEpilogueOp
-from miopen_ir.dialect.views import CastOp, EpilogueOp, TransformOp, ViewOp, WindowOp
+from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, ViewOp, WindowOp
+from miopen_ir.dialect.words import WordsOp, shape_in_words
+from miopen_ir.errors import ArgumentError
+from miopen_ir.instructions import Packing
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides
@@ -52,6 +56,19 @@ class ResolvedEpilogue:
     def views(self) -> list[Resolved]:
         return [view for view in self.inputs if isinstance(view, Resolved)]
 
+    def after(self, first: ResolvedEpilogue) -> ResolvedEpilogue:
+        """One epilogue that applies `first` and then this one. The inputs of `first` come last."""
+
+        def moved(node: Scalar) -> Scalar:
+            is_input = node.op == scalar.ARGUMENT and node.detail
+            return replace(node, detail=int(node.detail or 0) + len(self.inputs)) if is_input else node
+
+        value = scalar.rewritten(first.formula, moved)
+        formula = scalar.rewritten(
+            self.formula, lambda node: value if node.op == scalar.ARGUMENT and not node.detail else node
+        )
+        return ResolvedEpilogue(formula, (*self.inputs, *first.inputs), first.written, self.read_unless_zero)
+
 
 @dataclass(frozen=True)
 class Resolved:
@@ -64,15 +81,23 @@ class Resolved:
     fills: tuple[Fill, ...] = ()
     """From the buffer upwards. Where several apply, the last one wins."""
     epilogue: ResolvedEpilogue | None = None
+    unit: DType | None = None
+    """Another type than the buffer's, in which it is read. The offset then counts those elements."""
+    packing: Packing | None = None
+    """Says that the view shows words, and that what is read from memory is not yet such a word."""
+    parts: tuple[Resolved, ...] = ()
+    """The values of a word, if each has to be read by itself. `access` is then that of the first."""
 
     @property
     def dtype(self) -> DType:
         """The buffer's type. Under an epilogue it need not be the type of what is written."""
-        return types.dtype_of(self.buffer)
+        return self.unit or types.dtype_of(self.buffer)
 
     @property
     def accumulator(self) -> DType:
         """The type of the values that are loaded from the view, or stored to it."""
+        if self.packing:
+            return DType.I32
         return self.epilogue.written if self.epilogue else self.dtype.accumulator
 
     @cached_property
@@ -118,9 +143,62 @@ class Resolved:
             inputs = (x._substituted(values) if isinstance(x, Resolved) else x for x in epilogue.inputs)
             epilogue = replace(epilogue, inputs=tuple(inputs))
         fills = tuple(Fill(fill.value, fill.region.substitute(values, guards)) for fill in self.fills)
+        access = self.access.substitute(values, guards)
+        parts = tuple(part._substituted(values, guards, dims) for part in self.parts)
         return Resolved(
-            self.buffer, dims, self.access.substitute(values, guards), self.casts, fills, epilogue
+            self.buffer, dims, access, self.casts, fills, epilogue, self.unit, self.packing, parts
         )
+
+
+def in_words(view: Resolved, packing: Packing) -> Resolved:
+    """What `miopen.words` makes of a G x K x N view."""
+    if view.dtype is DType.F16:
+        if view.casts or any(fill.value for fill in view.fills) or type(view.buffer.owner) is SplatOp:
+            raise ArgumentError("words of f16 hold the bits that are in memory, so they take no cast or fill")
+        view = replace(view, unit=DType.BF16)
+    dims = dimension_vars(shape_in_words(view.shape, packing))
+    plane, word, column = map(Expr.of, dims)
+
+    def value_at(position: Expr | int) -> Resolved:
+        return view.placed([plane, word * packing.count + position, column], dims=dims)
+
+    position = Var("position", 0, packing.count - 1)
+    words = _read_at_once(value_at(Expr.of(position)), position, packing)
+    if words is None:
+        parts = tuple(map(value_at, range(packing.count)))
+        words = Resolved(view.buffer, dims, parts[0].access, unit=view.unit, packing=packing, parts=parts)
+    # Padding that is added above this view reads as zero, and not as a flipped zero.
+    return replace(words, fills=(*words.fills, Fill(0, Access(())))) if packing.flipped else words
+
+
+def _read_at_once(values: Resolved, position: Var, packing: Packing) -> Resolved | None:
+    """The words, if one load can fetch the `values` of each: they are neighbours, and share all checks."""
+    count, dtype = packing.count, values.dtype
+    # There is no integer type of 16 bits, so two bytes are read as a bf16, whose widening keeps its bits.
+    unit = {4: DType.I32, 2: DType.BF16}.get(count * dtype.itemsize) if count > 1 else None
+    start = values.offset - Expr.of(position)
+    are_neighbours = position not in start.variables and start % count == Expr()
+    has_float_fill = not dtype.is_integer and any(fill.value for fill in values.fills)
+    if (
+        unit is None
+        or not are_neighbours
+        or values.casts
+        or has_float_fill
+        or type(values.buffer.owner) is SplatOp
+    ):
+        return None
+
+    def shared(access: Access) -> tuple[Check, ...]:
+        return tuple(shared_by_lanes(check, position) for check in access.checks)
+
+    access = Access((start // count,), shared(values.access))
+    if any(position in check.value.variables for check in access.checks):
+        return None
+    fills = tuple(
+        Fill(packing.repeated(int(fill.value)), Access((), shared(fill.region))) for fill in values.fills
+    )
+    is_ready = unit is DType.I32 and not packing.flipped
+    return Resolved(values.buffer, values.dims, access, (), fills, None, unit, None if is_ready else packing)
 
 
 class Resolver:
@@ -161,6 +239,8 @@ class Resolver:
             dims = dimension_vars(types.shape_of(op.result))
             lower = self.indices.coordinates(op.coordinates, [Expr.of(dim) for dim in dims], op.symbols)
             return below.placed(lower, dims=dims)
+        if type(op) is WordsOp:
+            return in_words(below, op.packing)
         if isinstance(op, CastOp):
             return replace(below, casts=(*below.casts, op.dtype))
         if isinstance(op, FillValueOp):
@@ -168,9 +248,8 @@ class Resolver:
             return replace(below, fills=(*below.fills, Fill(op.number, Access((), checks))))
         if isinstance(op, FusedEpilogueOp):
             inputs = tuple(map(self._input, op.inputs))
-            return replace(
-                below, epilogue=ResolvedEpilogue(op.formula, inputs, types.dtype_of(op.result), {})
-            )
+            own = ResolvedEpilogue(op.formula, inputs, types.dtype_of(op.result), {})
+            return replace(below, epilogue=below.epilogue.after(own) if below.epilogue else own)
         assert isinstance(op, EpilogueOp)
         return replace(below, epilogue=self._fixed_epilogue(op, below))
 

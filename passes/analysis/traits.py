@@ -51,6 +51,8 @@ class Walk:
     itemsize: int
     varies: bool = False
     """Whether the extent is a run-time size."""
+    loads: int = 1
+    """How many it takes to fetch one element. A word whose values lie apart takes several."""
 
     @staticmethod
     def along(view: Resolved, dim: int) -> Walk:
@@ -61,7 +63,9 @@ class Walk:
         place_in_run = Expr.of(Var("place", 0, run - 1))
         first_run = view.offset.substitute(others_at_zero).substitute({variable: place_in_run})
         stride, varies = typical(sum(first_run.terms.values())), is_dynamic(extent)
-        return Walk(stride, typical(run), typical(extent), checked, view.dtype.itemsize, varies)
+        return Walk(
+            stride, typical(run), typical(extent), checked, view.dtype.itemsize, varies, len(view.parts) or 1
+        )
 
     @property
     def is_straight(self) -> bool:
@@ -76,7 +80,7 @@ class Walk:
         """Roughly what it costs a CPU to load or store one vector along this dimension."""
         runs = self.runs(lanes)
         if runs > MAX_RUNS - 1:
-            return SCATTERED_CYCLES_PER_LANE * lanes
+            return self.loads * SCATTERED_CYCLES_PER_LANE * lanes
         masked = self.checked or runs > 1
         per_lane = MASKED_STRIDED_CYCLES_PER_LANE if masked else STRIDED_CYCLES_PER_LANE
         one_run = CYCLES_BY_STRIDE.get(self.stride, lanes * per_lane)
@@ -84,7 +88,7 @@ class Walk:
             one_run += lanes  # Each lane lies in another cache line.
         if masked:
             one_run += MASK_CYCLES
-        return runs * one_run
+        return self.loads * runs * one_run
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,12 @@ class Operand:
     """Whether it keeps its values from one run to the next, so that packing it ahead is free."""
     is_weights: bool
     """Whether it is constant or a convolution's filter. Only such an operand is worth packing ahead."""
+
+    @staticmethod
+    def of(view: Resolved, role: str, is_constant: bool, is_weights: bool) -> Operand:
+        walks = {axis: Walk.along(view, dim) for dim, axis in enumerate(AXES[role])}
+        at_typical_sizes = view.at_typical_sizes() if is_dynamic(*view.shape, view.offset.most) else view
+        return Operand(at_typical_sizes, view, walks, is_constant, is_weights)
 
     @property
     def stored_bytes(self) -> int:
@@ -120,7 +130,8 @@ class Operand:
     def is_plain(self) -> bool:
         """Whether it can be multiplied as it is stored, with no check and no conversion."""
         view = self.view
-        return not view.access.checks and not view.casts and view.dtype is view.dtype.accumulator
+        is_converted = view.casts or view.packing or view.dtype is not view.dtype.accumulator
+        return not view.access.checks and not is_converted
 
     @property
     def signature(self) -> Hashable:
@@ -151,13 +162,11 @@ class Gemm:
     def of(op: ProductOp, filter: SSAValue | None = None, constants: Collection[SSAValue] = ()) -> Gemm:
         """`filter` is the buffer of the convolution's filter, and `constants` are the constant buffers."""
         resolver, operands = Resolver(), {}
-        for (role, axes), value in zip(AXES.items(), op.operands):
+        for role, value in zip(AXES, op.operands):
             view = resolver.resolve(value)
-            walks = {axis: Walk.along(view, dim) for dim, axis in enumerate(axes)}
             is_constant = role != "c" and view.buffer in constants
             is_filter = role != "c" and view.buffer is filter
-            at_typical_sizes = view.at_typical_sizes() if is_dynamic(*view.shape, view.offset.most) else view
-            operands[role] = Operand(at_typical_sizes, view, walks, is_constant, is_constant or is_filter)
+            operands[role] = Operand.of(view, role, is_constant, is_constant or is_filter)
         return Gemm({axis: typical(size) for axis, size in op.sizes.items()}, operands)
 
     @property

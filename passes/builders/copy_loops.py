@@ -110,7 +110,7 @@ def _transpose_square(
         unconverted = (
             resolved.dtype is resolved.dtype.accumulator and not resolved.casts and not resolved.epilogue
         )
-        return unroll or (straight and unconverted and not resolved.access.checks)
+        return unroll or (straight and unconverted and not resolved.packing and not resolved.access.checks)
 
     def square() -> SSAValue:
         return b.alloc("square", "private", (lanes, lanes), types.dtype_of(op.source).accumulator)

@@ -15,8 +15,10 @@ from miopen_ir.algebra.access import loop_nest
 from miopen_ir.dialect import types
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.flat import ShuffleOp
+from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import ThreadwiseGemmOp
 from miopen_ir.errors import ArgumentError
+from miopen_ir.instructions import instruction_named
 from miopen_ir.model.params import MAX_UNROLLED
 from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.traits import AXES, ceil_div
@@ -84,7 +86,7 @@ class _RegisterTile:
         totals = dict(zip(self.cells, self._load_c() if has_c else zeros))
         missing, load_once = dict.fromkeys(self.cells, self.steps), cache(self._load)
         for cell, from_a, from_b in self._products_in_memory_order():
-            totals[cell] = self.b.multiply_add(load_once("a", *from_a), load_once("b", *from_b), totals[cell])
+            totals[cell] = self._multiply_add(load_once("a", *from_a), load_once("b", *from_b), totals[cell])
             missing[cell] -= 1
             if missing[cell] == 0:
                 self._store(cell, totals[cell], has_c)
@@ -93,6 +95,11 @@ class _RegisterTile:
     def _starts_from_c(self) -> bool:
         """Whether the sums can start from C's old values. Lanes along k do not match C's elements."""
         return bool(self.op.accumulate) and self.axis != "k"
+
+    def _multiply_add(self, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
+        if self.op.instruction is None:
+            return self.b.multiply_add(left, right, total)
+        return self.b.value(MultiplyAddOp.of(instruction_named(self.op.instruction.data), left, right, total))
 
     def _zeros(self) -> Values:
         return [self.b.number(0, self.dtype, self.lanes)] * len(self.cells)
@@ -139,7 +146,7 @@ class _RegisterTile:
         if not counts:
             load_once = cache(self._load)
             return [
-                b.multiply_add(load_once("a", g, first, m), load_once("b", g, first, n), total)
+                self._multiply_add(load_once("a", g, first, m), load_once("b", g, first, n), total)
                 for (g, m, n), total in zip(self.cells, sums)
             ]
         trips, *inner = counts

@@ -12,18 +12,20 @@ from typing import NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
-from miopen_ir.algebra import Access, Check
+from miopen_ir.algebra import Access, Check, Expr
 from miopen_ir.algebra.lanes import split_into_runs
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import BufferAccessOp, BufferLoadOp, BufferPrefetchOp, BufferStoreOp, SelectOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.model import scalar
+from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import span
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.passes.analysis.resolver import Resolved, ResolvedEpilogue
 from miopen_ir.passes.analysis.traits import moves_with
+from miopen_ir.passes.builders import words
 from miopen_ir.passes.builders.arithmetic import Arithmetic, lane_variable, lanes_in
-from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.builders.builder import Builder, flag
 from miopen_ir.passes.builders.formulas import build_formula, converted, rounded_through
 
 Flatten = Callable[[SSAValue], SSAValue]
@@ -66,7 +68,7 @@ class Memory:
         """A store to the element will also need the epilogue's inputs, so the large ones come along."""
         inputs = view.epilogue.views if view.epilogue else []
         streams = [view, *(other for other in inputs if moves_with(other, view))]
-        for buffer, offset in dict.fromkeys((stream.buffer, stream.offset) for stream in streams):
+        for buffer, offset in dict.fromkeys((stream.buffer, _in_elements(stream)) for stream in streams):
             if not isinstance(buffer.owner, SplatOp):
                 at = self.arithmetic.value(offset, name="at")
                 self.b.add(BufferPrefetchOp.create(operands=[self.flat(buffer), at]))
@@ -120,12 +122,20 @@ class Memory:
         b, access = self.b, self._access(view, guards)
         if lanes > 1 and all(lanes_in(value) == 1 for value in access.expressions):
             return b.broadcast(self._load(view, 1, name, guards, only_if), lanes)
-        if type(view.buffer.owner) is SplatOp:
+        if view.parts:
+            assert view.packing is not None
+            values = [self._load(part, lanes, name, guards, only_if) for part in view.parts]
+            value = words.joined(b, values, view.dtype, view.packing)
+        elif type(view.buffer.owner) is SplatOp:
             number = view.buffer.owner.value.value.data
             value = b.number(number, view.accumulator, lanes)
             value = self._filled(value, 0, access.checks) if number else value
         else:
             value = self._read(view, access, lanes, name, only_if)
+            if view.packing and view.unit is DType.I32:
+                value = words.flipped(b, value, view.packing)
+            elif view.packing:
+                value = words.widened_pair(b, value, types.dtype_of(view.buffer))
         for cast in view.casts:
             value = rounded_through(b, value, cast)
         for fill in view.fills:
@@ -146,10 +156,11 @@ class Memory:
                 result_types=[types.with_lanes(types.ELEMENT_TYPES[view.dtype], lanes)],
                 attributes=BufferAccessOp.attributes_for(piece.stride, list(clauses)),
             )
+            if view.unit:
+                op.reinterpret = flag(True)
             value = b.value(op, name)
-        return (
-            b.number(0, view.accumulator, lanes) if value is None else converted(b, value, view.accumulator)
-        )
+        wide = view.dtype.accumulator
+        return b.number(0, wide, lanes) if value is None else converted(b, value, wide)
 
     def _filled(self, value: SSAValue, fill: float, checks: Sequence[Check]) -> SSAValue:
         """`value`, with `fill` in the lanes that fail a check."""
@@ -184,6 +195,11 @@ class Memory:
         result = build_formula(b, epilogue.formula, [value, *inputs], lanes)
         result.name_hint = result.name_hint or "result"
         return result
+
+
+def _in_elements(view: Resolved) -> Expr:
+    """The view's offset in elements of its buffer, whatever unit it is read in."""
+    return view.offset * (view.dtype.itemsize // types.dtype_of(view.buffer).itemsize)
 
 
 def _guards(source: Resolved, target: Resolved) -> Sequence[Check]:

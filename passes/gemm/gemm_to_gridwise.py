@@ -52,10 +52,12 @@ class GemmToGridwise(FunctionPass):
         for op in gemms:
             require_sizes(op)
             pad_with_zeros(op)
-            useful += typical(prod(op.sizes.values()))
             with replacing(op) as block:
                 check_hazards(op)
                 schedule = self._within_workspace(op, function, scratch)
+                schedule.convert_operands(op)
+                schedule = _fitted(schedule, op)
+                useful += typical(prod(op.sizes.values()))
                 scratch += schedule.scratch_bytes(op.sizes)
                 padded += typical(prod(_lower(op, schedule, block).sizes.values()))
         if padded:
@@ -79,6 +81,10 @@ def _fitted_schedule(op: GemmOp) -> Schedule:
     schedule = schedule_of(op)
     assert schedule is not None
     schedule.check_algorithm(op)
+    return _fitted(schedule, op)
+
+
+def _fitted(schedule: Schedule, op: GemmOp) -> Schedule:
     return schedule.fitted_to({axis: highest(size) for axis, size in op.sizes.items()})
 
 

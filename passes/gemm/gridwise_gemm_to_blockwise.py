@@ -67,6 +67,7 @@ class GridwiseGemmToBlockwise(FunctionPass):
                 if isinstance(op, GridwiseGemmOp):
                     schedule.check_algorithm(op)
                     pad_with_zeros(op)
+                    schedule.convert_operands(op)
                     schedule.build_gemm(op, launcher)
                 else:
                     schedule.build_elementwise(op, launcher)

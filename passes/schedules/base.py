@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect.attributes import get_params
-from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ProductOp, ReduceOp
+from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ProductOp, ReduceOp, WholeProductOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp, LaunchOp
 from miopen_ir.dialect.matrices import Matrix
 from miopen_ir.errors import ArgumentError
@@ -116,6 +116,9 @@ class Schedule(Params):
     def check_algorithm(self, op: ProductOp) -> None:
         if not self.can_compute(op):
             raise ArgumentError(f"'{self.perf_config}' is for another algorithm than this {op.name} has")
+
+    def convert_operands(self, op: WholeProductOp) -> None:
+        """Puts the views through which the kernel wants A and B in their place, such as `miopen.words`."""
 
     @abstractmethod
     def fitted_to(self, sizes: dict[str, int]) -> Self:

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
@@ -74,16 +74,17 @@ class GemmKernel:
     def build(self) -> None:
         b, params = self.b, self.params
         shape = (params.planes, params.height, params.width)
-        sums = result = b.window(self.op.c, (self._planes("c"), *shape[1:]), self._place_in_c, "c_block")
+        sums = result = self.result_block()
         if self.slabs != 1 or params.c is Store.BLOCK:
             sums = local_planes(b, "c_sums", params.planes, shape[1:], params, self.op.c)
         if self.slabs != 1:
             b.add(BlockwiseCopyOp(b.value(SplatOp(0, shape, types.dtype_of(sums)), "zeros"), sums, {}))
         # In a long sum, each slab's products are added up by themselves, and then to the block's sums.
         in_levels = self.slabs != 1 and is_long(self.op.sizes["k"], types.dtype_of(sums))
-        attributes = {
+        attributes: dict[str, Attribute | None] = {
             "accumulate": flag(self.slabs != 1),
             "max_run": types.i32(MAX_RUN) if in_levels else None,
+            "instruction": self.op.instruction,
         }
         levels = BufferLevels(b, sums, self.slabs, MAX_PARTS if in_levels else self.slabs, params.lanes)
         with b.loop("slab", self.slabs) as slab:
@@ -91,11 +92,27 @@ class GemmKernel:
             ahead = self._next_blocks(slab)
             if params.prefetch.includes("c") and sums is not result:
                 ahead.append(self._share_of_result(result, slab))
-            b.add(BlockwiseGemmOp(rows, columns, sums, attributes, ahead))
+            self.multiply(rows, columns, sums, attributes, ahead)
             levels.carry(slab)
         levels.finish()
         if sums is not result:
             self._copy("c", sums, result)
+
+    def result_block(self) -> SSAValue:
+        """The view to which the work-group writes its finished sums."""
+        shape = (self._planes("c"), self.params.height, self.params.width)
+        return self.b.window(self.op.c, shape, self._place_in_c, "c_block")
+
+    def multiply(
+        self,
+        rows: SSAValue,
+        columns: SSAValue,
+        sums: SSAValue,
+        attributes: dict[str, Attribute | None],
+        ahead: list[SSAValue],
+    ) -> None:
+        """Builds the product of one slab."""
+        self.b.add(BlockwiseGemmOp(rows, columns, sums, attributes, ahead))
 
     def _planes(self, role: str) -> int:
         """The planes of an operand's block in memory. A matrix turns them into the product's planes."""
@@ -233,7 +250,7 @@ def run_register_tiles(op: BlockwiseGemmOp, params: CpuParams, b: Builder) -> No
                 ahead = lines_to_prefetch(g, row, rows, column, tile)
                 if buffers_each_tile:
                     sums = b.alloc("sums", "private", (1, rows, columns), types.dtype_of(op.c).accumulator)
-                b.threadwise_gemm(
+                product = b.threadwise_gemm(
                     strip,
                     panel,
                     sums,
@@ -244,5 +261,6 @@ def run_register_tiles(op: BlockwiseGemmOp, params: CpuParams, b: Builder) -> No
                     steps=steps,
                     max_run=plain(op.max_run),
                 )
+                product.instruction = op.instruction
                 if buffers_each_tile:
                     b.threadwise_copy(sums, tile, lanes, 2, 2)

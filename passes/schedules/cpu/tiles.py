@@ -59,11 +59,16 @@ MAX_UNROLLED_EPILOGUE_OPS = 6
 
 def choices(gemm: Gemm, request: Request) -> Iterator[Choice]:
     for vector in "nm":
-        yield from _Model(gemm, request, vector).choices()
+        yield from choices_along(gemm, request, vector)
     # The last resort fits any device.
     lanes = request.target.lanes
     smallest = {"m_per_block": 4, "n_per_block": lanes, "k_per_block": 16}
     yield inf, {"lanes": lanes, "rows": 4, "vectors": 1, **smallest}
+
+
+def choices_along(gemm: Gemm, request: Request, vector: str) -> Iterator[Choice]:
+    """The choices whose vectors run along the axis `vector`."""
+    return _Model(gemm, request, vector).choices()
 
 
 def _has_short_epilogue(c: Operand) -> bool:
