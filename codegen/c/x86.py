@@ -113,7 +113,7 @@ def extreme(which: str, lanes: int) -> list[Special]:
 
 
 def resize(source: str, target: str, lanes: int) -> list[Special]:
-    """Widens the integers in `x` to 32 bits, or cuts them from 32. GCC would take them apart, lane by lane."""
+    """Widens the integers in `x` to 32 bits, or cuts them from 32. GCC would do that lane by lane."""
     if lanes not in (8, 16):
         return []
     condition, result = f"{_BY_FLOAT_LANES[lanes]} && !defined(__clang__)", f"{target}{lanes}"
