@@ -147,7 +147,7 @@ class CVectorMemory(VectorMemory):
         for half, name in enumerate(("low", "high")):
             mask = self._spread("mask", self._lanewise.splat("int", "0"), half)
             zero = self._lanewise.splat(self.scalar, "0")
-            loaded = packed.masked_load("p", 0, plus("at", half * n), mask, zero)
+            loaded = packed.masked_load("p", "size", plus("at", half * n), mask, zero)
             lines.append(f"const {self._vector} {name} = {loaded};")
         evens = shuffled(n, "low", "high", range(0, 2 * n, 2))
         return [*lines, f"return {self._lanewise.choose(self.scalar, 'mask', evens, 'other')};"]
