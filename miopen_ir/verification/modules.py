@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from miopen_ir import runtime
+from miopen_ir.codegen import emit_program
 from miopen_ir.compiler import compile_module
 from miopen_ir.dialect.annotations import PERF_CONFIG
 from miopen_ir.dialect.declarations import plain
@@ -151,6 +152,7 @@ class _Kernels:
     def __init__(self, module: ModuleOp, options: Options, device: DeviceSpec, sizes: Sizes) -> None:
         self._device = runtime.open_device(device)
         self._flat = module.clone()
+        self._sizes = sizes
         self.program = compile_module(self._flat, replace(options, device=self._device.target)).at(sizes)
         self._flat = _sized(self._flat, sizes)
         self._constants = [constant_buffers(function) for function in functions_of(self._flat)]
@@ -176,9 +178,10 @@ class _Kernels:
         """Add what Oclgrind finds to a report that has not failed yet."""
         if not report.ok:
             return report
+        program = emit_program(self._flat).at(self._sizes)  # Oclgrind takes OpenCL, whatever the device does.
         try:
             failure = races.find_fault(
-                functions_of(self._flat)[index], self.program, index, self._arguments(index, trial)
+                functions_of(self._flat)[index], program, index, self._arguments(index, trial)
             )
         except races.NotChecked as reason:
             return replace(report, caveat=f"@{report.name} was not checked for races: {reason}")
