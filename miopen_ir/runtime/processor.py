@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from contextlib import suppress
 from functools import cache
 
@@ -35,6 +36,12 @@ def features() -> frozenset[str]:
     """The processor's instruction sets, as Linux calls them."""
     info = cpu_info()
     return frozenset((info.get("flags") or info.get("Features", "")).split())
+
+
+def processor_identity() -> str:
+    """Differs between any two processors on which `-march=native` could mean different instructions."""
+    model = [cpu_info().get(key, "") for key in ("vendor_id", "cpu family", "model", "CPU part")]
+    return " ".join([platform.machine(), *platform.libc_ver(), *model, *sorted(features())])
 
 
 def instruction_families() -> tuple[str, ...]:

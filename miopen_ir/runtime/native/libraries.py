@@ -16,6 +16,7 @@ from miopen_ir.errors import DeviceError
 from miopen_ir.runtime.cache import Shelf, private_folder, read_entry, save_source, write_entry
 from miopen_ir.runtime.native import machine
 from miopen_ir.runtime.native.compiler import BuildFailure, Compiler
+from miopen_ir.runtime.processor import processor_identity
 
 _KEPT_LIBRARIES = 64
 
@@ -44,7 +45,7 @@ def _builders() -> ThreadPoolExecutor:
 @lru_cache(maxsize=_KEPT_LIBRARIES)
 def _load(compiler: Compiler, source: str, flags: tuple[str, ...]) -> ctypes.CDLL:
     try:
-        key = "\n".join(["library", machine.processor_identity(), compiler.identity, *flags, source])
+        key = "\n".join(["library", processor_identity(), compiler.identity, *flags, source])
         if (stored := read_entry(key, Shelf.LIBRARIES)) is not None:
             return _open(stored)
         built = _build(compiler, source, flags)

@@ -22,12 +22,6 @@ def processor_name() -> str:
     return cpu_info().get("model name", platform.machine())
 
 
-def processor_identity() -> str:
-    """Differs between any two processors on which `-march=native` could mean different instructions."""
-    model = [cpu_info().get(key, "") for key in ("vendor_id", "cpu family", "model", "CPU part")]
-    return " ".join([platform.machine(), *platform.libc_ver(), *model, *sorted(features())])
-
-
 def chip_name() -> str:
     """The row of `CHIPS` with this processor's vectors."""
     if platform.machine().lower() in ("aarch64", "arm64"):

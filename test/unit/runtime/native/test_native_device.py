@@ -14,8 +14,8 @@ import miopen_ir
 from miopen_ir import DeviceError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Program
-from miopen_ir.runtime import open_device, preferred_device
-from miopen_ir.runtime.native import libraries, machine
+from miopen_ir.runtime import open_device, preferred_device, processor
+from miopen_ir.runtime.native import libraries
 from miopen_ir.tools import gen
 
 pytestmark = needs("cc")
@@ -129,8 +129,8 @@ assert counted() == 1
 
 def test_a_library_is_built_once_for_each_kind_of_processor(builds, monkeypatch):
     assert (builds(), builds()) == (1, 0)
-    fewer = frozenset(sorted(machine.features())[1:])
-    monkeypatch.setattr(machine, "features", lambda: fewer)
+    fewer = frozenset(sorted(processor.features())[1:])
+    monkeypatch.setattr(processor, "features", lambda: fewer)
     assert (builds(), builds()) == (1, 0)
 
 

@@ -11,7 +11,7 @@ from miopen_ir.compiler import tuning_space
 from miopen_ir.loader import load_problem
 from miopen_ir.model.options import Options
 from miopen_ir.runtime import open_device
-from miopen_ir.runtime.opencl import discovery, trial
+from miopen_ir.runtime.opencl import build, discovery, trial
 from miopen_ir.runtime.opencl.device import OpenCLDevice
 from miopen_ir.runtime.opencl.drivers import Driver
 from miopen_ir.runtime.opencl.target import describe
@@ -41,6 +41,35 @@ def test_a_driver_that_cuts_loops_short_runs_nothing(device, unknown_driver, mon
 def test_a_driver_that_is_too_old_runs_nothing(device, unknown_driver, monkeypatch):
     with pytest.raises(DeviceError, match=r"it has OpenCL 1\.1, and the kernels need 1\.2"):
         reopened(device, monkeypatch, version="OpenCL 1.1 Mesa 22.3.6").load(program())
+
+
+@pytest.fixture
+def compiles(device, unknown_driver, monkeypatch):
+    """A function that builds and runs a program as a new process would, and says if it compiled source."""
+    monkeypatch.setattr(build, "driver_of", lambda _: Driver.OTHER)
+    monkeypatch.setattr(OpenCLDevice, "trial_failure", None)
+    make_program, inputs = cl.Program, []
+    monkeypatch.setattr(cl, "Program", lambda *given: inputs.append(given[-1]) or make_program(*given))
+
+    def run():
+        build.build_program.cache_clear()
+        given = arrays(1, 2)
+        OpenCLDevice(device.queue).load(program()).run(given, ONE)
+        assert (given["y"] == 6).all()
+        return isinstance(inputs[-1], str)
+
+    return run
+
+
+def test_a_binary_is_kept_for_each_version_of_a_driver(compiles, monkeypatch):
+    assert (compiles(), compiles()) == (True, False)
+    monkeypatch.setattr(cl.Device, "driver_version", "the next")
+    assert (compiles(), compiles()) == (True, False)
+
+
+def test_a_binary_that_the_driver_refuses_is_built_again(compiles, monkeypatch):
+    monkeypatch.setattr(build, "read_entry", lambda *_: b"no binary of any driver" * 10)
+    assert compiles()
 
 
 def test_without_a_timer_the_hosts_clock_is_used(device, monkeypatch):
