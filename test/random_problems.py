@@ -226,7 +226,7 @@ def random_winograd(seed):
         input_size=(rng.randint(3, 15), rng.choice([rng.randint(3, 15), 70])),
         filter_size=(3, 3),
         padding=[rng.choices(padding, k=2) for _ in "hw"],
-        direction=rng.choice([Direction.FORWARD, Direction.BACKWARD_DATA]),
+        direction=rng.choice([Direction.FORWARD, Direction.BACKWARD_DATA, Direction.BACKWARD_WEIGHT]),
         dtype=rng.choice([dtype for dtype in DTYPES if not dtype.is_integer]),
         flip=rng.random() < 0.3,
         transposed=transposed,

@@ -116,7 +116,7 @@ def forms_of(op: ConvOp | WholeProductOp, machine: MachineKind) -> Forms:
     if isinstance(op, ConvOp):
         tiles = [IMPLICIT_GEMM] if winograd.obstacle(op) else [IMPLICIT_GEMM, *winograd.TILES]
         return {tile: gemm for tile in tiles if (gemm := _largest_gemm(op, tile, machine, constants))}
-    tile = len(op.matrices["c"]) if "c" in op.matrices else IMPLICIT_GEMM
+    tile = winograd.tile_of(op.sizes["g"]) if "c" in op.matrices else IMPLICIT_GEMM
     return {tile: Gemm.of(op, filter_argument(function), constants)}
 
 

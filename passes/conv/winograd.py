@@ -6,6 +6,11 @@ The patch is the (m + 2) x (m + 2) input pixels under the tile, and `*` multipli
 and A^T are small constant matrices. Summed over the channels, each of the (m + 2)^2 products is a GEMM. So
 the convolution is one batched GEMM that carries the three matrices. They are applied where its operands are
 packed and where its result is stored.
+
+The filter's gradient uses the same matrices. There the tile and the filter trade places, and the sum runs
+over the tiles:
+
+    gradient = G^T [(A tile A^T) * (B^T patch B)] G
 """
 
 from __future__ import annotations
@@ -13,7 +18,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cache
-from math import prod
+from math import isqrt, prod
 from typing import NamedTuple
 
 from xdsl.ir import Attribute, Block
@@ -25,6 +30,7 @@ from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.matrices import Matrix, matrix_attribute
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import Direction
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.conv.tensor_views import group_of
 
@@ -42,8 +48,9 @@ def obstacle(op: ConvOp) -> str | None:
         "a 2-D 3x3 filter": problem.filter_size == (TAPS, TAPS),
         "stride and dilation 1": max(*problem.stride, *problem.dilation) == 1,
         "one group": problem.groups == 1,
-        "the forward or backward-data direction": problem.direction is not Direction.BACKWARD_WEIGHT,
         "floats": not problem.dtype.is_integer,
+        "fixed sizes for backward weights": problem.direction is not Direction.BACKWARD_WEIGHT
+        or not any(map(is_dynamic, problem.input_shape)),
     }
     return next((f"Winograd needs {need}" for need, met in needs.items() if not met), None)
 
@@ -99,8 +106,16 @@ class _Activation(NamedTuple):
     suffix: str  # of its own dimensions' names: i or o
 
 
+def tile_of(planes: int) -> int:
+    """The m of the GEMM that has this many planes along G."""
+    return isqrt(planes) - (TAPS - 1)
+
+
 def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute | None]) -> None:
-    """Appends the batched GEMM. G is the place in a tile, N the tiles, and K and M are the channels."""
+    """Appends the batched GEMM, whose G is the place in a tile.
+
+    N is the tiles, and K and M are the channels. For backward weights, K and N trade places.
+    """
     if reason := obstacle(op):
         raise ArgumentError(reason)
     problem = op.geometry()
@@ -118,7 +133,7 @@ def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute |
     tile_counts = {axis: ceil_div(target.view.size(axis + target.suffix), tile) for axis in "hw"}
 
     def tiles(operand: _Activation) -> list[str]:
-        """The dimensions of N. Both operands merge them in the order of the target's layout."""
+        """The dimensions that count the tiles. Both operands merge them in the target's order."""
         names = {"n": "n" + operand.suffix, "h": "htile", "w": "wtile"}
         return [names[name[0]] for name in target.view.names if name[0] in names]
 
@@ -127,21 +142,38 @@ def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute |
         return [*group_of(operand.view), operand.channel + operand.suffix]
 
     filter = View.of(**op.sizes("filter"))
-    filter = filter.merge(gemmG=["y", "x"], gemmK=[*group_of(filter), source.channel], gemmM=[target.channel])
+    filter_channels = [*group_of(filter), source.channel]
     patches = _patches(source, tile, tile_counts, padding)
-    patches = patches.merge(gemmG=["hpatch", "wpatch"], gemmK=channels(source), gemmN=tiles(source))
     results = _whole_tiles(target, tile, tile_counts)
-    results = results.merge(gemmG=["hpixel", "wpixel"], gemmM=channels(target), gemmN=tiles(target))
-
-    a = add_view(block, op.filter, filter)
-    b = add_view(block, op.tensors[source.name], patches)
-    c = add_view(block, op.tensors[target.name], results)
-    gemm = GemmOp(a, b, c, attributes)
+    in_filter, in_patch, in_tile = ["y", "x"], ["hpatch", "wpatch"], ["hpixel", "wpixel"]
     of_filter, of_patch, of_sums = matrices(tile)
     if reverses_filter:
         of_filter = tuple(row[::-1] for row in of_filter)
-    gemm.a_matrix, gemm.b_matrix, gemm.c_matrix = map(matrix_attribute, (of_filter, of_patch, of_sums))
+
+    if op.DIRECTION is Direction.BACKWARD_WEIGHT:
+        tensors = (target.name, source.name, "filter")
+        views = (
+            results.merge(gemmG=in_tile, gemmK=tiles(target), gemmM=channels(target)),
+            patches.merge(gemmG=in_patch, gemmK=tiles(source), gemmN=channels(source)),
+            filter.merge(gemmG=in_filter, gemmM=[target.channel], gemmN=filter_channels),
+        )
+        applied = (_transposed(of_sums), of_patch, _transposed(of_filter))
+    else:
+        tensors = ("filter", source.name, target.name)
+        views = (
+            filter.merge(gemmG=in_filter, gemmK=filter_channels, gemmM=[target.channel]),
+            patches.merge(gemmG=in_patch, gemmK=channels(source), gemmN=tiles(source)),
+            results.merge(gemmG=in_tile, gemmM=channels(target), gemmN=tiles(target)),
+        )
+        applied = (of_filter, of_patch, of_sums)
+    a, b, c = (add_view(block, op.tensors[name], view) for name, view in zip(tensors, views))
+    gemm = GemmOp(a, b, c, attributes)
+    gemm.a_matrix, gemm.b_matrix, gemm.c_matrix = map(matrix_attribute, applied)
     block.add_op(gemm)
+
+
+def _transposed(matrix: Matrix) -> Matrix:
+    return tuple(zip(*matrix))
 
 
 def _patches(source: _Activation, tile: int, tile_counts: dict[str, int], padding: dict[str, int]) -> View:

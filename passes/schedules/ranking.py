@@ -45,8 +45,7 @@ def check_params(schedule: Schedule, forms: Forms, target: Target, options: Opti
     if gemm is None:
         raise ArgumentError(
             f"invalid perf_config '{schedule.perf_config}': it is for another algorithm than this op allows; "
-            "Winograd takes a 2-D 3x3 convolution of floats in one group, at stride and dilation 1, "
-            "forward or backward data"
+            "Winograd takes a 2-D 3x3 convolution of floats in one group, at stride and dilation 1"
         )
 
     def require(needed: int, what: str, limit: int) -> None:

@@ -47,12 +47,14 @@ class WinogradSchedule(CpuSchedule):
         is_wanted = request.allow_winograd and request.target.kind is MachineKind.CPU
         is_the_only_way = IMPLICIT_GEMM not in request.forms  # The IR already has Winograd's GEMM.
         if is_wanted or is_the_only_way:
-            gemms = [gemm for tile, gemm in request.forms.items() if tile != IMPLICIT_GEMM]
-            choices = [choice for gemm in gemms for choice in tiles.choices(gemm, request.target)]
+            gemms = {tile: gemm for tile, gemm in request.forms.items() if tile != IMPLICIT_GEMM}
+            choices = [
+                choice for tile, gemm in gemms.items() for choice in tiles.choices(gemm, tile, request.target)
+            ]
             yield from cls._cheapest_first(choices, request)
 
     def can_compute(self, op: ProductOp) -> bool:
-        return op.sizes["g"] == self.planes and len(op.matrices.get("c", ())) == self.tile
+        return op.sizes["g"] == self.planes and "c" in op.matrices
 
     def without_scratch(self) -> Self | None:
         return None  # Packing in the kernel needs other blocks than packing ahead.

@@ -8,12 +8,14 @@ from math import isqrt
 
 from miopen_ir.model.target import MIB, Target
 from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Gemm, ceil_div, free_axis
+from miopen_ir.passes.builders.long_sums import MAX_PARTS
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu import costs
 from miopen_ir.passes.schedules.cpu.copies import cheapest_side
 from miopen_ir.passes.schedules.cpu.costs import Choice, Staging, block_sizes
 from miopen_ir.passes.schedules.cpu.modes import Prefetch, tall_and_wide
 
+PATCH_OVERLAP = 2  # pixels, under a 3x3 filter
 MARGIN = 1.15  # Winograd rounds worse than the implicit GEMM, so it has to win clearly.
 
 # In cycles of one core.
@@ -44,9 +46,9 @@ FEW_TILE_VECTORS = 2
 MIN_CHANNELS_PER_TILE = 4  # With few tiles and this many more channels, the kernel waits on the filter.
 
 
-def choices(gemm: Gemm, target: Target) -> Iterator[Choice]:
+def choices(gemm: Gemm, tile: int, target: Target) -> Iterator[Choice]:
     for vector in "nm":
-        yield from _choices_along(vector, gemm, target)
+        yield from _choices_along(vector, gemm, tile, target)
 
 
 def _transform_cycles(gemm: Gemm, role: str, dims: tuple[int, ...], lanes: int) -> float:
@@ -57,8 +59,8 @@ def _transform_cycles(gemm: Gemm, role: str, dims: tuple[int, ...], lanes: int) 
     each_vector = (
         moving + CYCLES_PER_TRANSFORMED_PLANE * gemm.sizes["g"] + CYCLES_PER_STORED_PLANE * stored_planes
     )
-    # The patches of the input overlap, so each brings in only as many new pixels as a tile of the result has.
-    fetched = gemm.operands["c" if role == "b" else role].view.shape[0]
+    # The patches of the input overlap, so each brings in only as many new pixels as a tile has.
+    fetched = (isqrt(stored_planes) - PATCH_OVERLAP) ** 2 if role == "b" else stored_planes
     return each_vector / lanes + fetched * costs.FETCH_CYCLES * view.dtype.itemsize / ACCUMULATOR_BYTES
 
 
@@ -84,29 +86,32 @@ def _reads(gemm: Gemm, role: str, is_wide: bool, target: Target) -> list[Staging
 
 
 def _prefetch(gemm: Gemm, vector: str, reads: dict[str, Staging], target: Target) -> Prefetch:
-    """The operand to prefetch: A is the filter, and B the patches of the input."""
+    """The operands to prefetch. A is the filter or the output's gradient, and B the patches of the input."""
     few_tiles = FEW_TILE_VECTORS * target.lanes
     waits_on_filter = gemm.sizes["n"] <= few_tiles < gemm.sizes["k"] // MIN_CHANNELS_PER_TILE
-    if waits_on_filter and reads["a"].mode is Read.PACK:
-        return Prefetch.A
-    if vector == "m" and reads["a"].mode is Read.PREPACK and costs.are_cold_weights(gemm.operands["a"]):
-        return Prefetch.AC
+    roles = {"a"} if waits_on_filter and reads["a"].mode is Read.PACK else set()
+    for role, read in reads.items():
+        packed_bytes = ACCUMULATOR_BYTES * gemm.sizes["g"] * gemm.sizes["k"] * gemm.sizes[free_axis(role)]
+        is_far = packed_bytes > target.second_level_cache // 2 or costs.are_cold_weights(gemm.operands[role])
+        if read.mode is Read.PREPACK and is_far:
+            roles.add(role)
+    if vector == "m" and gemm.operands["a"].is_constant:
+        roles.add("c")  # In a network, another core may have used this memory last.
     # The hardware prefetcher does not follow the short rows of patches that lie in separate channels.
     patches = gemm.operands["b"]
     packs_short_rows = vector == "n" and reads["b"].mode is Read.PACK and patches.walks["k"].stride != 1
     if packs_short_rows and patches.stored_bytes > costs.streamed_bytes(target):
-        return Prefetch.B
-    return Prefetch.NONE
+        roles.add("b")
+    return Prefetch.of(list(roles))
 
 
-def _choices_along(vector: str, gemm: Gemm, target: Target) -> Iterator[Choice]:
+def _choices_along(vector: str, gemm: Gemm, tile: int, target: Target) -> Iterator[Choice]:
     sizes, planes = gemm.sizes, gemm.sizes["g"]
     lanes, cores, cache = target.lanes, target.compute_units, target.second_level_cache
     usable_bytes = min(target.local_memory * costs.USABLE_LOCAL_MEMORY, MAX_BLOCK_IN_CACHES * cache)
     budget = usable_bytes / ACCUMULATOR_BYTES / planes  # the elements that the buffers may hold in each plane
     tall, wide = tall_and_wide(vector)
     row_axis, all_vectors = free_axis(tall), ceil_div(sizes[vector], lanes)
-    tile = isqrt(gemm.operands["c"].view.shape[0])
     store = STORE_FACTOR * _transform_cycles(gemm, "c", (AXES["c"].index(vector),), lanes)
     reads = [
         (tall_read, wide_read, _prefetch(gemm, vector, {tall: tall_read, wide: wide_read}, target))
@@ -114,8 +119,11 @@ def _choices_along(vector: str, gemm: Gemm, target: Target) -> Iterator[Choice]:
         for wide_read in _reads(gemm, wide, True, target)
     ]
     # The transformed filter is up to four times as large as the filter, and may come from main memory.
-    waits_on_weights = ACCUMULATOR_BYTES * planes * sizes["k"] * sizes["m"] > cores * cache
-    depths = block_sizes(sizes["k"], DEPTHS, lanes, 1)
+    waits_on_weights = (
+        gemm.operands["a"].is_weights and ACCUMULATOR_BYTES * planes * sizes["k"] * sizes["m"] > cores * cache
+    )
+    # More slabs would need further levels of sums, each as large as the block with all its planes.
+    depths = [depth for depth in block_sizes(sizes["k"], DEPTHS, lanes, 1) if sizes["k"] <= depth * MAX_PARTS]
     widths = block_sizes(all_vectors, WIDTHS_IN_VECTORS, 1, cores)
     for rows, vectors in costs.register_tiles(target):
         heights = {
