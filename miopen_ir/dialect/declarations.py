@@ -111,7 +111,7 @@ def plain(attribute: Attribute | None) -> object:
 
 
 @overload
-def plain_list(attribute: ArrayAttr[IntegerAttr] | None) -> list[int]: ...  # type: ignore[overload-overlap]
+def plain_list(attribute: ArrayAttr[IntegerAttr] | None) -> list[int]: ...
 @overload
 def plain_list(attribute: ArrayAttr[Data[ValueT]] | None) -> list[ValueT]: ...
 def plain_list(attribute: ArrayAttr[Any] | None) -> list[Any]:

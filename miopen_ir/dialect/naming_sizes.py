@@ -172,7 +172,8 @@ def _update_signature(function: FuncOp) -> None:
 def at_sizes(root: OpT, sizes: Sizes) -> OpT:
     """A copy of a module or a function, with these values in place of its run-time sizes."""
     copy = root.clone()
-    for op in [copy, *all_ops(copy)]:
+    ops: list[Operation] = [copy, *all_ops(copy)]
+    for op in ops:
         blocks = [block for region in op.regions for block in region.blocks]
         for value in (*op.results, *(argument for block in blocks for argument in block.args)):
             if (type := _attribute_at(value.type, sizes)) != value.type:

@@ -101,7 +101,7 @@ def _least_size(problem: Problem, name: str) -> int:
 def _with_sizes(problem: ProblemT, sizes: Sizes) -> ProblemT:
     batch, *others = sizes.values()
     fields: dict[str, Any] = {"m": others[0]} if isinstance(problem, GemmProblem) else {"input_size": others}
-    return replace(problem, batch=batch, **fields)  # type: ignore[return-value]
+    return replace(problem, batch=batch, **fields)
 
 
 def _addresses(tensor: Tensor) -> tuple[object, ...]:

@@ -283,7 +283,7 @@ def lowest(size: int) -> int:
 
 def highest(size: int) -> int:
     """A number that `size` never exceeds."""
-    return -_lowest(-size) if type(size) is Size else size
+    return -lowest(-size) if type(size) is Size else size
 
 
 def surely_less(left: int, right: int) -> bool:

@@ -92,7 +92,7 @@ def _rms_norm(call: Call) -> SSAValue:
 def _mean_variance_norm(call: Call) -> SSAValue:
     """Unlike the other normalizations, it adds its epsilon after the root."""
     moments = normalization.moments(call.builder, call.tensor(), call.axes(range(call.rank)))
-    epsilon = call.attribute("epsilon", 1e-9)
+    epsilon: float = call.attribute("epsilon", 1e-9)
 
     def formula(x: Scalar, mean: Scalar, variance: Scalar) -> Scalar:
         return (x - mean) / (apply("math.sqrt", variance) + epsilon)

@@ -69,10 +69,10 @@ class OnnxProgram(SourceProgram):
                 try:
                     if value.dtype != spec.dtype:
                         raise ArgumentError(f"it is declared as {spec.dtype}, but is {value.dtype}")
-                    is_empty = not isinstance(value, Tensor) and not value.size
-                    results.append(
-                        builder.constant(stored_array(value)) if is_empty else in_ir(builder, value)
-                    )
+                    if isinstance(value, Tensor) or value.size:
+                        results.append(in_ir(builder, value))
+                    else:
+                        results.append(builder.constant(stored_array(value)))
                 except ArgumentError as error:
                     raise ArgumentError(f"the output '{one_line(spec.name)}': {error}") from None
         block.add_op(ReturnOp(*results))
