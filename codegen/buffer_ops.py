@@ -25,6 +25,13 @@ def allocate(writer: KernelWriter, op: AllocOp) -> None:
     writer.spaces[op.result] = space
 
 
+def local_arrays(launch: LaunchOp) -> list[int]:
+    """The bytes of each array that the launch has in local memory."""
+    ops = launch.body.block.ops
+    arrays = [op.result for op in ops if isinstance(op, AllocOp) and op.space.data == "local"]
+    return [array.type.element_count() * types.dtype_of(array).itemsize for array in arrays]
+
+
 def flatten(writer: KernelWriter, op: flat.FlattenOp) -> None:
     """An allocation is declared flat, so its flat form is the same variable."""
     if not isinstance(op.source.owner, AllocOp):

@@ -19,7 +19,7 @@ from miopen_ir.codegen.text import Precedence, float_literal
 from miopen_ir.codegen.writer import KernelWriter, Text
 from miopen_ir.dialect import flat, flat_math
 from miopen_ir.dialect.annotations import HOT, UNROLL
-from miopen_ir.dialect.declarations import plain
+from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.sizes import DivideBySizeOp, SizeOp
@@ -195,6 +195,18 @@ def relu(writer: KernelWriter, op: flat_math.MathOp) -> None:
     x, zero = writer.use(op.operand, Precedence.UNARY), writer.splat(op.result, "0")
     code = writer.lanewise(op.result).choose(writer.scalar_type(op.result), f"{x} < {zero}", zero, x)
     writer.define(op.result, code, Precedence.CHOICE)
+
+
+def shuffle_by_lanes(writer: KernelWriter, op: flat.ShuffleOp, subscript: str) -> None:
+    """Lists the picked lanes. `subscript` spells one lane of a vector, from {vector} and {lane}."""
+    sources = [(writer.use(source, Precedence.ATOM), lanes_of(source)) for source in op.sources]
+    available = [
+        code if lanes == 1 else subscript.format(vector=code, lane=lane)
+        for code, lanes in sources
+        for lane in range(lanes)
+    ]
+    picked = [available[pick] for pick in plain_list(op.picks)]
+    writer.define(op.result, picked[0] if len(picked) == 1 else writer.vector(op.result, picked))
 
 
 def _for(writer: KernelWriter, op: scf.ForOp) -> None:

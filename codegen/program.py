@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.codegen.c.table import C
+from miopen_ir.codegen.cuda.table import CUDA
 from miopen_ir.codegen.language import Language
 from miopen_ir.codegen.launch_plan import read_plan
 from miopen_ir.codegen.opencl.table import OPENCL
@@ -24,7 +25,7 @@ from miopen_ir.errors import IRError
 from miopen_ir.model.plan import Program
 from miopen_ir.model.target import SourceLanguage
 
-LANGUAGES = {SourceLanguage.OPENCL: OPENCL, SourceLanguage.C: C}
+LANGUAGES = {SourceLanguage.OPENCL: OPENCL, SourceLanguage.C: C, SourceLanguage.CUDA: CUDA}
 
 
 def emit_program(module: ModuleOp, spelled_in: SourceLanguage = SourceLanguage.OPENCL) -> Program:

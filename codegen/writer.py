@@ -68,6 +68,7 @@ class KernelWriter:
 
     def write_kernel(self, name: str, parameters: Sequence[Parameter]) -> str:
         """The source of the whole kernel."""
+        self.language.check_launch(self.launch)
         declared = [self._declare_parameter(parameter) for parameter in parameters]
         declared += [self._declare_size(size) for size in plain_list(self.launch.sizes)]
         entry_points = self.language.entry_points(self.launch, declared)

@@ -2,7 +2,7 @@
 # Installs the project in $VENV (.venv) and sees to a working OpenCL device. What is there already stays.
 #   --dev   also the test tools, Oclgrind and a C compiler
 #   --all   also what optional tests need: ONNX, Dask, a CPU build of PyTorch, LLVM's mlir-opt, Clang,
-#           QEMU with GCC for Arm, and Intel's OpenCL runtime as a second driver
+#           g++, NVRTC, QEMU with GCC for Arm, and Intel's OpenCL runtime as a second driver
 set -euo pipefail
 cd "$(dirname "$0")/.."
 venv=${VENV:-.venv}
@@ -119,6 +119,10 @@ install_optional() {
     say "mlir-19-tools cannot be installed here, so the tests that need it will be skipped"
   command -v clang >/dev/null || compgen -c clang-1 >/dev/null || apt_install clang ||
     say "Clang cannot be installed here, so the tests that build C with it will be skipped"
+  command -v g++ >/dev/null || apt_install g++ ||
+    say "g++ cannot be installed here, so the tests that run CUDA on the CPU will be skipped"
+  pip_install --only-binary :all: 'cuda-bindings>=13,<14' 'nvidia-cuda-nvrtc>=13,<14' ||
+    say "NVRTC cannot be installed here, so the tests that compile CUDA will be skipped"
   { command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc; } >/dev/null ||
     apt_install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross ||
     say "QEMU and GCC for Arm cannot be installed here, so the tests on Arm will be skipped"

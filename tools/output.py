@@ -66,7 +66,7 @@ def add_output_flags(parser: LlvmStyleParser) -> None:
         "--emit",
         choices=("mlir", *map(str, SourceLanguage), "plan"),
         default="mlir",
-        help="all but mlir first run the passes that remain; c needs a CPU's kernels",
+        help="all but mlir first run the passes that remain; c needs a CPU's kernels, and cuda a GPU's",
     )
     group.add_argument(
         "--syntax",

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from miopen_ir.codegen.buffer_ops import local_arrays
 from miopen_ir.codegen.language import KernelParameter
 from miopen_ir.codegen.sizes import spell_formula
 from miopen_ir.dialect.declarations import plain, plain_list
-from miopen_ir.dialect.kernel import AllocOp, LaunchOp
-from miopen_ir.dialect.types import dtype_of
+from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.errors import IRError
 from miopen_ir.model.target import CACHE_LINE_BYTES
 
@@ -57,8 +57,4 @@ def entry_points(launch: LaunchOp, parameters: Sequence[KernelParameter]) -> str
 
 def _local_bytes(launch: LaunchOp) -> int:
     """What the launch's `local_array`s take together. Each starts a cache line."""
-    arrays = [
-        op.result for op in launch.body.block.ops if isinstance(op, AllocOp) and op.space.data == "local"
-    ]
-    sizes = (array.type.element_count() * dtype_of(array).itemsize for array in arrays)
-    return sum(size + -size % CACHE_LINE_BYTES for size in sizes)
+    return sum(size + -size % CACHE_LINE_BYTES for size in local_arrays(launch))

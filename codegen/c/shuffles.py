@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from miopen_ir.codegen.common_ops import shuffle_by_lanes
 from miopen_ir.codegen.text import Precedence
 from miopen_ir.codegen.writer import KernelWriter
 from miopen_ir.dialect.declarations import plain_list
@@ -18,19 +19,12 @@ def shuffled(lanes: int, first: str, second: str, picks: Iterable[int]) -> str:
 
 def shuffle(writer: KernelWriter, op: ShuffleOp) -> None:
     lanes, picks = lanes_of(op.result), plain_list(op.picks)
-    sources = [writer.use(source, Precedence.ATOM) for source in op.sources]
     all_alike = all(source.type == op.result.type for source in op.sources)
     if lanes > 1 and all_alike and dtype_of(op.result).itemsize == 4:
-        code = _two_at_a_time(sources, picks)
+        sources = [writer.use(source, Precedence.ATOM) for source in op.sources]
+        writer.define(op.result, _two_at_a_time(sources, picks))
     else:
-        available = [
-            name if lanes_of(source) == 1 else f"{name}[{lane}]"
-            for name, source in zip(sources, op.sources)
-            for lane in range(lanes_of(source))
-        ]
-        picked = [available[pick] for pick in picks]
-        code = picked[0] if lanes == 1 else writer.vector(op.result, picked)
-    writer.define(op.result, code)
+        shuffle_by_lanes(writer, op, "{vector}[{lane}]")
 
 
 def _two_at_a_time(sources: list[str], picks: list[int]) -> str:

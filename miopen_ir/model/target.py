@@ -30,6 +30,7 @@ class SourceLanguage(StrEnum):
 
     OPENCL = "opencl"
     C = "c"
+    CUDA = "cuda"
 
 
 @dataclass(frozen=True)
