@@ -21,7 +21,8 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef long long slong;
 #define VECTORS(T) \\
-  typedef Vector<T, 2> T##x2; typedef Vector<T, 4> T##x4; typedef Vector<T, 8> T##x8; typedef Vector<T, 16> T##x16;
+  typedef Vector<T, 2> T##x2; typedef Vector<T, 4> T##x4; \\
+  typedef Vector<T, 8> T##x8; typedef Vector<T, 16> T##x16;
 VECTORS(float) VECTORS(slong) VECTORS(int) VECTORS(uint) VECTORS(ushort) VECTORS(schar) VECTORS(uchar)
 
 // The body of a function that returns `value`, an expression in the lane i, for each of N lanes.
@@ -39,7 +40,8 @@ template <typename T, typename S> HELPER T as_type(S x) {
 template <typename T, typename S, int N> HELPER Vector<T, N> as_type(Vector<S, N> x) {
   RETURN_LANES(T, as_type<T>(x.lanes[i]))
 }
-template <typename T, int N> HELPER Vector<T, N> blend_lanes(Vector<int, N> mask, Vector<T, N> a, Vector<T, N> b) {
+template <typename T, int N>
+HELPER Vector<T, N> blend_lanes(Vector<int, N> mask, Vector<T, N> a, Vector<T, N> b) {
   RETURN_LANES(T, mask.lanes[i] ? a.lanes[i] : b.lanes[i])
 }
 
