@@ -1,6 +1,7 @@
 """Benches for the tuner's tests. The worker process imports them from here."""
 
 import os
+import re
 import signal
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,13 @@ def jobs(*sizes):
     return [Job(GemmProblem(m=size, n=8, k=8)) for size in sizes]
 
 
+def with_statement(program, statement):
+    """The program with one statement put in front of its last kernel."""
+    source, kernel = program.source, program.plan.functions[0].launches[-1].kernel
+    body = source.index("{", re.search(rf"\b(group_of_)?{kernel}\(", source).end()) + 1
+    return replace(program, source=source[:body] + statement + source[body:])
+
+
 class FaultyBench(Bench):
     """Real kernels, each with one statement put in front."""
 
@@ -30,14 +38,7 @@ class FaultyBench(Bench):
         return ["default", "crash", "hang", "wrong", "good"]
 
     def compile(self, perf_config):
-        program = super().compile(None)
-        body = (
-            program.source.index(
-                "{", program.source.rindex(program.plan.functions[0].launches[-1].kernel + "(")
-            )
-            + 1
-        )
-        return replace(program, source=program.source[:body] + FAULTS[perf_config] + program.source[body:])
+        return with_statement(super().compile(None), FAULTS[perf_config])
 
 
 class ScriptedBench(Bench):

@@ -10,27 +10,32 @@ from dataclasses import replace
 
 from miopen_ir import runtime
 from miopen_ir.errors import ArgumentError, DeviceError, Error
+from miopen_ir.network.reading import is_onnx_path
 from miopen_ir.support.files import write_whole
 from miopen_ir.tools.cli import FAILURE, ArgumentParser, report, run_tool, seconds_argument
-from miopen_ir.tools.tune_output import Progress, record_lines, table
+from miopen_ir.tools.tune_output import record_lines, tune_and_show
 from miopen_ir.tools.workload_arguments import add_workload_arguments, select_workload
 from miopen_ir.tuning.database import Database
 from miopen_ir.tuning.exchange import read_records_to_merge, records_to_text
 from miopen_ir.tuning.lookup import default_database
 from miopen_ir.tuning.search import DEFAULT_BUDGET, DEFAULT_CANDIDATE_LIMIT, Job, Settings
-from miopen_ir.tuning.session import tune_jobs
 from miopen_ir.workloads import Workload
 
 _DESCRIPTION = """\
 Searches for the fastest parameters of each problem, and stores those that are right and beat the default.
 
-Problems are given as to miopen-driver. An interrupted run resumes, and a larger budget carries on."""
+Problems are given as to miopen-driver. Given an ONNX model or an .mlir file, it tunes the fused layers that
+miopen_ir.load runs, and times each within the whole model.
+
+An interrupted run resumes, and a larger budget carries on."""
 _USAGE = """%(prog)s BASE [FLAG VALUE]...
        %(prog)s --commands-file FILE [BASE] [FLAG VALUE]...
+       %(prog)s MODEL [--shape NAME=1x3x224x224] [--function NAME] [--arch ARCH] [--winograd=false]
        %(prog)s --list | --export FILE | --merge FILE"""
 _EXAMPLE = """
 miopen-tune conv -n 8 -c 64 -H 56 -W 56 -k 64 -y 3 -x 3 -p 1 -q 1 -F 1
 miopen-tune --commands-file training.log --budget 60
+miopen-tune resnet50.onnx --budget 10
 """
 
 
@@ -43,14 +48,16 @@ def _parser() -> ArgumentParser:
     add_workload_arguments(parser)
     search = parser.add_argument_group("searching")
     for flag, default, meaning in (
-        ("--budget", DEFAULT_BUDGET, "for each problem"),
+        ("--budget", DEFAULT_BUDGET, "for each problem or layer"),
         ("--candidate-limit", DEFAULT_CANDIDATE_LIMIT, "to build, time, verify and race one candidate"),
     ):
         help = f"{meaning} [{default:g}]"
         search.add_argument(flag, type=seconds_argument, default=default, metavar="SECONDS", help=help)
     search.add_argument("--constant-filter", action="store_true", help="tune for a filter prepared only once")
     search.add_argument("--retune", action="store_true", help="measure again what earlier runs have tried")
-    search.add_argument("--device", metavar="P:D", help="tune on this device (default: as PYOPENCL_CTX says)")
+    search.add_argument(
+        "--device", help="native, opencl or PLATFORM[:DEVICE] (default: for a model, as miopen_ir.load)"
+    )
     search.add_argument("--scheduler", metavar="ADDRESS", help="spread the problems over a Dask cluster")
     database = parser.add_argument_group("the database")
     database.add_argument("--tuning-db", metavar="FILE", help="in place of tuning.db in the cache folder")
@@ -78,6 +85,10 @@ def _run(argv: list[str]) -> int:
             parser.error("--list, --export and --merge work on the whole database, and take no problem")
         _manage(arguments)
         return 0
+    if any(word.endswith(".mlir") or is_onnx_path(word) for word in words):
+        from miopen_ir.tools.tune_model import tune_model
+
+        return tune_model(parser, arguments, words, _settings(arguments))
     workload = select_workload(parser, arguments, words)
     jobs = []
     for entry in workload.entries:
@@ -91,19 +102,19 @@ def _run(argv: list[str]) -> int:
     return _tune(workload, jobs, arguments)
 
 
-def _tune(workload: Workload, jobs: list[Job], arguments: argparse.Namespace) -> int:
-    settings = Settings(
+def _settings(arguments: argparse.Namespace) -> Settings:
+    return Settings(
         budget=arguments.budget,
         candidate_limit=arguments.candidate_limit,
         retune=arguments.retune,
         device=arguments.device,
     )
-    progress = Progress(workload.entries, settings.budget)
-    try:
-        ends = tune_jobs(jobs, settings, arguments.tuning_db, arguments.scheduler, progress)
-    finally:
-        if progress.ends:
-            print("\n".join(table(workload.entries, progress.ends)), flush=True)
+
+
+def _tune(workload: Workload, jobs: list[Job], arguments: argparse.Namespace) -> int:
+    ends = tune_and_show(
+        workload.entries, jobs, _settings(arguments), arguments.tuning_db, arguments.scheduler
+    )
     failures = [(entry, end) for entry, end in zip(workload.entries, ends) if isinstance(end, Error)]
     for entry, error in failures:
         report(f"{workload.source}:{entry.line}: error: {error}" if workload.source else str(error))

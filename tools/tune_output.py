@@ -7,12 +7,38 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Protocol
 
 from miopen_ir.errors import Error
 from miopen_ir.tuning.records import Record, Trial, TuningResult
-from miopen_ir.tuning.search import Event
-from miopen_ir.tuning.session import Listener
-from miopen_ir.workloads import Entry
+from miopen_ir.tuning.search import Event, Job, Settings
+from miopen_ir.tuning.session import Listener, tune_jobs
+
+
+class Entry(Protocol):
+    """A problem of a workload, or a layer of a model."""
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def count(self) -> int: ...
+
+
+def tune_and_show(
+    entries: Sequence[Entry],
+    jobs: Sequence[Job],
+    settings: Settings,
+    database: str | None,
+    scheduler: str | None = None,
+) -> list[TuningResult | Error]:
+    """Tunes the job of each entry. The table of those that have ended is printed even after Ctrl-C."""
+    progress = Progress(entries, settings.budget)
+    try:
+        return tune_jobs(jobs, settings, database, scheduler, progress)
+    finally:
+        if progress.ends:
+            print("\n".join(table(entries, progress.ends)), flush=True)
 
 
 class Progress(Listener):

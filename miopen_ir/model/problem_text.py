@@ -2,12 +2,15 @@
 
     conv batch=8 in_channels=64 out_channels=64 input_size=56,56 filter_size=3,3 padding=1,1,1,1 bias
 
-Whatever has its default is left out, so a field added later changes no existing line.
+Whatever has its default is left out, so a field added later changes no existing line. A layer of a whole
+program has tuning records of its own. Its text is its problem's, and then the ops that are fused into it:
+
+    layer conv batch=1 in_channels=64 out_channels=64 input_size=56,56 filter_size=1,1 fused=addf,maximumf
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
@@ -17,6 +20,7 @@ from miopen_ir.model.size_text import parse_size
 from miopen_ir.model.sizes import Size
 
 _KINDS: dict[str, type[Problem]] = {"conv": ConvProblem, "gemm": GemmProblem}
+_LAYER, _FUSED = "layer ", " fused="
 
 
 def _integer(text: str) -> int:
@@ -41,6 +45,19 @@ def tuning_texts(problem: Problem) -> list[str]:
     """The texts whose tuning records serve the problem, best first. An epilogue hardly changes the tiles."""
     bare = replace(problem, epilogue=Epilogue())
     return list(dict.fromkeys(map(problem_to_text, (problem, bare))))
+
+
+def layer_text(problem: Problem, fused: Iterable[str]) -> str:
+    return _LAYER + problem_to_text(problem) + _FUSED + (",".join(fused) or "nothing")
+
+
+def is_layer_text(text: str) -> bool:
+    return text.startswith(_LAYER)
+
+
+def problem_within(text: str) -> str:
+    """The text of a layer's problem. A problem's own text comes back as it is."""
+    return text.removeprefix(_LAYER).partition(_FUSED)[0] if is_layer_text(text) else text
 
 
 def _words(value: Problem | Epilogue, plainest: Problem | Epilogue) -> Iterator[str]:

@@ -46,18 +46,25 @@ def compile_network(
 
     What the tuning records said is appended to `answers`.
     """
-    module = imported_module(program, given)
+    function, steps, texts = cut_into_steps(program, given, options)
     with program.locating():
-        with without_garbage_collection():
-            _run_passes(module, options, before=Level.CONVOLUTION)
-            (function,) = functions_of(module)
-            steps = list(steps_of(function))
-            texts = [print_module(step.module) for step in steps]
         modules = {text: step.module for text, step in zip(texts, steps)}
         compiled = compile_steps(program.name, modules, options, when_ready)
     if answers is not None:
         answers += [answer for step in compiled.values() for answer in step.answers]
-    return _link(function, steps, [compiled[text].program for text in texts])
+    return link(function, steps, [compiled[text].program for text in texts])
+
+
+def cut_into_steps(
+    program: SourceProgram, given: Specialization, options: Options
+) -> tuple[FuncOp, list[StepIR], list[str]]:
+    """Runs the graph passes. Returns the whole function, its steps, and the text of each step."""
+    module = imported_module(program, given)
+    with program.locating(), without_garbage_collection():
+        _run_passes(module, options, before=Level.CONVOLUTION)
+        (function,) = functions_of(module)
+        steps = list(steps_of(function))
+        return function, steps, [print_module(step.module) for step in steps]
 
 
 def _run_passes(module: ModuleOp, options: Options, before: Level) -> None:
@@ -66,7 +73,7 @@ def _run_passes(module: ModuleOp, options: Options, before: Level) -> None:
             step.apply(Context(), module)
 
 
-def _link(function: FuncOp, steps: list[StepIR], programs: list[Program]) -> Network:
+def link(function: FuncOp, steps: list[StepIR], programs: list[Program]) -> Network:
     """Gives every buffer one name in the whole network."""
     names: dict[SSAValue, str] = dict(zip(function.body.block.args, argument_names(function)))
     buffers = {name: _buffer(name, x) for x, name in names.items() if isinstance(x.type, MemRefType)}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import SourceProgram
 from miopen_ir.network.remembered import read_onnx, remembered_onnx
+from miopen_ir.support.files import ONNX_START_BYTES, starts_as_onnx
 
 
 def read_program(source: object, function: str | None = None) -> SourceProgram:
@@ -23,8 +25,15 @@ def read_program(source: object, function: str | None = None) -> SourceProgram:
 
 
 def is_onnx_path(path: str | os.PathLike[str]) -> bool:
-    """Any other file is taken to hold IR."""
-    return os.fspath(path).lower().endswith(".onnx")
+    """Whether the file has ONNX's ending, or starts as a model does. Any other file is taken to hold IR."""
+    if os.fspath(path).lower().endswith(".onnx"):
+        return True
+    # Only a regular file is looked into, since what is read from a pipe is gone.
+    if path == "-" or not os.path.isfile(path):
+        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return starts_as_onnx(file.read(ONNX_START_BYTES))
+    return False
 
 
 def _read_onnx(source: object, function: str | None) -> SourceProgram:

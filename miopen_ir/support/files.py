@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import stat
 import sys
 from contextlib import suppress
@@ -12,6 +13,9 @@ from contextlib import suppress
 from miopen_ir.errors import ArgumentError, Error
 
 MAX_FILE_BYTES = 256 * 2**20
+ONNX_START_BYTES = 3
+# An ONNX model starts with its field ir_version, and the tag of one of the later fields follows.
+_ONNX_START = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
 FilePath = str | os.PathLike[str]
 
 
@@ -47,6 +51,10 @@ def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
         amount = f"{limit // 2**20} MiB" if limit % 2**20 == 0 else f"{limit} bytes"
         raise ArgumentError(f"{display_name(path)} is larger than the limit of {amount}")
     return data
+
+
+def starts_as_onnx(data: bytes) -> bool:
+    return _ONNX_START.match(data) is not None
 
 
 def read_text(path: FilePath, limit: int = MAX_FILE_BYTES) -> str:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from miopen_ir import runtime
 from miopen_ir.errors import Error
 from miopen_ir.model.options import Options
-from miopen_ir.model.plan import Program
+from miopen_ir.model.plan import Function, Program
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.target import Target
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
@@ -79,6 +80,10 @@ class Kernel:
     prepared: Prepared | None
 
 
+Built = TypeVar("Built")
+"""What a bench makes of a candidate in order to time it."""
+
+
 def alternate(timers: Sequence[Callable[[], float]], fewest: int, most: int, aim: float) -> list[list[float]]:
     """Calls every timer once in each round, and returns the list of seconds from each.
 
@@ -106,11 +111,15 @@ def beats(times: Sequence[float], rival: Sequence[float]) -> bool:
     return wins_most_rounds and median(ratios) < MARGIN and min(times) < MARGIN * min(rival)
 
 
-class Bench:
-    """A `Worker` calls `open` once, then `start` for each problem, and `judge` for each of its candidates.
+class BaseBench(ABC, Generic[Built]):
+    """A `Worker` calls `open` once, then `start` for each job, and `judge` for each of its candidates.
 
-    Candidates stay out of the kernel cache, since all but one of them are never needed again.
+    A subclass has `start`, which sets `default` and `leader`. It returns all candidates, with the default
+    first, and the default's seconds.
     """
+
+    default: Built
+    leader: Built
 
     def open(self, device: str | None) -> Machine:
         opened = self.device = runtime.open_device(device, prove=False)
@@ -121,21 +130,6 @@ class Bench:
             slot = f"{opened.address()} {[os.environ.get(name) for name in _DEVICE_MASKS]}"
         compiler = compiler_fingerprint()[:_FINGERPRINT_DIGITS]
         return Machine(opened.name, opened.driver, opened.target, slot, compiler)
-
-    def start(self, problem: Problem, options: Options) -> tuple[list[str], float]:
-        """Builds and times the default. Returns all candidates, with the default first, and its seconds."""
-        from miopen_ir.verification import make_arrays
-
-        self.problem, self.options = problem, replace(options, device=self.device.target)
-        self.device.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
-        self.device.expect_build("tuning")
-        self.inputs = make_arrays(problem)
-        self.arrays = self._copy_of_inputs()  # for timing, since a faulty candidate may write to any of them
-        self.default = self.leader = self._build_default()
-        default = self.default.executable.function.perf_config or ""
-        others = [candidate for candidate in dict.fromkeys(self.candidates()[1:]) if candidate != default]
-        (default_times,) = self._race([self.default], _SCREENING)
-        return [default, *others], min(default_times)
 
     def lead_with(self, perf_config: str) -> None:
         """Makes a winner from an earlier process the leader."""
@@ -161,7 +155,52 @@ class Bench:
         if not all(beats(own, other) for other in others):
             return Measurement("lost", min(own))
         self.leader = kernel
-        return Measurement("won", min(own), min(others[0]), kernel.executable.function.scratch_bytes)
+        return Measurement("won", min(own), min(others[0]), self._function(kernel).scratch_bytes)
+
+    def time(self, kernel: Built) -> float:
+        """One timing. A short kernel runs several times for it, as the first run finds the caches cold."""
+        times = [self._run(kernel)]
+        end = time.perf_counter() + _SHORTEST_TIMING
+        while times[0] < _LONG_RUN and (len(times) < 2 or time.perf_counter() < end):
+            times.append(self._run(kernel))
+        return max(min(times), 1e-9)  # Timings are divided by, so none may be 0.
+
+    def _race(self, kernels: list[Built], length: _RaceLength) -> list[list[float]]:
+        return alternate([partial(self.time, kernel) for kernel in kernels], *length)
+
+    def _lineup(self, candidates: Sequence[str]) -> tuple[list[str], float]:
+        """What `start` returns, once the default has been built."""
+        default = self._function(self.default).perf_config or ""
+        (default_times,) = self._race([self.default], _SCREENING)
+        return list(dict.fromkeys([default, *candidates])), min(default_times)
+
+    @abstractmethod
+    def _build(self, perf_config: str) -> Built: ...
+
+    @abstractmethod
+    def _function(self, kernel: Built) -> Function: ...
+
+    @abstractmethod
+    def _run(self, kernel: Built) -> float:
+        """Runs it once, and returns its seconds."""
+
+    @abstractmethod
+    def _verify(self, kernel: Built) -> Verdict: ...
+
+
+class Bench(BaseBench[Kernel]):
+    """Times a problem alone. Candidates stay out of the kernel cache, as only one is ever needed again."""
+
+    def start(self, problem: Problem, options: Options) -> tuple[list[str], float]:
+        from miopen_ir.verification import make_arrays
+
+        self.problem, self.options = problem, replace(options, device=self.device.target)
+        self.device.check_fits({name: t.span * t.dtype.itemsize for name, t in problem.tensors.items()})
+        self.device.expect_build("tuning")
+        self.inputs = make_arrays(problem)
+        self.arrays = self._copy_of_inputs()  # for timing, since a faulty candidate may write to any of them
+        self.default = self.leader = self._build_default()
+        return self._lineup(self.candidates()[1:])
 
     def candidates(self) -> list[str]:
         from miopen_ir.compiler import tuning_space
@@ -172,14 +211,6 @@ class Bench:
         from miopen_ir.compiler import compile_problem
 
         return compile_problem(self.problem, replace(self.options, perf_config=perf_config))
-
-    def time(self, kernel: Kernel) -> float:
-        """One timing. A short kernel runs several times for it, as the first run finds the caches cold."""
-        times = [self._run(kernel)]
-        end = time.perf_counter() + _SHORTEST_TIMING
-        while times[0] < _LONG_RUN and (len(times) < 2 or time.perf_counter() < end):
-            times.append(self._run(kernel))
-        return max(min(times), 1e-9)  # Timings are divided by, so none may be 0.
 
     def _build_default(self) -> Kernel:
         """As the loader does, this chooses again if the driver refuses the size of the work-groups."""
@@ -204,8 +235,8 @@ class Bench:
         # other device it would mostly measure the copies.
         return time.perf_counter() - start if self.device.shares_host_memory else in_kernels
 
-    def _race(self, kernels: list[Kernel], length: _RaceLength) -> list[list[float]]:
-        return alternate([partial(self.time, kernel) for kernel in kernels], *length)
+    def _function(self, kernel: Kernel) -> Function:
+        return kernel.executable.function
 
     def _verify(self, kernel: Kernel) -> Verdict:
         from miopen_ir.verification.running import TEST_SCALARS, verify_buffers

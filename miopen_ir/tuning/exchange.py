@@ -10,7 +10,7 @@ from typing import Any
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import parse_perf_config
-from miopen_ir.model.problem_text import problem_from_text
+from miopen_ir.model.problem_text import problem_from_text, problem_within
 from miopen_ir.support.files import FilePath, decode_text, display_name, read_bytes
 from miopen_ir.tuning.database import FORMAT_VERSION, SQLITE_MARK, Database
 from miopen_ir.tuning.records import Key, Record
@@ -67,7 +67,7 @@ def _check_meaning(record: Record) -> None:
     for name in ("problem", "device", "target", "perf_config"):
         if not texts[name].strip():
             raise ValueError(f"its '{name}' is empty")
-    problem_from_text(key.problem)
+    problem_from_text(problem_within(key.problem))
     parse_perf_config(record.perf_config)
     try:
         datetime.fromisoformat(record.date)  # The date decides between the records of two compilers.

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from miopen_ir.errors import Error
-from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.support.files import FilePath, write_whole
 from miopen_ir.tuning.database import Database, DatabaseError, record_of
 from miopen_ir.tuning.exchange import records_to_text
@@ -40,7 +39,7 @@ class Journal:
     def histories(self, job: Job) -> dict[Key, History]:
         try:
             if os.path.exists(self._database.path):
-                return self._database.histories(problem_to_text(job.problem), options_text(job.options))
+                return self._database.histories(job.text, options_text(job.options))
         except DatabaseError as error:
             self._failed(error)
         return {}

@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import isfinite
 from numbers import Real
+from typing import Any
 
 from miopen_ir.errors import ArgumentError, Error
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.support.worker import Worker, WorkerCrashed, WorkerHung
-from miopen_ir.tuning.bench import Bench, Machine, Measurement
+from miopen_ir.tuning.bench import BaseBench, Bench, Machine, Measurement
 from miopen_ir.tuning.device_lock import sole_use
 from miopen_ir.tuning.records import History, Key, Record, Trial, TuningResult, make_key
 
@@ -30,8 +31,13 @@ Report = Callable[[Trial | str], None]
 
 @dataclass(frozen=True)
 class Job:
-    problem: Problem
+    problem: Problem | str
+    """A string is the text of a layer, and the bench holds the program that has it."""
     options: Options = Options()
+
+    @property
+    def text(self) -> str:
+        return self.problem if isinstance(self.problem, str) else problem_to_text(self.problem)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +48,21 @@ class Settings:
     candidate_limit: float = DEFAULT_CANDIDATE_LIMIT
     retune: bool = False
     device: str | None = None
-    bench: type[Bench] = Bench
+    bench: type[BaseBench[Any]] = Bench
+    bench_arguments: tuple[object, ...] = ()
+    """What the bench's `open` takes after the device."""
+    open_limit: float = _START_LIMIT
 
     def __post_init__(self) -> None:
         for name in ("budget", "candidate_limit"):
             value = getattr(self, name)
             if not isinstance(value, Real) or not isfinite(value) or not float(value) > 0:
                 raise ArgumentError(f"{name} must be a number of seconds above 0, but is {value!r}")
+
+
+def _open(worker: Worker, settings: Settings, limit: float) -> Machine:
+    machine: Machine = worker.call(limit, "open", settings.device, *settings.bench_arguments)
+    return machine
 
 
 class Searcher:
@@ -64,7 +78,7 @@ class Searcher:
 
     def machine(self) -> Machine:
         if self._machine is None:
-            self._machine = self._worker.call(_START_LIMIT, "open", self.settings.device)
+            self._machine = _open(self._worker, self.settings, self.settings.open_limit)
         return self._machine
 
     def search(
@@ -76,7 +90,7 @@ class Searcher:
         """
         machine = self.machine()
         options = replace(job.options, perf_config=None, lookup=None, device=machine.target)
-        key = make_key(problem_to_text(job.problem), options, machine.device, machine.driver)
+        key = make_key(job.text, options, machine.device, machine.driver)
         with sole_use(
             machine.slot, lambda: report(f"waiting for another tuner to finish on {machine.device}")
         ):
@@ -174,7 +188,7 @@ class _Search:
     def _set_up(self) -> tuple[list[str], float]:
         """Readies the worker, also after a crash. Returns the candidates and the default's seconds."""
         if not self._worker.running:
-            self._worker.call(self._limit(), "open", self._settings.device)
+            _open(self._worker, self._settings, self._limit())
         space: tuple[list[str], float] = self._worker.call(
             self._limit(), "start", self._job.problem, self._job.options
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import Problem
-from miopen_ir.support.files import FilePath, decode_text, display_name, read_bytes
+from miopen_ir.support.files import FilePath, decode_text, display_name, read_bytes, starts_as_onnx
 from miopen_ir.workloads.command import Command, RunFlags, build_command
 from miopen_ir.workloads.command_text import format_command
 from miopen_ir.workloads.driver_lines import LOG_PREFIX
@@ -21,8 +21,6 @@ from miopen_ir.workloads.text_file import read_lines
 MAX_PROBLEMS = 100_000
 MAX_WORKLOAD_BYTES = 2**30
 
-# An ONNX model starts with its field ir_version, and the tag of one of the later fields follows.
-_ONNX_START = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A Markdown fence, a prompt or a record of oneDNN's shows that a text was pasted or logged.
 _PASTED = re.compile(
@@ -92,7 +90,7 @@ def read_workload(
     data = read_bytes(path, MAX_WORKLOAD_BYTES)
     defines = defines or {}
     workload = Workload(source)
-    if _ONNX_START.match(data):
+    if starts_as_onnx(data):
         from miopen_ir.workloads.onnx_model import read_model
 
         return _fill(workload, read_model(data, source, defines), overrides, before_number=": node ")

@@ -9,10 +9,12 @@ from itertools import chain, islice, zip_longest
 from math import log2
 from statistics import fmean
 
+from xdsl.dialects.builtin import ModuleOp
+
 from miopen_ir.dialect.build import build_module
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.function import functions_of
-from miopen_ir.dialect.gemm import GemmOp
+from miopen_ir.dialect.gemm import WholeProductOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
@@ -29,25 +31,30 @@ SAMENESS_WEIGHT = 9  # how strongly a candidate is pushed back for resembling ea
 _Trait = tuple[str, str, object]  # a schedule's name, one of its fields, and that field's value
 
 
-def _forms_and_target(problem: Problem, options: Options) -> tuple[Forms, Target]:
-    function = functions_of(build_module(problem))[0]
+def _forms_and_target(module: ModuleOp, options: Options) -> tuple[Forms, Target]:
+    function = functions_of(module)[0]
     if options.constant_filter:
         mark_filters_as_constant(function)
-    (op,) = (op for op in function.walk() if isinstance(op, ConvOp | GemmOp))
+    (op,) = (op for op in function.walk() if isinstance(op, ConvOp | WholeProductOp))
     target = target_of(op, options)
     return forms_of(op, target.kind), target
 
 
 def modelled_costs(problem: Problem, options: Options = Options()) -> dict[str, float]:
     """The cost that the models give to each of their best choices, by its `perf_config`."""
-    forms, target = _forms_and_target(problem, options)
+    forms, target = _forms_and_target(build_module(problem), options)
     best = islice(ranked_candidates(forms, target, options), RANKED) if forms else ()
     return {schedule.perf_config: cost for cost, schedule in best}
 
 
 def tuning_space(problem: Problem, options: Options = Options()) -> list[str]:
     """Each `perf_config` worth trying. The default comes first, and then what differs most from it."""
-    forms, target = _forms_and_target(problem, options)
+    return tuning_space_of(build_module(problem), options)
+
+
+def tuning_space_of(module: ModuleOp, options: Options) -> list[str]:
+    """As `tuning_space`, for a module whose one function has one convolution or GEMM."""
+    forms, target = _forms_and_target(module, options)
     if not forms:
         return []
     best = islice(ranked_candidates(forms, target, options), RANKED)

@@ -61,6 +61,10 @@ def test_a_model_outlives_its_file(tmp_path):
     assert "arith.addf" in model.ir()
 
 
+def test_a_model_is_known_by_its_content(tmp_path):
+    assert (added(miopen_ir.load(save(tmp_path / "model.bin", 4))) == 4).all()
+
+
 def test_damaged_entries_are_compiled_again(tmp_path, cache):
     path = save(tmp_path / "a.onnx", 5)
     miopen_ir.load(path)
