@@ -38,6 +38,12 @@ _FAMILIES = {
     "dotprod": _Family("__ARM_FEATURE_DOTPROD", "__aarch64__", "w", r".arch armv8.4-a\n"),
 }
 _LEAST_NORMAL = "0x1p-126f"
+_SUMS_STAY_IN_REGISTERS = [
+    "// Without this, GCC at -O1 keeps two copies of each sum that an `asm` updates, and spills them.",
+    "#if defined(__GNUC__) && !defined(__clang__)",
+    '#pragma GCC optimize("no-tree-coalesce-vars")',
+    "#endif",
+]
 
 
 def dot_product(writer: KernelWriter, op: MultiplyAddOp) -> str:
@@ -56,6 +62,7 @@ def dot_product(writer: KernelWriter, op: MultiplyAddOp) -> str:
         "#endif",
         "return c;",
     ]
+    writer.helpers.define("sums_stay_in_registers", _SUMS_STAY_IN_REGISTERS)
     parameters = [f"{writer.type(operand)} {role}" for role, operand in zip("abc", op.operands)]
     return writer.helpers.function(sums, f"multiply_add_{instruction.name}", parameters, body)
 
