@@ -88,16 +88,21 @@ def address_of(array: NDArray[Any]) -> int:
 
 
 class Block:
-    """Aligned memory for several buffers, side by side. NumPy asks for huge pages if the block is large."""
+    """Aligned memory for several buffers, side by side. NumPy asks for huge pages if the block is large.
 
-    def __init__(self, sizes: Mapping[str, int]) -> None:
+    On either side lie `margin` more bytes, whose pages are mapped.
+    """
+
+    def __init__(self, sizes: Mapping[str, int], margin: int = 0) -> None:
         offsets, self.size = side_by_side(sizes.values())
         self._places = {name: slice(offset, offset + sizes[name]) for name, offset in zip(sizes, offsets)}
         try:
-            roomy = np.empty(self.size + ALIGNMENT, np.uint8)
+            roomy = np.empty(self.size + ALIGNMENT + 2 * margin, np.uint8)
         except MemoryError:
             raise DeviceError(f"there is no room for {self.size} bytes of buffers") from None
-        self._memory = roomy[-address_of(roomy) % ALIGNMENT :]
+        start = margin + -(address_of(roomy) + margin) % ALIGNMENT
+        roomy[:start] = roomy[start + self.size :] = 0
+        self._memory = roomy[start:]
         self.address = address_of(self._memory)
         self.addresses = {name: self.address + place.start for name, place in self._places.items()}
 

@@ -14,6 +14,10 @@ from miopen_ir.runtime.executable import Arrays
 from miopen_ir.runtime.native.launches import Block, LaunchList, address_of
 from miopen_ir.runtime.network import BoundNetwork
 
+# The padding above and below an image is read by loads whose mask is empty. Where such a load points at an
+# unmapped page, it takes a hundred times as long. This margin holds a few rows of a typical image.
+ARENA_MARGIN_BYTES = 128 * 1024
+
 
 class NativeNetwork(BoundNetwork):
     def __init__(
@@ -26,7 +30,7 @@ class NativeNetwork(BoundNetwork):
             return LaunchList(runner, launches, network.buffers)
 
         arena = Arena.of(network)
-        self._arena = Block({"arena": arena.size})
+        self._arena = Block({"arena": arena.size}, ARENA_MARGIN_BYTES)
         self._kept = Block({buffer.name: buffer.nbytes for buffer in network.kept_buffers})
         addresses = {name: self._arena.address + offset for name, offset in arena.offsets.items()}
         addresses |= self._kept.addresses
