@@ -1,4 +1,7 @@
-"""Whatever an array's strides, its problem's tensor names the same elements of the memory passed on."""
+"""Whatever an array's strides, its problem's tensor names the same elements of the memory passed on.
+
+Kernels with run-time sizes take packed copies instead, so tests that vary the sizes pass `dynamic=False`.
+"""
 
 from itertools import combinations
 from types import SimpleNamespace
@@ -59,7 +62,7 @@ def test_convolutions(seen):
         x = scattered(random, (n, groups * c, *(pixels + taps - 1)), dtype)
         w = scattered(random, (groups * k, c, *taps), dtype)
         out = scattered(random, (n, groups * k, *pixels), dtype, broadcast=False)
-        miopen_ir.conv(x, w, groups=groups, out=out)
+        miopen_ir.conv(x, w, groups=groups, out=out, dynamic=False)
         for name, array in (("input", x), ("filter", w), ("output", out)):
             assert_in_place(seen[name], array)
 
@@ -92,7 +95,7 @@ def test_matrix_products(seen):
             for shape in ((m, k), (k, n))
         )
         out = scattered(random, (a @ b).shape, np.float32, broadcast=False)
-        miopen_ir.gemm(a, b, out=out)
+        miopen_ir.gemm(a, b, out=out, dynamic=False)
         assert_in_place(seen["c"], out)
         for name, array in (("a", a), ("b", b)):
             assert_in_place(seen[name], np.broadcast_to(array, seen[name].shape))

@@ -76,4 +76,4 @@ def test_ceildiv_rounds_up():
 )
 def test_what_is_not_affine_is_refused(text):
     with pytest.raises(VerifyException, match="is not affine"):
-        verify_coordinates(parsed(text, 2), 2, 0, 1)
+        verify_coordinates(parsed(text, 2), 2, [], 1)
