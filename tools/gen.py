@@ -143,9 +143,11 @@ def _run(words: Sequence[str]) -> int:
         options = replace(options, device=open_device().target)
     if arguments.c or arguments.emit != "mlir":
         from miopen_ir.passes.pipeline import lower, lower_to_flat
+        from miopen_ir.passes.remarks import listening
 
         run_passes = lower_to_flat if arguments.emit == "mlir" else lower
-        run_passes(module, options)
+        with listening(lambda op, message: print(f"remark: {message}", file=sys.stderr)):
+            run_passes(module, options)
     elif options.lookup is not None:
         from miopen_ir.passes.conv.affix_params import AffixParams
 

@@ -94,6 +94,10 @@ class Schedule(Params):
     def work_group_size(self) -> int:
         """The number of items in a work-group."""
 
+    def work_groups(self, sizes: dict[str, int]) -> int | None:
+        """How many work-groups the GEMM's launch has, if a GPU's units each need one of them to be busy."""
+        return None
+
     @property
     def winograd_tile(self) -> int:
         """The key in `Forms` of the GEMM that the schedule computes."""

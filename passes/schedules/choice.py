@@ -23,10 +23,11 @@ from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.model.target import MachineKind, Target, choose_target
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.base import ops_of
+from miopen_ir.passes.remarks import remark
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, Schedule, schedule_of
 from miopen_ir.passes.schedules.direct.schedule import DirectSchedule
 from miopen_ir.passes.schedules.maps.params import MapParams
-from miopen_ir.passes.schedules.ranking import best_params, check_params, parse_schedule
+from miopen_ir.passes.schedules.ranking import advice_on_idle_units, best_params, check_params, parse_schedule
 
 FormsOn = Callable[[MachineKind], Forms]
 """Gives an op's forms in a kernel for that kind of machine. There are none if the op holds no GEMM."""
@@ -92,6 +93,9 @@ class Chooser:
         key = (target, options.workspace_limit, signatures)
         if key not in self._modelled:
             self._modelled[key] = best_params(forms, target, options)
+            advice = advice_on_idle_units(self._modelled[key], forms, target, options)
+            if advice and not isinstance(op, GridwiseGemmOp):
+                remark(op, advice)
         return self._modelled[key]
 
     def _tuning_record(self, problem: str, forms_on: FormsOn, target: Target) -> Schedule | None:

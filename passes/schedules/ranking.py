@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
+from dataclasses import replace
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import SCHEDULES, params_class, parse_perf_config
 from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.schedules.base import Candidate, Forms, Request, Schedule
+
+_WORTH_FILLING_A_GPU = 2**23  # multiplications. With fewer, the launch itself takes much of the time.
 
 
 def parse_schedule(perf_config: str) -> Schedule:
@@ -37,6 +40,24 @@ def best_params(forms: Forms, target: Target, options: Options) -> Schedule:
     if best is None:
         raise ArgumentError(f"no tiles fit the target's {target.local_memory} bytes of local memory")
     return best.schedule
+
+
+def advice_on_idle_units(chosen: Schedule, forms: Forms, target: Target, options: Options) -> str | None:
+    """Names better parameters if upstream's table or the workspace limit leaves most of a GPU idle."""
+    gemm = forms[chosen.winograd_tile]
+    groups = chosen.work_groups(gemm.sizes)
+    if groups is None or groups >= target.compute_units or gemm.multiplications < _WORTH_FILLING_A_GPU:
+        return None
+    free = best_params(forms, replace(target, upstream_tiles=False), replace(options, workspace_limit=None))
+    more = free.work_groups(gemm.sizes)
+    if more is not None and more < 2 * groups:
+        return None
+    scratch = free.scratch_bytes(gemm.sizes)
+    return (
+        f"'{chosen.perf_config}' launches {groups} work-group{'s' * (groups > 1)} on {target.compute_units} "
+        f"compute units; the perf_config '{free.perf_config}' would launch {more or 'more'}"
+        + (f", with {scratch} bytes of scratch" if scratch else "")
+    )
 
 
 def check_params(schedule: Schedule, forms: Forms, target: Target, options: Options) -> None:

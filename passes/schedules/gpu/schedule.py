@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 from typing import Self
 
 from xdsl.ir import SSAValue
@@ -29,7 +30,7 @@ class GpuSchedule(GpuParams, Schedule):
             return
         gemm, upstream = request.forms[IMPLICIT_GEMM], None
         if request.target.upstream_tiles:
-            upstream = cls(**tiles.upstream_fields(gemm.sizes))
+            upstream = cls(**tiles.upstream_choice(gemm, request))
             yield Candidate(0.0, upstream)
         for instructions, fields in tiles.best_choices(gemm, request):
             if (schedule := cls(**fields)) != upstream:
@@ -38,6 +39,9 @@ class GpuSchedule(GpuParams, Schedule):
     @property
     def work_group_size(self) -> int:
         return self.block_size
+
+    def work_groups(self, sizes: dict[str, int]) -> int:
+        return self.split_k * prod(ceil_div(sizes[axis], self.block[axis]) for axis in "gmn")
 
     def local_memory(self, sizes: dict[str, int]) -> int:
         return sharing.staged_bytes(self.m_per_block, self.n_per_block, self.k_per_block)

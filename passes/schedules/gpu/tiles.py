@@ -69,6 +69,7 @@ PERIODIC_DEPTHS = range(6, 21)  # Slabs of these depths are tried if they hold w
 MAX_FETCHED = 18  # values that an item holds in registers for the next slab
 REGISTERS_PER_SUM = 4  # Addresses, strips and fetched values need most of an item's registers.
 MIN_SLABS_IN_A_PART = 4  # of a split K
+MIN_K_TO_SPLIT_UPSTREAM = 512  # A shorter sum ends too soon for idle units to matter.
 CANDIDATES = 100  # the best choices that are offered to a tuner
 
 
@@ -79,6 +80,21 @@ def upstream_fields(sizes: dict[str, int]) -> Fields:
             if sizes["m"] % tile.m_per_block == sizes["n"] % tile.n_per_block == sizes["k"] % depth == 0:
                 return tile.fields(depth)
     return UPSTREAM_PADDED_TILE.fields(DEPTHS[0])
+
+
+def upstream_choice(gemm: Gemm, request: Request) -> Fields:
+    """Upstream's tile. Upstream never splits K, but here a deep K is split if units would stand idle."""
+    fields, sizes = upstream_fields(gemm.sizes), gemm.sizes
+    m, n, depth, items = (
+        fields[name] for name in ("m_per_block", "n_per_block", "k_per_block", "block_size")
+    )
+    groups = sizes["g"] * ceil_div(sizes["m"], m) * ceil_div(sizes["n"], n)
+    fills_the_chip = groups >= request.target.compute_units
+    if fills_the_chip or sizes["k"] < MIN_K_TO_SPLIT_UPSTREAM or request.target.upstream_grid:
+        return fields
+    each_slab = depth * m * n / items + costs.SLAB_INSTRUCTIONS
+    splits = _Model(gemm, request).best_split(groups, items, ceil_div(sizes["k"], depth), each_slab)
+    return fields | {"split_k": splits}
 
 
 def best_choices(gemm: Gemm, request: Request) -> list[Choice]:
@@ -130,6 +146,15 @@ class _Model:
                 wave = ceil_div(slabs, splits) * each_slab * slowdown + start_and_end
                 total = wave * self._rounds(groups * splits, items) + self._reduction(splits)
                 yield total, tile.fields(depth, splits)
+
+    def best_split(self, groups: int, items: int, slabs: int, each_slab: float) -> int:
+        """The quickest number of parts of K, for a tile that is settled already."""
+
+        def instructions(splits: int) -> float:
+            wave = ceil_div(slabs, splits) * each_slab + costs.WORK_GROUP_INSTRUCTIONS
+            return wave * self._rounds(groups * splits, items) + self._reduction(splits)
+
+        return min(sorted(self._splits(groups, items, slabs)), key=instructions)
 
     def _depths(self) -> list[int]:
         """Powers of two, and whole periods of K's digits, such as the 9 taps of a 3x3 filter."""

@@ -19,6 +19,7 @@ from miopen_ir.model.problem_text import problem_from_text
 from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.builders.differences import difference
 from miopen_ir.passes.conv.affix_params import forms_of
+from miopen_ir.passes.remarks import listening
 from miopen_ir.passes.schedules.gpu import tiles as gpu_tiles
 from miopen_ir.passes.schedules.gpu.schedule import GpuSchedule
 from miopen_ir.passes.schedules.gpu.sharing import Sharing, bank_conflicts
@@ -100,6 +101,27 @@ def test_every_candidate_fits_the_device_and_the_workspace(target, direction):
     assert len(set(found)) == len(found) > 1
     for params in found:
         check_params(params, forms, target, options)
+
+
+def work_groups_and_remarks(text, **options):
+    remarks = []
+    with listening(lambda op, message: remarks.append(message)):
+        launch = program_of(text, **options).plan.functions[0].launches[0]
+    return launch.global_size[0] // launch.local_size[0], remarks
+
+
+def test_upstreams_tile_gets_a_split_k_that_fills_the_chip():
+    groups, remarks = work_groups_and_remarks(f"{LAYER} direction=backward_weight", arch="gfx908")
+    assert groups >= 120 and not remarks
+
+
+def test_without_scratch_a_remark_names_a_config_that_fills_the_chip():
+    text = f"{LAYER} direction=backward_weight"
+    groups, (remark,) = work_groups_and_remarks(text, arch="gfx908", workspace_limit=0)
+    assert groups == 9 and "launches 9 work-groups on 120 compute units" in remark
+    advised, promised = re.search(r"perf_config '(.*)' would launch (\d+)", remark).groups()
+    assert work_groups_and_remarks(text, arch="gfx908", perf_config=advised) == (int(promised), [])
+    assert int(promised) >= 120
 
 
 def test_k_is_split_only_to_fill_the_device():
