@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from miopen_ir.api.layer import Conv
     from miopen_ir.api.matmul import gemm
     from miopen_ir.api.model import Model, load
+    from miopen_ir.api.quantization import Quantization
     from miopen_ir.api.tuning import tune, tune_calls
     from miopen_ir.model.dtypes import DType
     from miopen_ir.model.layout import Layout
@@ -47,6 +48,7 @@ else:
             "api.layer": ("Conv",),
             "api.matmul": ("gemm",),
             "api.model": ("Model", "load"),
+            "api.quantization": ("Quantization",),
             "api.tuning": ("tune", "tune_calls"),
             "model.dtypes": ("DType",),
             "model.layout": ("Layout",),
@@ -72,6 +74,7 @@ __all__ = [
     "Layout",
     "Model",
     "Plan",
+    "Quantization",
     "TuningResult",
     "compile",
     "conv",

@@ -175,11 +175,13 @@ def random_options(seed, schedule):
         return Options(
             arch=arch, num_cu=rng.choice([None, 1, 64]), workspace_limit=rng.choice([None, None, 0])
         )
-    tiles = _gpu_tiles if schedule == "gpu" else rng.choice([_cpu_tiles, _cpu_tiles, _direct_tiles])
+    tiles = (
+        _gpu_tiles if schedule == "gpu" else rng.choice([random_cpu_tiles, random_cpu_tiles, _direct_tiles])
+    )
     return Options(arch=arch, perf_config=tiles(rng, split_k=rng.choice([1, 1, 1, 2, 3])).perf_config)
 
 
-def _cpu_tiles(rng, split_k):
+def random_cpu_tiles(rng, split_k):
     lanes, vector = rng.choice([4, 8, 16]), rng.choice("mn")
     block = dict.fromkeys("mn", rng.randint(1, 40)) | {vector: lanes * rng.randint(1, 6)}
     staging = {name: rng.choice(CpuParams.choices[name]) for name in "abc"}
@@ -234,7 +236,7 @@ def random_winograd(seed):
         input_cast=rng.choice([*CASTS, *[None] * 20]),
     )
     staging = {name: rng.choice(WinogradParams.choices[name]) for name in ("a", "b", "c", "tile")}
-    tiles = vars(_cpu_tiles(rng, split_k=1)) | staging | {"k_per_block": rng.choice([5, 16, 24])}
+    tiles = vars(random_cpu_tiles(rng, split_k=1)) | staging | {"k_per_block": rng.choice([5, 16, 24])}
     options = Options(arch="cpu", perf_config=WinogradParams(**tiles).perf_config)
     return _decorated(rng, problem), options
 

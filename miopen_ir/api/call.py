@@ -15,6 +15,7 @@ from miopen_ir import runtime
 from miopen_ir.api.forms import Form, packed_form
 from miopen_ir.api.keywords import Keywords, make_options
 from miopen_ir.api.operation import RESIDUAL, RESULT, VECTORS, Operation
+from miopen_ir.api.quantization import requantization
 from miopen_ir.api.results import allocator
 from miopen_ir.api.size_classes import Family
 from miopen_ir.errors import ArgumentError
@@ -81,11 +82,11 @@ def plan_call(
     labels = dict(zip(forms, operation.labels))
     problem, result_shape, result_order = operation.read_shapes(forms, operation.settings, keywords)
     factors = {name: form for name, form in forms.items() if name not in (*VECTORS, RESIDUAL, RESULT)}
-    problem = replace(
-        problem,
-        dtype=_common_type(factors, labels),
-        epilogue=_epilogue(operation, forms, has_alpha, has_beta),
-    )
+    dtype, filter_type = _operand_types(factors, labels)
+    epilogue = _epilogue(operation, forms, has_alpha, has_beta)
+    if operation.quantization:
+        epilogue = replace(epilogue, requantization=requantization(operation.quantization, dtype, forms))
+    problem = replace(problem, dtype=dtype, filter_type=filter_type, epilogue=epilogue)
     for name in forms.keys() & VECTORS:
         _check_form(labels[name], forms[name], problem.tensors[name].shape, problem.tensors[name].dtype)
     result = forms.get(RESULT) or packed_form(result_shape, result_order, numpy_type(problem.result.dtype))
@@ -151,17 +152,16 @@ def _needs_packing(form: Form, is_result: bool, device: Device) -> bool:
     return is_result or form.span_bytes > _MOST_SPAN_TO_COPY * form.data_bytes
 
 
-def _common_type(operands: Mapping[str, Form], labels: Mapping[str, str]) -> DType:
+def _operand_types(operands: Mapping[str, Form], labels: Mapping[str, str]) -> tuple[DType, DType | None]:
+    """The type of the data, and that of the filter or B if it is a byte, whose sign may differ."""
     types = {name: form.element_type(labels[name]) for name, form in operands.items()}
-    # The calls name the data first, and the filter or B last.
-    if list(types.values()) == [DType.U8, DType.I8] and not FILTERS.isdisjoint(operands):
-        return DType.U8
-    if len(set(types.values())) > 1 or (DType.U8 in types.values() and not FILTERS.isdisjoint(operands)):
+    first, *others = types.values()  # The calls name the data first.
+    if others and set(types.values()) <= {DType.I8, DType.U8} and not FILTERS.isdisjoint(operands):
+        return first, others[0]
+    if len(set(types.values())) > 1:
         found = " and ".join(f"{labels[name]} is {dtype.numpy_name}" for name, dtype in types.items())
-        raise ArgumentError(
-            f"the operands must have one type, or be uint8 data and an int8 filter, but {found}"
-        )
-    return next(iter(types.values()))
+        raise ArgumentError(f"the operands must have one type, but {found}")
+    return first, None
 
 
 def _epilogue(operation: Operation, forms: Mapping[str, Form], has_alpha: bool, has_beta: bool) -> Epilogue:

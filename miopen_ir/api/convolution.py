@@ -9,6 +9,7 @@ from miopen_ir.api.conv_shapes import read_conv_shapes
 from miopen_ir.api.dispatch import dispatch
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis
 from miopen_ir.api.operation import Operation, with_epilogue, with_residual
+from miopen_ir.api.quantization import Quantization, with_quantization
 from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.problem import Direction
 
@@ -28,6 +29,7 @@ def conv(
     activation: Activation | None = None,
     batch_norm: BatchNorm | None = None,
     residual: ArrayT | None = None,
+    quantization: Quantization | None = None,
     **keywords: Unpack[ConvKeywords],
 ) -> ArrayT:
     """Convolves `x`, of shape (N, C, *spatial), with `w`, of shape (K, C / groups, *taps).
@@ -38,6 +40,7 @@ def conv(
 
     `activation` is "relu", "relu6", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "mish",
     "hardsigmoid", "leaky_relu", "elu", `("leaky_relu", slope)`, `("elu", alpha)` or `("clip", low, high)`.
+    With `quantization`, bytes and an int32 bias give bytes, as in ONNX's QLinearConv.
     The other keywords are `flip`, `input_cast`, `filter_cast`, `winograd`, `workspace_limit`, `arch`,
     `perf_config`, `device` and `dynamic`.
     """
@@ -45,6 +48,7 @@ def conv(
     operands = {"input": x, "filter": w}
     operation = Operation(read_conv_shapes, ("x", "w"), settings, tuple(keywords.items()))
     operation = with_epilogue(operation, operands, bias, batch_norm, activation)
+    operation = with_quantization(operation, operands, quantization)
     operation = with_residual(operation, operands, residual, out)
     return dispatch(operation, operands, out, alpha, beta)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from numbers import Real
@@ -13,9 +12,9 @@ import numpy as np
 
 from miopen_ir.api.call import Call, plan_call
 from miopen_ir.api.forms import Form, NamedForms
-from miopen_ir.api.keywords import ArrayT, frozen
+from miopen_ir.api.keywords import ArrayT, ConvKeywords, frozen, refuse_unknown
 from miopen_ir.api.on_host import HostArrays
-from miopen_ir.api.operation import RESULT, Operation
+from miopen_ir.api.operation import RESULT, Operation, check_kinds
 from miopen_ir.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -83,28 +82,9 @@ def recording_calls() -> Iterator[list[Call]]:
         del _recordings[token]
 
 
-def check_kinds(operation: Operation, arrays: Mapping[str, object]) -> None:
-    """Raises an error unless the arrays are all NumPy's or all PyOpenCL's."""
-    first_of_kind: dict[str, str] = {}
-    for label, array in zip((*operation.labels, RESULT), arrays.values()):
-        first_of_kind.setdefault(_array_kind(label, array), label)
-    if len(first_of_kind) > 1:
-        raise ArgumentError(
-            f"{first_of_kind['NumPy']} is a NumPy array, but {first_of_kind['PyOpenCL']} is a PyOpenCL array"
-        )
-
-
-def _array_kind(label: str, array: object) -> str:
-    if isinstance(array, np.ndarray):
-        return "NumPy"
-    # If the program has not imported PyOpenCL's arrays, it cannot have one.
-    if "pyopencl.array" in sys.modules and isinstance(array, sys.modules["pyopencl.array"].Array):
-        return "PyOpenCL"
-    raise ArgumentError(f"{label} must be a NumPy or PyOpenCL array, not {type(array).__name__}")
-
-
 def _made_hashable(operation: Operation) -> Operation:
     """Settings such as `stride` may be lists or arrays. Any other value that has no hash is a mistake."""
+    refuse_unknown(dict(operation.keywords), ConvKeywords.__annotations__)
     settings, activation = frozen(operation.settings), frozen(operation.activation)
     for value in (*settings, *dict(operation.keywords).values(), activation, operation.epsilon):
         try:

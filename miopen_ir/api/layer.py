@@ -12,7 +12,8 @@ from miopen_ir.api import dispatch, on_host
 from miopen_ir.api.call import Call
 from miopen_ir.api.conv_shapes import read_conv_shapes
 from miopen_ir.api.keywords import ArrayT, BatchNorm, ConvKeywords, Padding, PerAxis, frozen, refuse_unknown
-from miopen_ir.api.operation import Operation, with_epilogue, with_residual
+from miopen_ir.api.operation import Operation, check_kinds, with_epilogue, with_residual
+from miopen_ir.api.quantization import Quantization, with_quantization
 from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.problem import Direction
 from miopen_ir.runtime.executable import Prepared
@@ -36,7 +37,7 @@ class _Shortcut(NamedTuple):
 class Conv(Generic[ArrayT]):
     """`Conv(w, bias, ...)(x)` is `conv(x, w, bias, ...)`, with the filter packed or transformed only once.
 
-    The layer copies `w`, `bias` and `batch_norm`, so later changes to them have no effect. It keeps a
+    The layer copies `w` and its other arrays, so later changes to them have no effect. It keeps a
     prepared filter for each of its last 16 kernels. All the sizes that one kernel serves share that filter.
     """
 
@@ -51,6 +52,7 @@ class Conv(Generic[ArrayT]):
         *,
         activation: Activation | None = None,
         batch_norm: BatchNorm | None = None,
+        quantization: Quantization | None = None,
         **keywords: Unpack[ConvKeywords],
     ) -> None:
         refuse_unknown(keywords, ConvKeywords.__annotations__)
@@ -60,7 +62,8 @@ class Conv(Generic[ArrayT]):
             read_conv_shapes, ("w",), settings, tuple(keywords.items()), constant_filter=True
         )
         operation = with_epilogue(operation, constants, bias, batch_norm, frozen(activation))
-        dispatch.check_kinds(operation, constants)
+        operation = with_quantization(operation, constants, quantization)
+        check_kinds(operation, constants)
         # A pickle holds `_constants` and `_operation`, so their names and meanings must stay.
         self._constants: dict[str, Any] = {
             name: _snapshot(label, array, keywords.get("device"))

@@ -8,11 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from miopen_ir.api.dispatch import check_kinds, dispatch
+from miopen_ir.api.dispatch import dispatch
 from miopen_ir.api.gemm_shapes import product_shape, read_gemm_shapes
 from miopen_ir.api.keywords import ArrayT, BatchNorm, Keywords
 from miopen_ir.api.on_host import refuse_overlap
-from miopen_ir.api.operation import RESULT, Operation, with_epilogue
+from miopen_ir.api.operation import RESULT, Operation, check_kinds, with_epilogue
+from miopen_ir.api.quantization import Quantization, with_quantization
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.layout import may_overlap
@@ -28,15 +29,18 @@ def gemm(
     beta: float = 0.0,
     activation: Activation | None = None,
     batch_norm: BatchNorm | None = None,
+    quantization: Quantization | None = None,
     **keywords: Unpack[Keywords],
 ) -> ArrayT:
     """`a @ b`, for matrices or batches of them, which broadcast as in `numpy.matmul`.
 
     `bias` and `batch_norm` have one value for each column. The keywords are as in `conv`, less `residual`.
+    With `quantization` this is ONNX's QLinearMatMul, in which `a` is `x`, and `b` is `w`.
     """
     operands: dict[str, Any] = {"a": a, "b": b}
     operation = Operation(read_gemm_shapes, ("a", "b"), (), tuple(keywords.items()))
     operation = with_epilogue(operation, operands, bias, batch_norm, activation)
+    operation = with_quantization(operation, operands, quantization)
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and max(a.ndim, b.ndim) > 3:
         check_kinds(operation, operands if out is None else operands | {RESULT: out})
         return _with_many_batch_axes(operation, operands, out, alpha, beta)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ import numpy as np
 from miopen_ir.api.forms import Form
 from miopen_ir.api.keywords import BatchNorm
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.dtypes import DType
 from miopen_ir.model.epilogue import Activation
 from miopen_ir.model.problem import BATCH_NORM_TENSORS, Problem
+from miopen_ir.model.quantization import MULTIPLIER, W_ZERO_POINT
 
-VECTORS = ("bias", *BATCH_NORM_TENSORS)
+VECTORS = ("bias", *BATCH_NORM_TENSORS, MULTIPLIER, W_ZERO_POINT)
 """The operands that have one value for each channel. Kernels need them contiguous."""
 
 RESIDUAL = "residual"
@@ -34,6 +37,17 @@ class Shapes(NamedTuple):
     """The axes of a new result in memory order, slowest first."""
 
 
+class QuantizationSettings(NamedTuple):
+    """What a `Quantization` compiles in. It is not yet checked against the arrays' types."""
+
+    x_zero_point: int
+    y_zero_point: int
+    result_type: DType | None
+    """None leaves it to the arrays."""
+    steps: tuple[int, int]
+    """The least and the most that the activation lets a result differ from its zero point."""
+
+
 class Operation(NamedTuple):
     """Everything about a call but its arrays and scalars, as a value that can be a cache key.
 
@@ -50,6 +64,7 @@ class Operation(NamedTuple):
     epsilon: float | None = None
     constant_filter: bool = False
     residual_in_place: bool = False
+    quantization: QuantizationSettings | None = None
 
 
 def with_epilogue(
@@ -62,7 +77,7 @@ def with_epilogue(
     """Returns the operation with this epilogue, and adds the epilogue's vectors to `operands`."""
     if bias is None and batch_norm is None and activation is None:
         return operation
-    read_shapes, labels, settings, keywords, _, epsilon, constant_filter, in_place = operation
+    read_shapes, labels, settings, keywords, _, epsilon, *others = operation
     if bias is not None:
         operands["bias"] = bias
         labels += ("bias",)
@@ -73,7 +88,7 @@ def with_epilogue(
         operands.update(zip(BATCH_NORM_TENSORS, vectors))
         labels += _BATCH_NORM_LABELS
     # `_replace` would say this more briefly, but it is slow, and this runs in every call.
-    return Operation(read_shapes, labels, settings, keywords, activation, epsilon, constant_filter, in_place)
+    return Operation(read_shapes, labels, settings, keywords, activation, epsilon, *others)
 
 
 def with_residual(operation: Operation, operands: dict[str, Any], residual: object, out: object) -> Operation:
@@ -84,6 +99,26 @@ def with_residual(operation: Operation, operands: dict[str, Any], residual: obje
         return operation._replace(residual_in_place=True)
     operands[RESIDUAL] = residual
     return operation._replace(labels=(*operation.labels, RESIDUAL))
+
+
+def check_kinds(operation: Operation, arrays: Mapping[str, object]) -> None:
+    """Raises an error unless the arrays are all NumPy's or all PyOpenCL's."""
+    first_of_kind: dict[str, str] = {}
+    for label, array in zip((*operation.labels, RESULT), arrays.values()):
+        first_of_kind.setdefault(_array_kind(label, array), label)
+    if len(first_of_kind) > 1:
+        raise ArgumentError(
+            f"{first_of_kind['NumPy']} is a NumPy array, but {first_of_kind['PyOpenCL']} is a PyOpenCL array"
+        )
+
+
+def _array_kind(label: str, array: object) -> str:
+    if isinstance(array, np.ndarray):
+        return "NumPy"
+    # If the program has not imported PyOpenCL's arrays, it cannot have one.
+    if "pyopencl.array" in sys.modules and isinstance(array, sys.modules["pyopencl.array"].Array):
+        return "PyOpenCL"
+    raise ArgumentError(f"{label} must be a NumPy or PyOpenCL array, not {type(array).__name__}")
 
 
 def _is_same_view(one: Any, other: Any) -> bool:

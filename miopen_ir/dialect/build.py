@@ -10,16 +10,19 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, StridedLayoutAttr, Strin
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
-from miopen_ir.algebra import TransformMap, View
+from miopen_ir.algebra import View
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import BUFFERS, KERNEL, PROBLEM
+from miopen_ir.dialect.build_quantized import quantized_views
+from miopen_ir.dialect.chains import add_view as add_view
+from miopen_ir.dialect.chains import named_after as named_after
 from miopen_ir.dialect.conv import CONV_OPS, DIRECTION_SUFFIXES, SUFFIXES, TENSORS, ConvOp
 from miopen_ir.dialect.declarations import (
     plain,
 )
 from miopen_ir.dialect.fused import FusedEpilogueOp
 from miopen_ir.dialect.gemm import GemmOp
-from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, ViewOp
+from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, ViewOp
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.epilogue import ACTIVATIONS, Epilogue
@@ -52,7 +55,9 @@ def build_module(
     arguments: dict[str, SSAValue] = dict(zip([*tensors, *scalars], block.args))
     views = {name: _operand_view(block, problem, tensor, arguments[name]) for name, tensor in tensors.items()}
     result = tensors[problem.result.name]
-    if epilogue := _epilogue_op(block, problem, result, arguments | views):
+    if problem.epilogue.requantization:
+        views = quantized_views(block, problem, problem.epilogue.requantization, views)
+    elif epilogue := _epilogue_op(block, problem, result, arguments | views):
         block.add_op(epilogue)
         views[result.name] = epilogue.result
     if isinstance(problem, GemmProblem):
@@ -98,30 +103,6 @@ def _buffer_type(tensor: Tensor) -> MemRefType:
         return types.memref_of(element, tuple(shape))
     strides = [stride or 1 for stride in layout.strides or packed_strides(shape)]
     return types.memref_of(element, tuple(shape), StridedLayoutAttr(strides, layout.offset))
-
-
-def add_view(block: Block, source: SSAValue, view: View, before: Operation | None = None) -> SSAValue:
-    """Adds one transform op for each layer of `view`, at the end of `block` or before an op in it."""
-    for layer in view.layers:
-        op = TransformOp(source, named_after(source, layer))
-        block.insert_op_before(op, before) if before else block.add_op(op)
-        source = op.result
-    return source
-
-
-def named_after(source: SSAValue, layer: TransformMap) -> TransformMap:
-    """`layer`, with the lower names that `source` gives to its dimensions if it is itself a transform."""
-    below = source.owner
-    if not isinstance(below, TransformOp) or not below.layers:
-        return layer
-    names = below.layers[-1].upper_names
-    if names == layer.lower_names or len(names) != len(layer.lower_names):
-        return layer
-    renamed = [
-        replace(transform, lower_names=tuple(names[dim] for dim in transform.lower_dims))
-        for transform in layer.transforms
-    ]
-    return replace(layer, transforms=tuple(renamed))
 
 
 def _operand_view(block: Block, problem: Problem, tensor: Tensor, value: SSAValue) -> SSAValue:

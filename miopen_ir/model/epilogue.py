@@ -12,6 +12,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model import activations, scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import Layout, Tensor
+from miopen_ir.model.quantization import MULTIPLIER, W_ZERO_POINT, Requantization, check_zero_point
 from miopen_ir.model.scalar import Scalar
 
 Activation = str | tuple[str, *tuple[float, ...]]
@@ -35,6 +36,7 @@ class Epilogue:
     `alpha` and `beta` say whether the kernel takes that scalar; otherwise they are 1 and 0. Batch norm is
     `(x - bn_mean) / sqrt(bn_variance + epsilon) * bn_scale + bn_shift`, per channel like the bias.
     `residual` adds a tensor of the result's shape and type. `residual_in_place` adds what the result held.
+    A `requantization` turns an integer sum and its bias into a byte, and leaves room for nothing else.
     """
 
     alpha: bool = False
@@ -45,6 +47,7 @@ class Epilogue:
     activation: Activation | None = None
     residual: bool = False
     residual_in_place: bool = False
+    requantization: Requantization | None = None
 
     def __post_init__(self) -> None:
         if self.activation is not None:
@@ -68,12 +71,24 @@ class Epilogue:
         return self.residual or self.residual_in_place
 
     def tensors(self, result: DType, channels: int) -> list[Tensor]:
-        """The per-channel vectors. The bias has the result's type; batch norm's vectors are always f32."""
-        types = {"bias": result} if self.bias else {}
+        """The per-channel vectors. The bias has the result's type, or is i32; batch norm's are always f32."""
+        types = {"bias": DType.I32 if self.requantization else result} if self.bias else {}
+        if self.requantization:
+            types[MULTIPLIER] = DType.F32
+            if self.requantization.has_w_zero_point:
+                types[W_ZERO_POINT] = DType.I32
         types |= dict.fromkeys(BATCH_NORM_TENSORS if self.batch_norm else (), DType.F32)
         return [Tensor(name, False, dtype, "k", (channels,), Layout("k")) for name, dtype in types.items()]
 
     def check(self, dtype: DType) -> None:
+        if self.requantization:
+            if not dtype.is_integer:
+                raise ArgumentError(f"quantization needs int8 or uint8 operands, not {dtype.numpy_name}")
+            if self.scalars or self.batch_norm or self.has_residual or self.activation:
+                raise ArgumentError(
+                    "quantization cannot be combined with alpha, beta, batch norm or a residual"
+                )
+            check_zero_point("x_zero_point", self.requantization.x_zero_point, dtype)
         inexact = self.alpha or self.beta or self.batch_norm or self.activation not in (None, "relu")
         if dtype.is_integer and inexact:
             raise ArgumentError(

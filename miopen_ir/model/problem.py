@@ -35,6 +35,7 @@ class _Problem:
     epilogue: Epilogue
     dtype: DType
     residual_layout: Layout
+    filter_type: DType | None
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -90,12 +91,29 @@ class _Problem:
                     raise ArgumentError(f"{name.replace('_', ' ')} must be {limit}, but is {value}")
 
     def operand_type(self, name: str) -> DType:
-        """Only the data can be unsigned. The filter, or B, that goes with u8 is i8."""
-        return DType.I8 if self.dtype is DType.U8 and name in FILTERS else self.dtype
+        """The filter, or B, that goes with bytes of either sign is i8, unless `filter_type` says u8."""
+        if name in FILTERS and self.dtype.is_integer:
+            return self.filter_type or DType.I8
+        return self.dtype
+
+    @property
+    def result_type(self) -> DType:
+        requantization = self.epilogue.requantization
+        return requantization.result_type if requantization else self.dtype.result
+
+    def _set_filter_type(self) -> None:
+        """The default is always spelled as None."""
+        given = self.filter_type and DType.parse(self.filter_type)
+        self._set("filter_type", None)
+        if given and given is not self.operand_type("filter"):
+            if given is not DType.U8 or not self.dtype.is_integer:
+                raise ArgumentError(f"a filter of {given} cannot go with data of {self.dtype}")
+            self._set("filter_type", given)
 
     def _check_tensors(self) -> None:
         if self.dtype is DType.I32:
             raise ArgumentError("i32 is a result type; integer operands must be i8 or u8")
+        self._set_filter_type()
         self.epilogue.check(self.dtype)
         self._set_residual_layout()
         for tensor in self.tensors.values():
@@ -138,6 +156,7 @@ class ConvProblem(_Problem):
     epilogue: Epilogue = Epilogue()
     gemm_id: int | None = None
     residual_layout: Layout = Layout()
+    filter_type: DType | None = None
 
     def __post_init__(self) -> None:
         per_axis = ("input_size", "filter_size", "stride", "dilation", "padding", "output_padding")
@@ -195,6 +214,8 @@ class ConvProblem(_Problem):
             raise ArgumentError(f"{self.direction} takes neither a bias nor batch norm")
         if epilogue.has_residual and self.direction is not Direction.FORWARD:
             raise ArgumentError(f"{self.direction} takes no residual; beta adds to what the result holds")
+        if epilogue.requantization and (self.transposed or self.direction is not Direction.FORWARD):
+            raise ArgumentError("only a forward convolution that is not transposed can be quantized")
         self._check_tensors()
 
     def _check_axis(self, axis: int, name: str) -> None:
@@ -279,7 +300,7 @@ class ConvProblem(_Problem):
         for name, dims in self._dims.items():
             written = name == self.result_name
             if written or name in self.operand_names:
-                dtype = self.dtype.result if written else self.operand_type(name)
+                dtype = self.result_type if written else self.operand_type(name)
                 layout = getattr(self, f"{name}_layout")
                 found.append(Tensor(name, written, dtype, dims, self.grouped_shape(name), layout))
         if self.direction is Direction.BACKWARD_BIAS:
@@ -315,6 +336,7 @@ class GemmProblem(_Problem):
     c_layout: Layout = Layout()
     epilogue: Epilogue = Epilogue()
     residual_layout: Layout = Layout()
+    filter_type: DType | None = None
 
     def __post_init__(self) -> None:
         self._set_integers("m", "n", "k", "batch")
@@ -335,7 +357,7 @@ class GemmProblem(_Problem):
         size = {"g": self.batch, "m": self.m, "n": self.n, "k": self.k}
         found = []
         for name, dims in _GEMM_DIMS.items():
-            dtype = self.dtype.result if name == "c" else self.operand_type(name)
+            dtype = self.result_type if name == "c" else self.operand_type(name)
             shape = tuple(size[dim] for dim in dims)
             found.append(Tensor(name, name == "c", dtype, dims, shape, getattr(self, f"{name}_layout")))
         return self._with_epilogue(found, self.n)

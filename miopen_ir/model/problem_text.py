@@ -16,9 +16,11 @@ from typing import Any
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem, Problem
+from miopen_ir.model.quantization import Requantization
 from miopen_ir.model.size_text import parse_size
 from miopen_ir.model.sizes import Size
 
+_Record = Problem | Epilogue | Requantization
 _KINDS: dict[str, type[Problem]] = {"conv": ConvProblem, "gemm": GemmProblem}
 _LAYER, _FUSED = "layer ", " fused="
 
@@ -60,11 +62,13 @@ def problem_within(text: str) -> str:
     return text.removeprefix(_LAYER).partition(_FUSED)[0] if is_layer_text(text) else text
 
 
-def _words(value: Problem | Epilogue, plainest: Problem | Epilogue) -> Iterator[str]:
+def _words(value: _Record, plainest: _Record) -> Iterator[str]:
     for field in fields(value):
         item = getattr(value, field.name)
         if isinstance(item, Epilogue):
             yield from _words(item, Epilogue())
+        elif isinstance(item, Requantization):
+            yield from _words(item, Requantization(item.result_type))
         elif field.default is MISSING or item != getattr(plainest, field.name):
             yield field.name if item is True else f"{field.name}={_flatten(item)}"
 
@@ -83,7 +87,9 @@ def problem_from_text(text: str) -> Problem:
             if name in given:
                 raise ValueError(f"'{name}' is given twice")
             given[name] = value
-        epilogue = Epilogue(**_take(Epilogue, given))
+        quantized = _take(Requantization, given)
+        requantization = Requantization(**quantized) if quantized else None
+        epilogue = Epilogue(requantization=requantization, **_take(Epilogue, given))
         arguments = _take(_KINDS[kind], given)
         if given:
             raise KeyError(next(iter(given)))
@@ -94,7 +100,7 @@ def problem_from_text(text: str) -> Problem:
         raise ArgumentError(f"cannot read the problem '{text}': {error}") from None
 
 
-def _take(record: type[Problem | Epilogue], given: dict[str, str]) -> dict[str, Any]:
+def _take(record: type[_Record], given: dict[str, str]) -> dict[str, Any]:
     """Removes the words that are fields of `record` from `given`, and reads them by their annotations."""
     taken: dict[str, Any] = {}
     for field in fields(record):

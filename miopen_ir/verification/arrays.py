@@ -13,6 +13,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.layout import Tensor
 from miopen_ir.model.problem import BATCH_NORM_TENSORS, GemmProblem, Problem
+from miopen_ir.model.quantization import MULTIPLIER, W_ZERO_POINT
 from miopen_ir.verification.reference import SATURATING, Array, reduction_length, round_to
 
 Argument = Array | float
@@ -21,6 +22,8 @@ Argument = Array | float
 _INTEGER_POISON = {DType.I8: -0x5B, DType.U8: 0xA5, DType.I32: -0x5A5A5A5B}
 _SMALLEST_SCALE = 2.0**-6  # Below this, fp8 would round most of the data to zero.
 _NONZERO_TERMS_IN_FP8 = 16  # A sum of so many small whole numbers stays below fp8's largest value, 240.
+_LARGEST_PRODUCT_OF_BYTES = 255**2
+_BITS_OF_THE_LARGEST_RESULT = (7, 13)  # before it saturates; nearly all sums are far smaller than the largest
 _LARGE_MEAN_SPREAD = 1 / 16  # The width of the range that large-mean values come from, over its top.
 
 
@@ -106,6 +109,11 @@ class _TestData:
         if distribution is Distribution.LARGE_MEAN and tensor.name != self._operands[-1]:
             distribution = Distribution.ZERO_MEAN
 
+        if tensor.name == W_ZERO_POINT:
+            least, greatest = self._problem.operand_type("filter").limits
+            return self._generator.integers(least, greatest, count, np.int32, endpoint=True)
+        if tensor.name == MULTIPLIER:
+            return self._multipliers(count)
         if tensor.dtype.is_integer:
             end = min(tensor.dtype.limits[1] + 1, 2**15)
             start = max(int(end * _lowest_share(distribution)), tensor.dtype.limits[0])
@@ -120,6 +128,12 @@ class _TestData:
         else:
             values = self._floats(count, terms, distribution)
         return round_to(values, tensor.dtype)
+
+    def _multipliers(self, count: int) -> Array:
+        """They differ widely, so that some channels' results do not saturate, whatever the zero points."""
+        largest_sum = _LARGEST_PRODUCT_OF_BYTES * reduction_length(self._problem)
+        steps = 2 ** self._generator.uniform(*_BITS_OF_THE_LARGEST_RESULT, count)
+        return (steps / largest_sum).astype(np.float32)
 
     def _batch_norm_values(self, name: str, count: int) -> Array:
         """Values away from zero. A variance must also be positive."""

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import IN_NUMPY, DType, numpy_type
-from miopen_ir.model.problem import ConvProblem, Direction, Epilogue, GemmProblem, Problem
+from miopen_ir.model.problem import FILTERS, ConvProblem, Direction, Epilogue, GemmProblem, Problem
+from miopen_ir.model.quantization import MULTIPLIER, W_ZERO_POINT, Requantization
 from miopen_ir.verification.activations import activate
 
 Array = NDArray[Any]
@@ -100,6 +101,10 @@ def epilogue_terms(
         gain = gain * scale
     if epilogue.has_residual:
         terms.append(inputs["residual"])
+    if requantization := epilogue.requantization:  # It rounds, so it leaves a single term.
+        steps = sum(terms[1:], terms[0]).astype(np.float32) * inputs[MULTIPLIER].astype(np.float32)
+        least, greatest = requantization.bounds
+        terms = [np.clip(np.rint(steps).astype(np.float64) + requantization.y_zero_point, least, greatest)]
     return gain, terms
 
 
@@ -150,6 +155,8 @@ def sum_blocks(
         if cast := getattr(problem, f"{name}_cast", None):
             values = round_to(values, cast)
         values = values.astype(np.float64)
+        if problem.epilogue.requantization:
+            values -= _zero_point(problem, problem.epilogue.requantization, name, arrays)
         return factor(name, values) if factor else values
 
     if isinstance(problem, GemmProblem):
@@ -157,6 +164,19 @@ def sum_blocks(
     if problem.direction is Direction.BACKWARD_BIAS:
         return _bias_gradient(problem, read)
     return _Convolution(problem, read).blocks()
+
+
+def _zero_point(
+    problem: Problem, settings: Requantization, name: str, arrays: Mapping[str, Array]
+) -> Array | int:
+    """That of the operand `name`, shaped to broadcast against it."""
+    if name not in FILTERS:
+        return settings.x_zero_point
+    if not settings.has_w_zero_point:
+        return 0
+    if isinstance(problem, GemmProblem):
+        return arrays[W_ZERO_POINT]
+    return arrays[W_ZERO_POINT].reshape(problem.groups, -1, *(1,) * (problem.rank + 1))
 
 
 def _chunks(count: int, elements_each: int) -> Iterator[slice]:
