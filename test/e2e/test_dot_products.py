@@ -131,7 +131,7 @@ def test_the_default_tiles(seed):
     check(problem, load_problem(problem, options, "native"), seed)
 
 
-@pytest.mark.parametrize("seed", map(long, range(6)))
+@pytest.mark.parametrize("seed", [long(seed) for seed in range(6)])
 def test_quantized_problems_on_the_gpu_schedule(seed):
     problem = with_bytes(random.Random(seed), random_problem(seed))
     check(problem, load_problem(problem, Options(arch="gpu"), "opencl"), seed)
