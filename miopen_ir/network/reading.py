@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import SourceProgram
-from miopen_ir.network.remembered import read_onnx, remembered_onnx
 from miopen_ir.support.files import ONNX_START_BYTES, starts_as_onnx
 
 
@@ -39,4 +38,7 @@ def is_onnx_path(path: str | os.PathLike[str]) -> bool:
 def _read_onnx(source: object, function: str | None) -> SourceProgram:
     if function is not None:
         raise ArgumentError(f"an ONNX model has one graph, so there is no function '{function}' to choose")
+    # This module needs NumPy, and the tools lower IR without it.
+    from miopen_ir.network.remembered import read_onnx, remembered_onnx
+
     return remembered_onnx(source) if isinstance(source, str | os.PathLike) else read_onnx(source)
