@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("--num-cu", type=int, default=2)
     arguments = parser.parse_args()
     for name in arguments.networks:
-        measure(name, Options(arch=arguments.arch, num_cu=arguments.num_cu))
+        measure(name, Options(arch=arguments.arch, num_cu=arguments.num_cu, readable=False))
 
 
 if __name__ == "__main__":

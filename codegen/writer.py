@@ -89,8 +89,8 @@ class KernelWriter:
         """The names in `miopen.names` go in last, so that their length never decides what is inlined."""
         final = {variable: self.names.fresh(name) for variable, name in self._better_names.items()}
         for line in self._lines:
-            is_comment = line.lstrip().startswith("//")
-            yield line if is_comment else "".join([final.get(piece, piece) for piece in _WORDS.split(line)])
+            stays = not final or line.lstrip().startswith("//")
+            yield line if stays else "".join([final.get(piece, piece) for piece in _WORDS.split(line)])
 
     def _declare_parameter(self, parameter: Parameter) -> KernelParameter:
         value, name = parameter.value, self.names.fresh(parameter.name)

@@ -41,6 +41,9 @@ class PipelinePass(ModulePass):
     only_for_readers: ClassVar[bool] = False
     """Whether all that the pass writes is notes for people, on ops that are gone by the flat level."""
 
+    only_for_readable_source: ClassVar[bool] = False
+    """Whether the pass changes nothing but the source's names and comments."""
+
     @classmethod
     def has_work_at(cls, level: Level) -> bool:
         """Whether the pipeline needs this pass for IR that starts at `level`."""

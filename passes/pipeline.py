@@ -37,7 +37,8 @@ def remaining_passes(module: ModuleOp, options: Options = Options()) -> list[Pip
     if level > Level.GRIDWISE:  # the tiles are built into the kernels by now
         for function in functions_of(module):
             warn_if_too_late(function, options)
-    return [_create(kind, options) for kind in PIPELINE if kind.has_work_at(level)]
+    wanted = [kind for kind in PIPELINE if options.readable or not kind.only_for_readable_source]
+    return [_create(kind, options) for kind in wanted if kind.has_work_at(level)]
 
 
 def passes_to_flat(module: ModuleOp, options: Options = Options()) -> list[PipelinePass]:

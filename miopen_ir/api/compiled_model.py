@@ -33,7 +33,7 @@ class CompiledModel:
         self, program: SourceProgram, given: Specialization, options: Options, device: Device
     ) -> None:
         self.given, self._specs = given, program.outputs
-        options = replace(options, device=device.target)
+        options = replace(options, device=device.target, readable=False)
         while True:
             tuned = with_stored_params(options, device.name, device.driver)
             network = load_network(program, given, tuned, when_ready=device.start_build)

@@ -24,6 +24,7 @@ from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpe
 from miopen_ir.model.options import Options
 from miopen_ir.model.target import choose_target
 from miopen_ir.network.reading import read_program
+from miopen_ir.support.garbage import without_garbage_collection
 
 if TYPE_CHECKING:
     from miopen_ir.network.checking import ModelVerdict
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 KEPT_COMPILATIONS = 8  # Each holds its own packed weights.
 
 
+@without_garbage_collection()  # Importing xDSL and onnx alone would start it hundreds of times.
 def load(
     source: Any,
     *,

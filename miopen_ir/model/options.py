@@ -31,6 +31,8 @@ class Options:
     lookup: ParamsLookup | None = None
     needs_cpu: bool = False
     """The kernels are for `--emit=c`, so an `arch` in the IR counts only if it names a CPU."""
+    readable: bool = True
+    """Whether a person may read the source. If not, its variables get plain names and it has no comments."""
 
     @property
     def language(self) -> SourceLanguage:

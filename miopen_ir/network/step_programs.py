@@ -21,6 +21,7 @@ from miopen_ir.model.plan import Plan, Program
 from miopen_ir.network.answers import Answer, noting_answers, still_hold
 from miopen_ir.runtime.cache import read_entry, write_entry
 from miopen_ir.support.fingerprint import compiler_fingerprint
+from miopen_ir.support.garbage import collecting_garbage_afterwards
 from miopen_ir.support.progress import ProgressBar
 from miopen_ir.support.worker import Worker
 from miopen_ir.syntax import Source, parse_module
@@ -89,7 +90,8 @@ def _stored(text: str, options: Options) -> CompiledStep | None:
 def _compile(text: str, module: ModuleOp, options: Options) -> CompiledStep:
     answers: list[Answer] = []
     # A copy is lowered, so that its kernels are freed at once, and not kept until all steps are done.
-    program = compile_module(module.clone(), noting_answers(options, answers))
+    with collecting_garbage_afterwards():
+        program = compile_module(module.clone(), noting_answers(options, answers))
     write_entry(_key(text, options), json.dumps([program.source, program.plan.to_json(), answers]).encode())
     return CompiledStep(program, answers)
 

@@ -17,3 +17,11 @@ def without_garbage_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def collecting_garbage_afterwards() -> Iterator[None]:
+    """Pauses the collector, and then frees the IR that the block has dropped. It scans only new objects."""
+    with without_garbage_collection():
+        yield
+        gc.collect(0)

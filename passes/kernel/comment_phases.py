@@ -41,6 +41,7 @@ class CommentPhases(FunctionPass):
     name = "miopen-comment-phases"
     accepts = Level.FLAT
     only_for_emitting = True
+    only_for_readable_source = True
 
     def run(self, function: FuncOp) -> None:
         buffers = names_in_plan(function)

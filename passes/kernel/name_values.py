@@ -64,6 +64,7 @@ class NameValues(FunctionPass):
     name = "miopen-name-values"
     accepts = Level.FLAT
     only_for_emitting = True
+    only_for_readable_source = True
 
     def run(self, function: FuncOp) -> None:
         buffers = names_in_plan(function)

@@ -19,13 +19,16 @@ from miopen_ir.runtime.native.compiler import BuildFailure, Compiler
 from miopen_ir.runtime.processor import processor_identity
 
 _KEPT_LIBRARIES = 64
+# While the passes run, a builder waits for the GIL after each of its system calls. In all, that takes as long
+# as the compiler does, so one builder cannot keep a core busy.
+_BUILDERS_PER_CORE = 3
 
 _Recipe = tuple[Compiler, str, tuple[str, ...]]
 _started: dict[_Recipe, Future[ctypes.CDLL]] = {}
 
 
 def start_build(compiler: Compiler, source: str, flags: tuple[str, ...]) -> None:
-    """Builds in the background, with one compiler for each core. `load_library` collects the result."""
+    """Builds in the background, on all cores. `load_library` collects the result."""
     if (compiler, source, flags) not in _started:
         _started[compiler, source, flags] = _builders().submit(_load, compiler, source, flags)
 
@@ -39,7 +42,9 @@ def load_library(compiler: Compiler, source: str, flags: tuple[str, ...]) -> cty
 
 @cache
 def _builders() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(machine.usable_cores(), thread_name_prefix="miopen-ir build")
+    return ThreadPoolExecutor(
+        _BUILDERS_PER_CORE * machine.usable_cores(), thread_name_prefix="miopen-ir build"
+    )
 
 
 @lru_cache(maxsize=_KEPT_LIBRARIES)
