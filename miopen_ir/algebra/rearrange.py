@@ -14,10 +14,12 @@ from miopen_ir.algebra.expr import Var
 from miopen_ir.algebra.transform import Kind, Transform, TransformMap
 from miopen_ir.algebra.view import View
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.sizes import divides
+from miopen_ir.model.sizes import divides, is_dynamic, positive_part, surely_less
 
 Shape = Sequence[int]
 Layers = list[TransformMap]
+
+_BEYOND_ANY_ARRAY = 2**60  # Exporters write the largest int64 for "to the end".
 
 
 class _Part(NamedTuple):
@@ -120,6 +122,24 @@ class Span(NamedTuple):
     stop: int
     step: int = 1
 
+    @staticmethod
+    def of_slice(size: int, start: int | None, stop: int | None, step: int = 1) -> Span:
+        """What `[start:stop:step]` keeps of a dimension, by Python's rules."""
+        front, back = (0, size) if step > 0 else (-1, size - 1)
+
+        def clamped(index: int | None, default: int) -> int:
+            if index is None:
+                return default
+            if not is_dynamic(index) and abs(index) >= _BEYOND_ANY_ARRAY:
+                return front if index < 0 else back
+            if index < 0:
+                index += size
+                return front if surely_less(index, front + 1) else max(index, front)
+            return back if surely_less(back, index + 1) else min(index, back)
+
+        first, end = (front, back) if step > 0 else (back, front)
+        return Span(clamped(start, first), clamped(stop, end), step)
+
 
 def sliced(shape: Shape, ranges: Sequence[range | Span]) -> Layers:
     """Keeps the given coordinates of each dimension. A step may be negative."""
@@ -143,13 +163,14 @@ def padded(shape: Shape, amounts: Sequence[tuple[int, int]]) -> Layers:
     """Adds elements before and after each dimension. A negative amount crops."""
     if len(amounts) != len(shape):
         raise ArgumentError(f"{len(amounts)} pairs of amounts cannot pad {len(shape)} dimensions")
-    added = [(max(before, 0), max(after, 0)) for before, after in amounts]
+    added = [(positive_part(before), positive_part(after)) for before, after in amounts]
     grown = [size + sum(pair) for size, pair in zip(shape, added)]
     parts = [
         _Part(Kind.PAD, pair, [dim], [dim]) if any(pair) else _kept(dim, dim)
         for dim, pair in enumerate(added)
     ]
-    kept = [Span(-min(before, 0), size + min(after, 0)) for size, (before, after) in zip(grown, amounts)]
+    cropped = [(positive_part(-before), positive_part(-after)) for before, after in amounts]
+    kept = [Span(before, size - after) for size, (before, after) in zip(grown, cropped)]
     return _layer(parts, grown, shape) + sliced(grown, kept)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from miopen_ir import runtime
 from miopen_ir.api.forms import Form, packed_form
-from miopen_ir.api.keywords import Keywords, make_options
+from miopen_ir.api.keywords import Keywords, dynamic_keyword, make_options
 from miopen_ir.api.operation import RESIDUAL, RESULT, VECTORS, Operation
 from miopen_ir.api.quantization import requantization
 from miopen_ir.api.results import allocator
@@ -74,9 +74,7 @@ def plan_call(
     keywords = dict(operation.keywords)
     how_to_run = {name: keywords.pop(name) for name in Keywords.__annotations__ if name in keywords}
     device_spec = how_to_run.pop("device", None)
-    dynamic = how_to_run.pop("dynamic", None)
-    if dynamic not in (None, True, False):
-        raise ArgumentError(f"dynamic must be True, False or None, but is {dynamic!r}")
+    dynamic = dynamic_keyword(how_to_run.pop("dynamic", None))
     options = make_options(**how_to_run, constant_filter=operation.constant_filter)
 
     labels = dict(zip(forms, operation.labels))
@@ -115,7 +113,7 @@ def plan_call(
 
     own = laid_out(stand_ins)
     family = Family.of(own, options, device, padding_follows_sizes=_has_same_padding(operation))
-    if family.wants_open_sizes(own, options, device, dynamic if dynamic is None else bool(dynamic)):
+    if family.wants_open_sizes(own, options, device, dynamic):
         copies = stand_ins | (_packed_copies(own, forms, result_shape, family.open_names) if on_host else {})
         packed = laid_out(copies)
         if executable := family.executable_for(packed, options, device):

@@ -82,6 +82,12 @@ def make_options(
     )
 
 
+def dynamic_keyword(value: object) -> bool | None:
+    if value not in (None, True, False):
+        raise ArgumentError(f"dynamic must be True, False or None, but is {value!r}")
+    return None if value is None else bool(value)
+
+
 def integer(name: str, value: Any) -> int:
     try:
         return operator.index(value)

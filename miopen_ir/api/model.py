@@ -1,10 +1,10 @@
-"""`load`: a whole program, compiled once for each shape of its inputs."""
+"""`load`: a whole program, compiled for the shapes of its inputs."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from miopen_ir import runtime
 from miopen_ir.api.compiled_model import CompiledModel
-from miopen_ir.api.keywords import make_options
+from miopen_ir.api.keywords import dynamic_keyword, make_options
 from miopen_ir.api.model_inputs import (
     Inputs,
     example_specialization,
@@ -20,6 +20,7 @@ from miopen_ir.api.model_inputs import (
     random_inputs,
     with_shapes,
 )
+from miopen_ir.api.model_sizes import Compilations
 from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
 from miopen_ir.model.options import Options
 from miopen_ir.model.target import choose_target
@@ -29,8 +30,6 @@ from miopen_ir.support.garbage import without_garbage_collection
 if TYPE_CHECKING:
     from miopen_ir.network.checking import ModelVerdict
     from miopen_ir.runtime import Device, DeviceSpec
-
-KEPT_COMPILATIONS = 8  # Each holds its own packed weights.
 
 
 @without_garbage_collection()  # Importing xDSL and onnx alone would start it hundreds of times.
@@ -42,11 +41,13 @@ def load(
     winograd: bool = True,
     function: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    dynamic: bool | None = None,
 ) -> Model:
     """Reads a program from an `.onnx` or `.mlir` file or an `onnx.ModelProto`, and compiles it.
 
     `function` picks one of several functions in a file. `shapes` fixes the run-time sizes of some inputs. If
-    any are left, the first run with each set of sizes compiles the program for them.
+    any are left, the first run compiles the program for its sizes, and the next that differs compiles it for
+    all. With `dynamic=True` the first run does that, and with False each set of sizes is compiled in.
     """
     options = make_options(arch, winograd=winograd)
     program = read_program(source, function)
@@ -54,7 +55,7 @@ def load(
         opened = runtime.preferred_device("gpu" if program.has_gpu_tiles else arch)
     else:
         opened = runtime.open_device(device, prove=False)
-    return Model(program, options, opened, shapes)
+    return Model(program, options, opened, shapes, dynamic_keyword(dynamic))
 
 
 class Model:
@@ -66,25 +67,33 @@ class Model:
         options: Options,
         device: Device,
         shapes: Mapping[str, Sequence[int]] | None = None,
+        dynamic: bool | None = None,
     ) -> None:
         choose_target(options.arch, options.num_cu, device.target)  # Refuses a wrong arch before any run.
         self._program, self._options, self._device = program, options, device
         self.inputs: list[TensorSpec] = with_shapes(program.inputs, shapes or {})
         self.outputs: list[TensorSpec] = list(program.outputs)
-        self._compiled: dict[Hashable, CompiledModel] = {}
-        self._compiling = threading.Lock()
-        self._latest: CompiledModel | None = None
+        compile = partial(CompiledModel, program, options=options, device=device)
+        self._compilations = Compilations([*self.inputs, *program.optional_inputs], compile, dynamic)
+        self._latest: Specialization | None = None
         if not program.compiled_in and all(isinstance(size, int) for x in self.inputs for size in x.shape):
             fixed = {spec.name: tuple(map(int, spec.shape)) for spec in self.inputs}
-            self._latest = self._compiled_for(Specialization(fixed))
-            known = zip(self.outputs, self._latest.output_shapes)
+            self._latest = Specialization(fixed)
+            known = zip(self.outputs, self._compilations.serving(self._latest).compiled.output_shapes)
             self.outputs = [replace(spec, shape=shape) for spec, shape in known]
+
+    @property
+    def compilations(self) -> int:
+        """For how many shapes, or ranges of shapes, the program has been compiled so far."""
+        return self._compilations.count
 
     def run(self, inputs: Inputs = ()) -> list[NDArray[Any]]:
         """Takes arrays by name, or as a list in order. Returns a new array for each output."""
         arrays = named_inputs(inputs, self.inputs, self._program.optional_inputs)
-        compiled = self._latest = self._compiled_for(self._specialization(arrays))
-        return compiled.run(arrays)
+        given = self._specialization(arrays)
+        compiled, sizes = self._compilations.serving(given)
+        self._latest = given
+        return compiled.run(arrays, sizes)
 
     def ir(self) -> str:
         """The program as tensor IR, weights included, for the sizes of the latest run."""
@@ -98,7 +107,8 @@ class Model:
 
         The times are measured now, on random inputs of the sizes of the latest run.
         """
-        return self._compiled_for(self._known_sizes()).report()
+        compiled, sizes = self._compilations.serving(self._known_sizes())
+        return compiled.report(sizes)
 
     def check(self, inputs: Inputs | None = None, *, seed: int = 0) -> ModelVerdict:
         """Compares each fused layer's result with NumPy's evaluation of the unfused program.
@@ -121,8 +131,7 @@ class Model:
 
     def _known_sizes(self) -> Specialization:
         """Those of the latest run, or else those that the inputs declare."""
-        latest = self._latest
-        return latest.given if latest else example_specialization(self.inputs, self._program.compiled_in)
+        return self._latest or example_specialization(self.inputs, self._program.compiled_in)
 
     def _specialization(self, arrays: Mapping[str, NDArray[Any]]) -> Specialization:
         compiled_in = self._program.compiled_in
@@ -130,16 +139,3 @@ class Model:
             {name: array.shape for name, array in arrays.items() if name not in compiled_in},
             {name: np.array(array) for name, array in arrays.items() if name in compiled_in},
         )
-
-    def _compiled_for(self, given: Specialization) -> CompiledModel:
-        values = tuple((name, array.shape, array.tobytes()) for name, array in given.values.items())
-        key = (tuple(given.shapes.items()), values)
-        if (compiled := self._compiled.get(key)) is not None:
-            return compiled
-        with self._compiling:
-            compiled = self._compiled.get(key) or CompiledModel(
-                self._program, given, self._options, self._device
-            )
-            # The table is replaced and not changed, so that a run that finds its entry needs no lock.
-            self._compiled = dict([*self._compiled.items(), (key, compiled)][-KEPT_COMPILATIONS:])
-        return compiled

@@ -32,6 +32,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.scalar import Scalar
+from miopen_ir.model.sizes import is_dynamic
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -98,7 +99,7 @@ class TensorBuilder:
     def broadcast(self, x: SSAValue, shape: Sequence[int]) -> SSAValue:
         return self.view(x, rearrange.broadcast(shape_of(x), shape))
 
-    def slice(self, x: SSAValue, ranges: Sequence[range]) -> SSAValue:
+    def slice(self, x: SSAValue, ranges: Sequence[range | rearrange.Span]) -> SSAValue:
         return self.view(x, rearrange.sliced(shape_of(x), ranges))
 
     def pad(self, x: SSAValue, amounts: Pairs, fill: float = 0) -> SSAValue:
@@ -130,7 +131,8 @@ class TensorBuilder:
         if len(parts) == 1:
             return parts[0]
         shape = list(shape_of(parts[0]))
-        if any(len(shape_of(part)) != len(shape) for part in parts) or not 0 <= axis < len(shape):
+        outlines = {(len(own), own[:axis], own[axis + 1 :]) for own in map(shape_of, parts)}
+        if len(outlines) > 1 or not 0 <= axis < len(shape):
             raise ArgumentError(f"cannot join {[list(shape_of(part)) for part in parts]} along axis {axis}")
         shape[axis] = sum(shape_of(part)[axis] for part in parts)
         op = TensorConcatOp.create(
@@ -203,6 +205,8 @@ class TensorBuilder:
         hints: Mapping[str, Attribute] | None = None,
     ) -> SSAValue:
         """Shapes are PyTorch's. `hints` may hold `arch`, `num_cu` and `perf_config`."""
+        if not transposed and any(is_dynamic(*pair) for pair in padding):  # The op's own padding is fixed.
+            x, padding = self.pad(x, [(0, 0), (0, 0), *padding]), [(0, 0)] * len(padding)
         attributes: dict[str, Attribute] = {
             "strides": types.int_array(strides),
             "dilations": types.int_array(dilations),

@@ -28,7 +28,7 @@ class Specialization:
     """What one compilation takes as given."""
 
     shapes: Mapping[str, tuple[int, ...]]
-    """The shape of each input that becomes an argument, in the order of the arguments."""
+    """The shape of each input that becomes an argument, in their order. It may have run-time sizes."""
     values: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """The value of each input that is compiled in."""
 
@@ -63,7 +63,7 @@ class SourceProgram(ABC):
 
     @abstractmethod
     def build(self, given: Specialization) -> ModuleOp:
-        """A new module with one function, in which every size is static.
+        """A new module with one function, in which every size is a number or a formula in those of `given`.
 
         The function takes the inputs in `given.shapes`, and returns the outputs in order. Booleans have
         the type i8 there, and a constant output of a type that kernels lack has the nearest one they have.

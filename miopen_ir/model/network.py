@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from miopen_ir.model.plan import Buffer, Function, Launch, Program
+from miopen_ir.model.sizes import Sizes, symbols_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -37,7 +39,7 @@ class Step:
     def function(self) -> Function:
         return self.program.plan.functions[0]
 
-    @property
+    @cached_property
     def launches(self) -> list[Launch]:
         """The function's launches, with the network's names for their arguments."""
         own = self.function.launches
@@ -52,6 +54,32 @@ class Network:
     buffers: Mapping[str, Buffer]
     constants: Mapping[str, NDArray[Any]]
     steps: Sequence[Step]
+
+    @cached_property
+    def whole(self) -> Function:
+        """A function with no launches, which has the buffers, the run-time sizes and their conditions."""
+        functions = [program.plan.functions[0] for program in self.programs.values()]
+        symbols = symbols_of(size for buffer in self.buffers.values() for size in buffer.shape)
+        sizes = tuple(sorted(symbols.union(*(function.sizes for function in functions))))
+        conditions = tuple(dict.fromkeys(x for function in functions for x in function.conditions))
+        return Function(self.name, tuple(self.buffers.values()), (), sizes=sizes, conditions=conditions)
+
+    def at(self, sizes: Sizes) -> Network:
+        """The network with a number in place of each formula. Sizes that it cannot take are refused."""
+        if not self.whole.sizes:
+            return self
+        buffers = {buffer.name: buffer for buffer in self.whole.at(sizes).buffers}
+        programs = {source: program.at(sizes) for source, program in self.programs.items()}
+        steps = [replace(step, program=programs[step.program.source]) for step in self.steps]
+        return replace(self, buffers=buffers, steps=steps)
+
+    def without_values(self) -> Network:
+        """A copy that knows which buffers are constants, but keeps none of their memory alive."""
+        return replace(self, constants={name: x.flat[:0].copy() for name, x in self.constants.items()})
+
+    @cached_property
+    def arena(self) -> Arena:
+        return Arena.of(self)
 
     @property
     def arguments(self) -> list[Buffer]:

@@ -38,6 +38,14 @@ def parse_size(text: str, known: Sizes = MappingProxyType({})) -> int:
         raise ArgumentError(f"cannot read the size '{text}': {cause}") from None
 
 
+def derived_size(name: str, known: Sizes) -> int | None:
+    """PyTorch names a size by its formula in other sizes, such as "2*s0". None if `name` is not like that."""
+    try:
+        return None if name.isidentifier() or "[" in name else parse_size(name, known)
+    except ArgumentError:
+        return None
+
+
 def _read(node: ast.expr | None, known: Sizes) -> int:
     match node:
         case ast.Constant(value=int(number)):

@@ -294,6 +294,16 @@ def surely_less(left: int, right: int) -> bool:
     return difference.typical > 0 and _lowest(difference) > 0
 
 
+def positive_part(size: int) -> int:
+    """`max(size, 0)`, also for a size that is zero sometimes, and otherwise always has one sign."""
+    return 0 if surely_less(size, 1) else max(size, 0)
+
+
+def are_equal(left: int, right: int) -> bool:
+    """Unlike `==`, this raises `UndecidedSize` for two sizes that are equal only sometimes."""
+    return not surely_less(left, right) and not surely_less(right, left) and left >= right >= left
+
+
 def upper_bound(*sizes: int) -> int:
     """A size that is at least the magnitude of each of these. For numbers, it is the greatest magnitude."""
     terms: dict[_Product, int] = {}

@@ -19,6 +19,7 @@ from miopen_ir.model.layout import Role, packed_strides
 from miopen_ir.model.network import Network, Step
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Buffer, Program
+from miopen_ir.model.sizes import UndecidedSize, is_dynamic
 from miopen_ir.network.answers import Answer
 from miopen_ir.network.step_programs import compile_steps
 from miopen_ir.network.steps import StepIR, steps_of
@@ -52,7 +53,10 @@ def compile_network(
         compiled = compile_steps(program.name, modules, options, when_ready)
     if answers is not None:
         answers += [answer for step in compiled.values() for answer in step.answers]
-    return link(function, steps, [compiled[text].program for text in texts])
+    network = link(function, steps, [compiled[text].program for text in texts])
+    if any(launch.sizes or is_dynamic(*launch.global_size) for _, launch in network.launches(prepare=True)):
+        raise UndecidedSize("a constant that is packed beforehand has a run-time size")
+    return network
 
 
 def cut_into_steps(

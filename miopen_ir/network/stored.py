@@ -20,7 +20,8 @@ from miopen_ir.frontends.program import SourceProgram, Specialization
 from miopen_ir.model.dtypes import numpy_type
 from miopen_ir.model.network import Network, Step
 from miopen_ir.model.options import Options
-from miopen_ir.model.plan import Function, Plan, Program
+from miopen_ir.model.plan import Plan, Program
+from miopen_ir.model.sizes import text_of
 from miopen_ir.network.answers import Answer, still_hold
 from miopen_ir.runtime.cache import open_entry, store_entry
 from miopen_ir.support.fingerprint import compiler_fingerprint
@@ -51,7 +52,8 @@ def load_network(
 
 def _key(program: SourceProgram, given: Specialization, options: Options) -> str:
     values = [(name, x.shape, hashlib.sha256(x.tobytes()).hexdigest()) for name, x in given.values.items()]
-    facts = (program.digest, given.shapes, values, replace(options, lookup=None))
+    shapes = {name: list(map(text_of, shape)) for name, shape in given.shapes.items()}
+    facts = (program.digest, shapes, values, replace(options, lookup=None))
     return "\n".join(["network", compiler_fingerprint(), *map(repr, facts)])
 
 
@@ -60,8 +62,7 @@ def _write(key: str, network: Network, answers: Sequence[Answer]) -> None:
     description = {
         "key": key,
         "answers": answers,
-        # A plan with no launches serves to write down the network's name and buffers.
-        "whole": Plan((Function(network.name, tuple(network.buffers.values()), ()),)).to_json(),
+        "whole": Plan((network.whole,)).to_json(),
         "constants": list(network.constants),
         "programs": [(program.source, program.plan.to_json()) for program in programs],
         "steps": [(programs.index(x.program), x.buffers, x.origins, x.layout) for x in network.steps],

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from miopen_ir.errors import ArgumentError, DeviceError
-from miopen_ir.model.network import Arena, Network
+from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Function, Program
 from miopen_ir.model.sizes import Sizes
 from miopen_ir.model.target import Target
@@ -55,13 +55,15 @@ class Device(ABC):
     def load_network(self, network: Network) -> BoundNetwork:
         """Builds every step, runs the `prepare` launches, and binds the arguments of all the others."""
         self.check_usable()
+        self.check_network(network)
+        return self._build_network(network)
+
+    def check_network(self, network: Network) -> None:
+        """Raises a `DeviceError` if the device cannot hold the network's buffers."""
         for buffer in network.buffers.values():
             self.check_fits({buffer.name: buffer.nbytes})
         kept = [*network.prepared_buffers, *(x for x in network.buffers.values() if x.role != "scratch")]
-        self.check_fits(
-            {"weights and arguments": sum(x.nbytes for x in kept), "arena": Arena.of(network).size}
-        )
-        return self._build_network(network)
+        self.check_fits({"weights and arguments": sum(x.nbytes for x in kept), "arena": network.arena.size})
 
     def check_fits(self, sizes: Mapping[str, int]) -> None:
         """Raises a `DeviceError` if the device cannot hold these buffers, given as bytes by name."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+from miopen_ir.model.network import Network
 from miopen_ir.runtime.executable import Arrays
 
 
@@ -14,6 +15,10 @@ class BoundNetwork(ABC):
     several threads, and take turns. `arrays` has contiguous, aligned memory for each of the network's
     `arguments`, and no two of them overlap.
     """
+
+    @abstractmethod
+    def resize(self, network: Network) -> None:
+        """Makes later runs those of `network`, which differs from the first only in its run-time sizes."""
 
     @abstractmethod
     def run(self, arrays: Arrays) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from miopen_ir.api.model import Model
 from miopen_ir.errors import ArgumentError, IRError
+from miopen_ir.frontends.program import TensorSpec
 from miopen_ir.frontends.torch.program import AtenProgram
 from miopen_ir.frontends.torch.values import inverse_order, memory_order, traced
 from miopen_ir.model.options import Options
@@ -69,7 +70,7 @@ class PartRunner:
             return self._run_on_pytorch(arguments)
         try:
             model = self._model_for({name: arguments[at] for name, at in self._frozen.items()})
-            results = model.run({spec.name: self._array(spec.name, arguments) for spec in model.inputs})
+            results = model.run({spec.name: self._array(spec, arguments) for spec in model.inputs})
         except (ArgumentError, IRError) as error:
             log.warning("a part of the graph stays on PyTorch for these sizes: %s", error)
             self._refused_sizes.add(_sizes(arguments))
@@ -81,11 +82,11 @@ class PartRunner:
         # The results lie in the library's pool of memory. The user gets tensors that can be resized.
         return [x.clone() if is_users else x for x, is_users in zip(tensors, self._is_handed_over)]
 
-    def _array(self, name: str, arguments: Sequence[Any]) -> Any:
-        position = self._positions[name]
+    def _array(self, spec: TensorSpec, arguments: Sequence[Any]) -> Any:
+        position = self._positions[spec.name]
         value = arguments[position]
         if not isinstance(value, Tensor):
-            return np.int64(value)
+            return np.empty(value, spec.dtype) if spec.shape else np.int64(value)
         return as_array(value, allow_bool=True).transpose(self._input_orders[position])
 
     def _model_for(self, weights: Mapping[str, Tensor]) -> Model:
@@ -99,7 +100,8 @@ class PartRunner:
             take_over_memory(weight)
         watches = [Watch(weight) for weight in weights.values()]
         program = AtenProgram("part", self._module, weakref.WeakValueDictionary(weights))
-        model = Model(program, self._options, self._device)
+        # Dynamo leaves a size open only once it has seen it change, or if the user asks for that.
+        model = Model(program, self._options, self._device, dynamic=True)
         references = [weakref.ref(x, partial(self._compiled.pop, key)) for x in weights.values()]
         self._compiled[key] = _Compiled(model, watches, references)
         return model

@@ -9,16 +9,17 @@ from math import gcd, prod
 from xdsl.ir import Operation, SSAValue
 
 from miopen_ir.algebra import Expr, Kind, TransformMap, Var
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import FusedEpilogueOp, MapOp
 from miopen_ir.dialect.gemm import CopyOp
 from miopen_ir.dialect.views import EpilogueOp, TransformOp, ViewOp, WindowOp, buffer_of, chain_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import packed_strides
-from miopen_ir.model.sizes import highest, lowest
+from miopen_ir.model.sizes import highest, surely_less
 from miopen_ir.passes.analysis.resolver import Resolver
 
-Box = list[range]  # the coordinates in use along each dimension
+Box = list[Span]  # the coordinates in use along each dimension
 
 
 def check_hazards(op: Operation, written: int = -1) -> None:
@@ -55,16 +56,25 @@ def _same_elements(source: SSAValue, target: SSAValue) -> bool:
 
 
 def _whole(view: SSAValue) -> Box:
-    return [range(highest(size)) for size in types.shape_of(view)]
+    return [Span(0, size) for size in types.shape_of(view)]
 
 
 def _below(layer: TransformMap, box: Box) -> Box:
-    if not all(box):
-        return [range(0)] * len(layer.lower_shape)
-    lower = layer.apply([Expr.of(Var(f"d{dim}", used[0], used[-1])) for dim, used in enumerate(box)])
+    if any(_most_points(used) < 1 for used in box):
+        return [Span(0, 0)] * len(layer.lower_shape)
+    lower = layer.apply([Expr.of(Var(f"d{dim}", used.start, used.stop - 1)) for dim, used in enumerate(box)])
     return [
-        range(max(at.low, 0), min(at.high + 1, highest(size))) for at, size in zip(lower, layer.lower_shape)
+        Span(at.least if at.low >= 0 else 0, at.most + 1 if surely_less(at.most, size) else size)
+        for at, size in zip(lower, layer.lower_shape)
     ]
+
+
+def _most_points(used: Span) -> int:
+    return highest(used.stop - used.start)
+
+
+def _are_disjoint(one: Span, other: Span) -> bool:
+    return any(surely_less(a.stop, b.start + 1) for a in (one, other) for b in (one, other))
 
 
 def _descend(view: SSAValue) -> Iterator[tuple[SSAValue | TransformMap, Box]]:
@@ -84,7 +94,7 @@ def _apart(one: SSAValue, other: SSAValue) -> bool:
     boxes = {step: box for step, box in _descend(one) if isinstance(step, SSAValue)}
     for step, box in _descend(other):
         if isinstance(step, SSAValue) and step in boxes:
-            are_disjoint = any(max(a.start, b.start) >= min(a.stop, b.stop) for a, b in zip(box, boxes[step]))
+            are_disjoint = any(map(_are_disjoint, box, boxes[step]))
             # Separate boxes of a view that repeats its elements could still meet in the buffer.
             if are_disjoint and not _repetition(step):
                 return True
@@ -97,7 +107,7 @@ def _repetition(view: SSAValue) -> str | None:
         if isinstance(step, TransformMap):
             for transform in step.transforms:
                 if transform.kind is Kind.BROADCAST and any(
-                    box[dim].stop - box[dim].start > lowest(size)
+                    not surely_less(box[dim].stop - box[dim].start, size + 1)
                     for dim, size in zip(transform.upper_dims, transform.parameters)
                 ):
                     return str(transform)
@@ -124,7 +134,7 @@ def _collide(box: Box, strides: Sequence[int]) -> bool:
     one dimension go exactly as far as some steps along another.
     """
     # The count and the stride of each dimension along which the box has more than one point.
-    moving = [(used.stop - used.start, abs(stride)) for used, stride in zip(box, strides) if used[1:]]
+    moving = [(count, abs(stride)) for count, stride in zip(map(_most_points, box), strides) if count > 1]
     if prod(count for count, _ in moving) > 1 + sum((count - 1) * stride for count, stride in moving):
         return True
     for (count, stride), (other_count, other_stride) in combinations(moving, 2):

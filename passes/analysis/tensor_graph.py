@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from miopen_ir.algebra import TransformMap, rearrange
 from miopen_ir.dialect.tensor import TensorMapOp, TensorProductOp, TensorReduceOp, TensorViewOp
 from miopen_ir.dialect.views import TransformOp, ViewOp, buffer_of, chain_of
+from miopen_ir.model.sizes import is_dynamic, typical
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,14 @@ def is_epilogue(op: object) -> bool:
 
 
 def strides_through(strides: Sequence[int], layers: Sequence[TransformMap]) -> tuple[int, ...]:
-    """How far the first step along each dimension of a view moves in a buffer with these strides."""
+    """How far the first step along each dimension of a view moves in a buffer, at typical sizes."""
+    strides = [typical(stride) for stride in strides]
     if not layers:
         return tuple(strides)
     view = rearrange.view_of(layers)
-    coordinates = view.access().coordinates
+    access = view.access()
+    is_open = any(is_dynamic(*layer.lower_shape, *layer.upper_shape) for layer in layers)
+    coordinates = (access.with_numbers(typical) if is_open else access).coordinates
 
     def offset(stepped: str | None) -> int:
         point = {name: int(name == stepped) for name in view.names}

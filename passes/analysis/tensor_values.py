@@ -18,6 +18,8 @@ from miopen_ir.dialect.tensor import TensorConcatOp, TensorMapOp, TensorReduceOp
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.model.scalar import ARGUMENT, Scalar, nodes_of
 from miopen_ir.model.scalar_values import Array, evaluate, exact_value, rounded
+from miopen_ir.model.sizes import is_dynamic
+from miopen_ir.passes.analysis.tensor_graph import Viewed
 
 _REDUCERS = {Combiner.SUM: np.add, Combiner.MAX: np.maximum, Combiner.MIN: np.minimum}
 
@@ -26,7 +28,8 @@ def read_through(array: Array, layers: Sequence[TransformMap], fill: float = 0) 
     """The elements of the view that `layers` make of `array`."""
     view = rearrange.view_of(layers)
     access = view.access()
-    grid = dict(zip(view.names, np.indices(view.shape, sparse=True)))
+    shape = [1 if is_dynamic(size) else size for size in view.shape]  # `is_known` says if that may be done.
+    grid = dict(zip(view.names, np.indices(shape, sparse=True)))
     array = _with_rank(array, len(view.base))
     index = tuple(
         np.clip(coordinate.evaluate(grid), 0, size - 1) if size > 1 else 0
@@ -48,14 +51,26 @@ def known_array(value: SSAValue) -> Array | None:
     op = value.owner
     if not isinstance(op, TensorViewOp):
         return constant_array(value)
+    if _depends_on_sizes(op):
+        return None
     source = known_array(op.source)
     return None if source is None else read_through(source, op.layers, op.fill_value)
 
 
 def is_known(value: SSAValue) -> bool:
-    while isinstance(value.owner, TensorViewOp):
-        value = value.owner.source
-    return constant_array(value) is not None
+    viewed = Viewed.of(value)
+    return constant_array(viewed.root) is not None and not any(map(_depends_on_sizes, viewed.views))
+
+
+def _depends_on_sizes(op: TensorViewOp) -> bool:
+    """Whether the view does more with a run-time size than to repeat along it."""
+    if not is_dynamic(*shape_of(op.source), *shape_of(op.result)):
+        return False
+    view = rearrange.view_of(op.layers)
+    access = view.access()
+    fixed = [at for at, size in zip(access.coordinates, shape_of(op.source)) if not is_dynamic(size)]
+    ranges = [variable.most for at in fixed for variable in at.variables]
+    return bool(access.checks) or is_dynamic(*ranges, *(number for at in fixed for number in at.numbers()))
 
 
 @np.errstate(all="ignore")

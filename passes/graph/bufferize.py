@@ -31,6 +31,7 @@ from miopen_ir.dialect.views import SplatOp, ViewOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model import scalar
 from miopen_ir.model.layout import Layout
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.coverage import vouch_for
 from miopen_ir.passes.analysis.placement import Placement, slice_of_part
 from miopen_ir.passes.analysis.tensor_graph import Viewed, can_have_epilogue, epilogue_obstacle, is_epilogue
@@ -175,7 +176,8 @@ class _Rewriter:
         for name, place in places.items():
             tensor = problem.tensors[name]
             grouped = place.through(rearrange.reshaped(place.shape, tensor.shape))
-            order = Layout.of_strides(tensor.dims, tensor.shape, self.buffers.strides(grouped)).order
+            usual = tuple(map(typical, tensor.shape))
+            order = Layout.of_strides(tensor.dims, usual, self.buffers.strides(grouped)).order
             in_order = rearrange.transposed(tensor.shape, [tensor.dims.index(dim) for dim in order])
             views[name], layouts[f"{name}_layout"] = (
                 self.buffers.view(grouped.through(in_order)),

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect import types
 from miopen_ir.dialect.tensor import StoredTensorOp, TensorConvOp, TensorProductOp
 from miopen_ir.dialect.types import shape_of
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.tensor_graph import Viewed, strides_in_order, strides_through
 from miopen_ir.passes.base import ops_of
 from miopen_ir.passes.builders.tensor_edits import GraphPass
@@ -38,14 +39,14 @@ class ChooseLayouts(GraphPass):
 def _order_for(op: StoredTensorOp) -> list[int]:
     shape = shape_of(op.result)
     dims = list(range(len(shape)))
-    if isinstance(op, TensorConvOp) and shape[1] >= MIN_CHANNELS_LAST:
+    if isinstance(op, TensorConvOp) and typical(shape[1]) >= MIN_CHANNELS_LAST:
         return [0, *dims[2:], 1]
     if isinstance(op, TensorProductOp) or not op.operands:
         return dims
-    largest = max(op.operands, key=lambda value: prod(shape_of(Viewed.of(value).root)))
+    largest = max(op.operands, key=lambda value: prod(map(typical, shape_of(Viewed.of(value).root))))
     strides = _strides_of(largest)
     # A dimension of size 1, or one that the input repeats, says nothing about the order. It stays in place.
-    telling = [dim for dim in dims if shape[dim] > 1 and strides[dim]]
+    telling = [dim for dim in dims if shape[dim] != 1 and strides[dim]]
     by_stride = iter(sorted(telling, key=lambda dim: -abs(strides[dim])))
     return [next(by_stride) if dim in telling else dim for dim in dims]
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from miopen_ir.dialect.tensor import TensorConcatOp, TensorElementwiseOp
+from miopen_ir.dialect.tensor import TensorConcatOp, TensorElementwiseOp, TensorMapOp
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.passes.builders.tensor_edits import GraphPass, replace_tensor, set_formula
 
 
@@ -32,7 +33,10 @@ class FoldConstants(GraphPass):
         for op in list(function.body.block.ops):
             if not isinstance(op, TensorElementwiseOp | TensorConcatOp) or op.parent is None:
                 continue
-            if all(map(is_known, op.operands)):
+            counts_at_run_time = not isinstance(op, TensorMapOp) and any(
+                is_dynamic(*shape_of(value)) for value in op.operands
+            )
+            if all(map(is_known, op.operands)) and not counts_at_run_time:
                 _fold_op(op)
             elif isinstance(op, TensorElementwiseOp) and any(map(is_known, op.operands)):
                 _fold_parts(op)

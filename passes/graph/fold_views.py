@@ -10,11 +10,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Kind, TransformMap, rearrange
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect import types
 from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.tensor import TensorConcatOp, TensorConvOp, TensorMapOp, TensorViewOp
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.model.scalar import ARGUMENT
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.passes.builders.tensor_edits import GraphPass, erase_if_unused, replace_tensor
 
 
@@ -115,7 +117,7 @@ def _side_by_side(builder: TensorBuilder, left: SSAValue, right: SSAValue, axis:
         return None
     shape = first.layers[-1].upper_shape if first.layers else types.shape_of(first.source)
     ranges = [
-        range(first.start, second.end) if dim == axis else range(size) for dim, size in enumerate(shape)
+        Span(first.start, second.end) if dim == axis else Span(0, size) for dim, size in enumerate(shape)
     ]
     return builder.view(first.source, first.layers + rearrange.sliced(shape, ranges))
 
@@ -138,6 +140,8 @@ def _absorb_padding(conv: TensorConvOp) -> None:
     if any(amount for pair in amounts[:2] for amount in pair):
         return
     added = [amount for pair in amounts[2:] for amount in pair]
+    if is_dynamic(*added):
+        return
     conv.padding = types.int_array(own + more for own, more in zip(plain_list(conv.padding), added))
     layers = rearrange.simplified([*below, *rearrange.transposed(top.lower_shape, order)])
     conv.operands[0] = TensorBuilder.in_place_of(view).view(view.source, layers)

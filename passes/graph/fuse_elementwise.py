@@ -15,6 +15,7 @@ from miopen_ir.dialect.tensor import TensorElementwiseOp, TensorMapOp, TensorRed
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.model import scalar
+from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.tensor_graph import (
     Viewed,
     can_have_epilogue,
@@ -84,7 +85,8 @@ def _merge_obstacle(value: SSAValue, reader: TensorElementwiseOp) -> str | None:
     assert isinstance(producer, TensorMapOp)
     if not viewed.is_used_once:
         return "that result is used elsewhere too, so it has to be stored as it is"
-    if rearrange.reads_outside(viewed.layers) or prod(shape_of(value)) > prod(shape_of(viewed.root)):
+    read, stored = (prod(map(typical, shape_of(x))) for x in (value, viewed.root))
+    if rearrange.reads_outside(viewed.layers) or read > stored:
         return "it reads that result through a view that pads or repeats elements"
     if len(producer.body.block.ops) + len(reader.body.block.ops) > MAX_FUSED_OPS:
         return f"together they have more than {MAX_FUSED_OPS} scalar ops"

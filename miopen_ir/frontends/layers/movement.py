@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.ir import SSAValue
 
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect.tensor_builder import Pairs, TensorBuilder
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.model.sizes import UndecidedSize, is_dynamic, positive_part
 
 MAX_RUNS = 1024
 """How many views one `take` may join. Each can cost a kernel."""
 
 
-def slice_along(builder: TensorBuilder, x: SSAValue, axis: int, kept: range) -> SSAValue:
-    return builder.slice(x, [kept if dim == axis else range(size) for dim, size in enumerate(shape_of(x))])
+def slice_along(builder: TensorBuilder, x: SSAValue, axis: int, kept: range | Span) -> SSAValue:
+    return builder.slice(x, [kept if dim == axis else Span(0, size) for dim, size in enumerate(shape_of(x))])
 
 
 def repeat(builder: TensorBuilder, x: SSAValue, axis: int, times: int) -> SSAValue:
@@ -66,6 +68,14 @@ def take(
     return builder.concat(parts, axis)
 
 
+def take_each(builder: TensorBuilder, x: SSAValue, axis: int, indices: Sequence[int]) -> SSAValue:
+    """`numpy.take` on an axis of a run-time size, with one view for each index."""
+    if len(indices) > MAX_RUNS:
+        raise UndecidedSize(f"it takes more than {MAX_RUNS} indices from an axis of a run-time size")
+    starts = [index + shape_of(x)[axis] if index < 0 else index for index in indices]
+    return builder.concat([slice_along(builder, x, axis, Span(at, at + 1)) for at in starts], axis)
+
+
 def _longest_run(indices: Array, slope: Fraction) -> tuple[int, int]:
     """How many of the first indices are `(a * i + b) // c` for the slope `a / c`, and that b."""
     least_offsets = indices * slope.denominator - np.arange(len(indices)) * slope.numerator
@@ -93,10 +103,32 @@ def pad_from_image(
     builder: TensorBuilder, x: SSAValue, amounts: Pairs, mode: Literal["reflect", "edge", "wrap"]
 ) -> SSAValue:
     """`numpy.pad` in the modes that repeat the image's own elements. Negative amounts crop first."""
-    x = builder.pad(x, [(min(before, 0), min(after, 0)) for before, after in amounts])
+    x = builder.pad(x, [(-positive_part(-before), -positive_part(-after)) for before, after in amounts])
     for axis, (size, (before, after)) in enumerate(zip(shape_of(x), amounts)):
-        x = take(builder, x, axis, np.pad(np.arange(size), (max(before, 0), max(after, 0)), mode))
+        before, after = positive_part(before), positive_part(after)
+        if is_dynamic(size):
+            x = _with_borders(builder, x, axis, before, after, mode)
+        else:
+            x = take(builder, x, axis, np.pad(np.arange(size), (before, after), mode))
     return x
+
+
+def _with_borders(
+    builder: TensorBuilder, x: SSAValue, axis: int, before: int, after: int, mode: str
+) -> SSAValue:
+    """Pads an axis of a run-time size, which must be longer than each border."""
+    size = shape_of(x)[axis]
+    front, back = {
+        "reflect": (Span(before, 0, -1), Span(size - 2, size - 2 - after, -1)),
+        "edge": (Span(0, 1), Span(size - 1, size)),
+        "wrap": (Span(size - before, size), Span(0, after)),
+    }[mode]
+
+    def border(span: Span, width: int) -> list[SSAValue]:
+        times = width if mode == "edge" else 1
+        return [repeat(builder, slice_along(builder, x, axis, span), axis, times)] if width else []
+
+    return builder.concat([*border(front, before), x, *border(back, after)], axis)
 
 
 def _image(x: SSAValue, block: int) -> tuple[int, ...]:

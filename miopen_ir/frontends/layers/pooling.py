@@ -16,9 +16,11 @@ from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing.known import single_value
 from miopen_ir.frontends.layers.formulas import map_in_f32
+from miopen_ir.frontends.layers.reductions import divided_by_count
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar
+from miopen_ir.model.sizes import is_dynamic
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Window:
     def __post_init__(self) -> None:
         steps = [*self.taps, *self.strides, *self.dilations]
         lengths = set(map(len, (self.taps, self.strides, self.dilations, self.padding)))
-        if len(lengths) != 1 or min(steps, default=0) < 1 or min(map(min, self.padding)) < 0:
+        is_cropped = any(amount < 0 for pair in self.padding for amount in pair)
+        if len(lengths) != 1 or not steps or any(step < 1 for step in steps) or is_cropped:
             raise ArgumentError(
                 f"a window of {list(self.taps)} cannot have the strides {list(self.strides)}, "
                 f"the dilations {list(self.dilations)} and the padding {list(self.padding)}"
@@ -51,10 +54,12 @@ class Window:
             stride, (before, after) = self.strides[axis], self.padding[axis]
             room = before + size + after - ((self.taps[axis] - 1) * self.dilations[axis] + 1)
             last = -(-room // stride) if self.ceil_mode else room // stride
-            if self.ceil_mode and last * stride >= before + size:
+            if self.ceil_mode and not is_dynamic(size) and last * stride >= before + size:
                 last -= 1
+            elif self.ceil_mode and is_dynamic(size) and room + stride > before + size:
+                last = (before + size - 1) // stride  # The padding has room for a window that starts there.
             counts.append(last + 1)
-        if len(counts) != len(self.taps) or min(counts) < 1:
+        if len(counts) != len(self.taps) or any(count < 1 for count in counts):
             raise ArgumentError(f"a window of {list(self.taps)} does not fit into {list(shape_of(x))}")
         return counts
 
@@ -101,6 +106,8 @@ def sum_pool(builder: TensorBuilder, x: SSAValue, window: Window) -> SSAValue:
 def average_pool(builder: TensorBuilder, x: SSAValue, window: Window, count_padding: bool) -> SSAValue:
     """Taps beyond the padding, which only `ceil_mode` gives, never count."""
     sums, counted = sum_pool(builder, x, window), []
+    if is_dynamic(*window.pixels(x)):
+        return _divided_at_run_time(builder, sums, x, window, count_padding)
     for axis, (size, count) in enumerate(zip(window.pixels(x), window.counts(x))):
         before, after = window.padding[axis]
         starts = np.arange(count) * window.strides[axis] - before
@@ -112,3 +119,19 @@ def average_pool(builder: TensorBuilder, x: SSAValue, window: Window, count_padd
     if (divisor := single_value(divisors)) is not None:
         return map_in_f32(builder, lambda total: total / divisor.item(), [sums], dtype_of(x))
     return map_in_f32(builder, lambda total, n: total / n, [sums, builder.constant(divisors)], dtype_of(x))
+
+
+def _divided_at_run_time(
+    builder: TensorBuilder, sums: SSAValue, x: SSAValue, window: Window, count_padding: bool
+) -> SSAValue:
+    """Where windows differ, pooling an image of ones counts their taps."""
+    if not window.ceil_mode and (count_padding or not any(map(any, window.padding))):
+        return divided_by_count(builder, sums, prod(window.taps), dtype_of(x))
+    counted = window.padding if count_padding else [(0, 0)] * len(window.taps)
+    ones = builder.full([size + sum(pair) for size, pair in zip(window.pixels(x), counted)], 1, DType.F32)
+    before = [own[0] - pair[0] for own, pair in zip(window.padding, counted)]
+    windows = builder.windows(ones, window.counts(x), window.taps, window.strides, window.dilations, before)
+    divisors = builder.reduce(Combiner.SUM, windows, window.tap_axes(ones))
+    return map_in_f32(
+        builder, lambda total, n: total / scalar.apply("arith.maximumf", n, 1), [sums, divisors], dtype_of(x)
+    )

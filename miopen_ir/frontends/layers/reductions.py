@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import inf, prod
+from operator import truediv
 
 from xdsl.ir import SSAValue
 
@@ -13,6 +14,12 @@ from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.frontends.layers.formulas import map_in_f32
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar, apply, compare, convert, select
+from miopen_ir.model.sizes import is_dynamic
+
+
+def size_as_tensor(builder: TensorBuilder, size: int) -> SSAValue:
+    """An f32 of rank 0. A formula cannot read a run-time size, so a small kernel counts up to it."""
+    return builder.reduce(Combiner.SUM, builder.full([size], 1, DType.F32), [0])
 
 
 def mean(
@@ -24,7 +31,13 @@ def mean(
 ) -> SSAValue:
     count = prod(shape_of(x)[axis] for axis in axes)
     total = builder.reduce(Combiner.SUM, x, axes, keep_dims, DType.F32)
-    return map_in_f32(builder, lambda total: total / count, [total], dtype or dtype_of(x))
+    return divided_by_count(builder, total, count, dtype or dtype_of(x))
+
+
+def divided_by_count(builder: TensorBuilder, total: SSAValue, count: int, dtype: DType) -> SSAValue:
+    if is_dynamic(count):
+        return map_in_f32(builder, truediv, [total, size_as_tensor(builder, count)], dtype)
+    return map_in_f32(builder, lambda total: total / count, [total], dtype)
 
 
 def _sum_of_exponentials(

@@ -16,13 +16,15 @@ from operator import add, mul
 import numpy as np
 from xdsl.ir import SSAValue
 
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.frontends.layers.formulas import map_in_f32
-from miopen_ir.frontends.layers.movement import slice_along, take
+from miopen_ir.frontends.layers.movement import pad_from_image, repeat, slice_along, take, tile
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.model.sizes import UndecidedSize, highest
 
 
 def _slope(coordinates: Array) -> Fraction:
@@ -74,6 +76,52 @@ def resize_smoothly(
         factors = [builder.reshape(row, shape_of(row)[1:]) for row in rows]
         x = map_in_f32(builder, _dot_product, [*views, *factors], DType.F32)
     return builder.convert(x, dtype)
+
+
+def resize_periodically(
+    builder: TensorBuilder,
+    x: SSAValue,
+    axis: int,
+    size: int,
+    scale: Fraction,
+    first_taps: Array,
+    weights: Array | None = None,
+) -> SSAValue:
+    """Resizes an axis of a run-time size to `size`, by a scale that is the same at all sizes.
+
+    The new pixels then repeat one pattern of `scale.numerator`. `first_taps` has the first old pixel that
+    each of those reads, and `weights` has a row for each tap. Without weights, that one pixel is taken.
+    """
+    shape, (period, step) = shape_of(x), scale.as_integer_ratio()
+    count = 1 if weights is None else len(weights)
+    # New pixel i reads from `(step * i + offset) // period` on.
+    offset = int(np.max(first_taps * period - step * np.arange(period)))
+    if not np.array_equal((step * np.arange(period) + offset) // period, first_taps):
+        raise UndecidedSize("its pixels are not evenly spaced")
+    before = max(-(offset // period), 0)
+    after = max(highest((step * (size - 1) + offset) // period + count - shape[axis]), 0)
+    x = pad_from_image(
+        builder, x, [(before, after) if dim == axis else (0, 0) for dim in range(len(shape))], "edge"
+    )
+    repeated = repeat(builder, x, axis, period)
+    starts = [offset + (before + tap) * period for tap in range(count)]
+    views = [slice_along(builder, repeated, axis, Span(at, at + step * size, step)) for at in starts]
+    if weights is None:
+        return views[0]
+
+    def along_axis(row: Array) -> SSAValue:
+        tiled = tile(builder, builder.constant(row.astype(np.float32)), [-(-size // period)])
+        cut = slice_along(builder, tiled, 0, Span(0, size))
+        return builder.reshape(cut, (size, *[1] * (len(shape) - axis - 1)))
+
+    return map_in_f32(builder, _dot_product, [*views, *map(along_axis, weights)], DType.F32)
+
+
+def smooth_taps(positions: Array, cubic: float | None) -> tuple[Array, Array]:
+    """The first taps and the weights for `resize_periodically`."""
+    radius = 1 if cubic is None else 2
+    taps = np.add.outer(np.arange(2 * radius), np.floor(positions - radius).astype(np.int64) + 1)
+    return taps[0], _filter(np.abs(taps - positions), cubic)
 
 
 def _filter(distance: Array, cubic: float | None) -> Array:

@@ -30,6 +30,7 @@ from miopen_ir.frontends.onnx.values import (
 from miopen_ir.model import scalar
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.model.sizes import is_dynamic
 
 Result = SSAValue | Value
 
@@ -138,7 +139,9 @@ class Call:
     def integers(self, name: str, default: Sequence[int] = ()) -> list[int]:
         """A setting as a list. One that is absent or empty gives `default`."""
         values = self.setting(name)
-        return list(default) if values is None or not values.size else [int(x) for x in values.ravel()]
+        if values is None or not values.size:
+            return list(default)
+        return [x if is_dynamic(x) else int(x) for x in values.ravel()]
 
     def axis(self, axis: int | None = None, rank: int | None = None) -> int:
         """Counts from the front. The defaults are the attribute `axis` and the rank of the first input."""

@@ -8,9 +8,11 @@ import numpy as np
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing.known import MAX_COMPUTED_ELEMENTS
-from miopen_ir.frontends.onnx.call import Call, Lowering
+from miopen_ir.frontends.onnx.call import Call, Lowering, Result
 from miopen_ir.frontends.onnx.graph import Node, one_line
+from miopen_ir.frontends.onnx.values import in_ir
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.model.sizes import is_dynamic
 
 READ_ONLY_THE_SHAPE = ("Shape", "Size")
 RANDOM_OPS = (
@@ -50,18 +52,19 @@ def fold(call: Call, result_size: int) -> list[Array]:
 
 
 def _shape(call: Call) -> Array:
-    return np.array(call.shape()[call.attribute("start") : call.attribute("end")], np.int64)
+    return np.array(call.shape()[call.attribute("start") : call.attribute("end")], object)
 
 
-def _constant_of_shape(call: Call) -> Array:
-    return np.broadcast_to(
-        call.attribute("value", np.zeros(1, np.float32)).reshape(()), call.integers("input")
-    )
+def _constant_of_shape(call: Call) -> Result:
+    value, shape = call.attribute("value", np.zeros(1, np.float32)).reshape(()), call.integers("input")
+    if is_dynamic(*shape):
+        return call.builder.broadcast(in_ir(call.builder, value), shape)
+    return np.broadcast_to(value, shape)
 
 
 LOWERINGS = {
     "Identity": Lowering(Call.value, None, folds=False),
     "Shape": Lowering(_shape, None, folds=False),
-    "Size": Lowering(lambda call: np.array(prod(call.shape()), np.int64), None, folds=False),
+    "Size": Lowering(lambda call: np.array(prod(call.shape()), object), None, folds=False),
     "ConstantOfShape": Lowering(_constant_of_shape, None, settings=["input"], folds=False),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,11 +17,13 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing.known import MAX_COMPUTED_ELEMENTS
-from miopen_ir.frontends.onnx import folding, windows
+from miopen_ir.frontends.onnx import folding, formulas, windows
 from miopen_ir.frontends.onnx.call import Call, Result, input_names, schema_of
+from miopen_ir.frontends.onnx.formulas import Formulas, has_formulas
 from miopen_ir.frontends.onnx.graph import Graph, Node, one_line
 from miopen_ir.frontends.onnx.ops import LOWERINGS
 from miopen_ir.frontends.onnx.values import Tensor, Value
+from miopen_ir.model.sizes import is_dynamic, typical
 
 # What a lowering raises for inputs or attributes that are wrong in a way that ONNX's own checks let through.
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, MemoryError)
@@ -46,9 +49,9 @@ class Importer:
         self.builder, self.opset = builder, opset
         self._opsets = [helper.make_opsetid("", opset)]
 
-    def graph(self, graph: Graph, outer: Mapping[str, Value]) -> list[Value]:
+    def graph(self, graph: Graph, outer: Mapping[str, Value | Formulas]) -> list[Value | Formulas]:
         """The values of the graph's outputs. A value in `outer` takes the place of a weight of its name."""
-        values: dict[str, Value] = {**graph.constants, **outer}
+        values: dict[str, Value | Formulas] = {**graph.constants, **outer}
         for node in graph.nodes:
             self.builder.location = NameLoc(StringAttr(node.label), NoneAttr())
             try:
@@ -64,7 +67,7 @@ class Importer:
                 ) from None
         return [values[name] for name in graph.outputs]
 
-    def _node(self, node: Node, values: Mapping[str, Value]) -> Sequence[Value]:
+    def _node(self, node: Node, values: Mapping[str, Value | Formulas]) -> Sequence[Value | Formulas]:
         inputs = [values[name] if name else None for name in node.inputs]
         if node.op == "Constant":
             return [folding.constant_of(node)]
@@ -73,19 +76,22 @@ class Importer:
                 raise ArgumentError("its condition must be known while compiling")
             branch = node.attributes["then_branch" if inputs[0].item() else "else_branch"]
             return self.graph(branch, {name: values[name] for name in branch.captured})
-        inferred = self._infer(node, inputs)
-        call = Call(self.builder, node, self.opset, inputs, [output.dtype for output in inferred])
+        inferred = self._infer(node, [x.at_typical_sizes if isinstance(x, Formulas) else x for x in inputs])
+        operands = [x.array if isinstance(x, Formulas) else x for x in inputs]
+        call = Call(self.builder, node, self.opset, operands, [output.dtype for output in inferred])
         # ONNX also infers an empty result for a window that is too large, which has to be an error.
         has_window = node.op in windows.LOWERINGS and prod(call.shape()) > 0
-        if all(output.is_empty for output in inferred) and not has_window:
-            results: Sequence[Result | None] = [None] * len(inferred)
+        if _has_formulas_as_data(call):
+            results: Sequence[Result | None] = formulas.compute(call)
+        elif all(output.is_empty for output in inferred) and not has_window and not _is_open(call):
+            results = [None] * len(inferred)
         else:
             results = self._results(call, max(prod(output.shape or ()) for output in inferred))
         return [_as_value(result, output) for result, output in zip(results, inferred)]
 
     def _results(self, call: Call, result_size: int) -> Sequence[Result | None]:
         lowering = LOWERINGS.get(call.node.op)
-        is_known = not any(isinstance(value, Tensor) for value in call.inputs)
+        is_known = not any(isinstance(value, Tensor) or has_formulas(value) for value in call.inputs)
         if lowering is None:
             if not is_known:
                 raise ArgumentError("it can be compiled only for constant inputs")
@@ -107,7 +113,8 @@ class Importer:
         has_shapes = schema.since_version <= self.opset
         types = {
             name: helper.make_tensor_type_proto(
-                helper.np_dtype_to_tensor_dtype(value.dtype), value.shape if has_shapes else None
+                helper.np_dtype_to_tensor_dtype(value.dtype),
+                [typical(size) for size in value.shape] if has_shapes else None,
             )
             for name, value in given.items()
         }
@@ -129,6 +136,20 @@ class Importer:
         return [_inferred(found.get(name), first_type) for name in node.outputs]
 
 
+def _is_open(call: Call) -> bool:
+    """Whether run-time sizes reach the node. What ONNX infers then holds only at their typical values."""
+    return any(has_formulas(x) or (isinstance(x, Tensor) and is_dynamic(*x.shape)) for x in call.inputs)
+
+
+def _has_formulas_as_data(call: Call) -> bool:
+    """A lowering itself deals with formulas in its settings, and with their number."""
+    if call.node.op in folding.READ_ONLY_THE_SHAPE or not any(map(has_formulas, call.inputs)):
+        return False
+    settings = LOWERINGS[call.node.op].settings if call.node.op in LOWERINGS else ()
+    formals = zip_longest(input_names(call.node.op, call.opset), call.inputs)
+    return any(has_formulas(value) and formal not in settings for formal, value in formals)
+
+
 def _reason(error: Exception) -> str:
     """ONNX's message without the tag in front of it, such as `[ShapeInferenceError]`."""
     return one_line(re.sub(r"^\[\w+\]", "", str(error))).rstrip(".")
@@ -143,9 +164,11 @@ def _inferred(proto: Any, default: np.dtype[Any]) -> _Inferred:
     return _Inferred(np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type)), shape)
 
 
-def _as_value(result: Result | None, inferred: _Inferred) -> Value:
+def _as_value(result: Result | None, inferred: _Inferred) -> Value | Formulas:
     """A lowering gives None for an output that has no elements."""
     if result is None:
         assert inferred.shape is not None
         return np.empty(inferred.shape, inferred.dtype)
+    if isinstance(result, np.ndarray) and result.dtype == object:
+        return formulas.wrapped(result, inferred.dtype)
     return Tensor(result, inferred.dtype) if isinstance(result, SSAValue) else result

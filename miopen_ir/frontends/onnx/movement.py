@@ -9,12 +9,13 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
-from miopen_ir.algebra.rearrange import broadcast_shape
+from miopen_ir.algebra.rearrange import Span, broadcast_shape
 from miopen_ir.dialect.types import dtype_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.layers import movement
 from miopen_ir.frontends.onnx.call import Call, Lowering, Result
 from miopen_ir.frontends.onnx.values import STORABLE, in_ir, stored_array
+from miopen_ir.model.sizes import UndecidedSize, are_equal, is_dynamic
 
 
 def _reshape(call: Call) -> Result:
@@ -33,7 +34,9 @@ def _flatten(call: Call) -> Result:
 
 
 def _squeeze(call: Call) -> Result:
-    axes = call.axes([dim for dim, size in enumerate(call.shape()) if size == 1])
+    axes = call.axes(
+        [dim for dim, size in enumerate(call.shape()) if not call.integers("axes") and are_equal(size, 1)]
+    )
     return call.reshaped(call.value(), [size for dim, size in enumerate(call.shape()) if dim not in axes])
 
 
@@ -69,30 +72,38 @@ def _split(call: Call) -> list[SSAValue | None]:
     size = call.shape()[axis]
     share = -(-size // count)
     lengths = call.integers("split", [share] * (count - 1) + [size - share * (count - 1)])
-    if len(lengths) != count or sum(lengths) != size or min(lengths) < 0:
+    if len(lengths) != count or sum(lengths) != size or any(length < 0 for length in lengths):
         raise ArgumentError(f"cannot split an axis of {size} into {count} parts of {lengths}")
-    x, parts = call.tensor(), [range(*ends) for ends in pairwise([0, *accumulate(lengths)])]
-    return [movement.slice_along(call.builder, x, axis, part) if part else None for part in parts]
+    x, parts = call.tensor(), [Span(*ends) for ends in pairwise([0, *accumulate(lengths)])]
+    return [
+        movement.slice_along(call.builder, x, axis, part) if n else None for part, n in zip(parts, lengths)
+    ]
 
 
 def _slice(call: Call) -> SSAValue:
     starts, ends = call.integers("starts"), call.integers("ends")
     axes, steps = call.axes(range(len(starts))), call.integers("steps", [1] * len(starts))
-    ranges = [range(size) for size in call.shape()]
+    ranges = [Span(0, size) for size in call.shape()]
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # ONNX clamps as Python does, except that a start before the front is the front in both directions.
-        ranges[axis] = ranges[axis][max(start, -len(ranges[axis])) : end : step]
+        size = call.shape()[axis]
+        ranges[axis] = Span.of_slice(size, 0 if start < 0 and start + size < 0 else start, end, step)
     return call.builder.slice(call.tensor(), ranges)
 
 
 def _gather(call: Call) -> SSAValue:
     axis, shape, indices = call.axis(), call.shape(), call.setting("indices")
     assert indices is not None
-    if indices.min() < -shape[axis] or indices.max() >= shape[axis]:
+    if indices.dtype == object:
+        raise UndecidedSize("its indices depend on a run-time size")
+    if int(indices.min()) < -shape[axis] or int(indices.max()) >= shape[axis]:
         raise ArgumentError(
             f"its indices run from {indices.min()} to {indices.max()} on an axis of {shape[axis]}"
         )
-    taken = movement.take(call.builder, call.tensor(), axis, indices.ravel() % shape[axis])
+    if is_dynamic(shape[axis]):
+        taken = movement.take_each(call.builder, call.tensor(), axis, indices.ravel().tolist())
+    else:
+        taken = movement.take(call.builder, call.tensor(), axis, indices.ravel() % shape[axis])
     return call.builder.reshape(taken, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
 
 

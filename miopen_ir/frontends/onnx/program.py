@@ -16,11 +16,13 @@ from miopen_ir.dialect.locations import nearest_labels
 from miopen_ir.dialect.tensor import tensor_type
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.errors import ArgumentError, IRError
+from miopen_ir.frontends.onnx.formulas import Formulas
 from miopen_ir.frontends.onnx.graph import one_line, read_model
 from miopen_ir.frontends.onnx.importer import Importer
 from miopen_ir.frontends.onnx.support import inputs_to_compile_in
 from miopen_ir.frontends.onnx.values import INPUT_TYPES, Tensor, Value, in_ir, stored_array, stored_type
 from miopen_ir.frontends.program import SourceProgram, Specialization
+from miopen_ir.model.sizes import UndecidedSize
 from miopen_ir.support.files import display_name
 
 
@@ -67,6 +69,8 @@ class OnnxProgram(SourceProgram):
             outputs = Importer(builder, self._model.opset).graph(self._model.graph, values)
             for spec, value in zip(self.outputs, outputs):
                 try:
+                    if isinstance(value, Formulas):
+                        raise UndecidedSize("it holds a run-time size")
                     if value.dtype != spec.dtype:
                         raise ArgumentError(f"it is declared as {spec.dtype}, but is {value.dtype}")
                     if isinstance(value, Tensor) or value.size:

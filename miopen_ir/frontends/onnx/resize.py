@@ -6,23 +6,34 @@ two old ones, the rounding of those steps decides which is the nearest.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import reduce
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from miopen_ir.dialect.types import dtype_of
 from miopen_ir.errors import ArgumentError
-from miopen_ir.frontends.layers.resize import resize_nearest, resize_smoothly
+from miopen_ir.frontends.layers.resize import (
+    resize_nearest,
+    resize_periodically,
+    resize_smoothly,
+    smooth_taps,
+)
 from miopen_ir.frontends.onnx.call import Call, Lowering
 from miopen_ir.frontends.onnx.values import FLOATS, STORABLE, Tensor
 from miopen_ir.model.scalar import select
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.model.sizes import UndecidedSize, is_dynamic, typical
 
 MAX_SIZE = 2**24  # Up to here an f32 holds every pixel's number.
 _HALF = np.float32(0.5)
 _CROP = "tf_crop_and_resize"
+_PERIODIC = ("half_pixel", "pytorch_half_pixel", "asymmetric", "tf_half_pixel_for_nn")
+"""These place a pixel by the scale alone, whatever the size of the image."""
+MAX_PERIOD = 1024
 
 
 @dataclass(frozen=True)
@@ -80,10 +91,10 @@ def _given_scales(call: Call) -> Array:
     return np.zeros(0, np.float32) if scales is None else scales.astype(np.float32).ravel()
 
 
-def _axes(call: Call, crops: bool) -> dict[int, _Axis]:
+def _axes(call: Call, crops: bool, skipped: Collection[int]) -> dict[int, _Axis]:
     dims = call.axes(range(call.rank))
-    old = np.array([call.shape()[dim] for dim in dims], np.float32)
-    scales, new = _given_scales(call), np.array(call.integers("sizes"))
+    old = np.array([typical(call.shape()[dim]) for dim in dims], np.float32)
+    scales, new = _given_scales(call), np.array([typical(size) for size in call.integers("sizes")])
     if sorted([len(scales), len(new)]) != [0, len(dims)]:
         raise ArgumentError(f"it needs either scales or sizes, one for each of {len(dims)} axes")
     if len(scales):
@@ -103,18 +114,68 @@ def _axes(call: Call, crops: bool) -> dict[int, _Axis]:
     return {
         dim: _Axis(call.shape()[dim], int(new[at]), scales[at], starts[at], ends[at])
         for at, dim in enumerate(dims)
+        if dim not in skipped
     }
+
+
+def _open_scales(call: Call, placement: str) -> dict[int, tuple[int, Fraction]]:
+    """The new size and the scale of each axis that has a run-time size."""
+    dims, scales, sizes = call.axes(range(call.rank)), _given_scales(call), call.integers("sizes")
+    found = {}
+    for at, dim in enumerate(dims):
+        old = call.shape()[dim]
+        if not is_dynamic(old, *sizes[at : at + 1]):
+            continue
+        if placement == _CROP or call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
+            raise UndecidedSize("it crops or keeps the aspect ratio, which needs fixed sizes")
+        scale = Fraction(typical(sizes[at]), typical(old)) if sizes else Fraction(float(scales[at]))
+        new = sizes[at] if sizes else old * scale.numerator // scale.denominator
+        if sizes and new * scale.denominator != old * scale.numerator:
+            raise ArgumentError(f"its scale from {old} to {new} differs from size to size")
+        found[dim] = new, scale
+    return found
+
+
+def _resize_open_axis(
+    call: Call, x: SSAValue, dim: int, size: int, scale: Fraction, mode: str, placement: str
+) -> SSAValue:
+    if scale == 1:
+        return x
+    has_plain_filter = not call.attribute("exclude_outside") and not (
+        call.attribute("antialias") and scale < 1
+    )
+    # With another denominator, f32 would round the positions differently in each period.
+    is_exact = scale.denominator.bit_count() == 1 and (scale.denominator == 1 or scale.numerator == 1)
+    if placement not in _PERIODIC or not is_exact or not has_plain_filter or scale > MAX_PERIOD:
+        raise UndecidedSize("at run-time sizes it needs a whole scale or a halving, and pixels placed evenly")
+    if size < (2 if placement == "pytorch_half_pixel" else 1):
+        raise UndecidedSize("its result is too small")
+    period = _Axis(
+        2 * scale.denominator, 2 * scale.numerator, np.float32(scale), np.float32(0), np.float32(1)
+    )
+    positions = _POSITIONS[placement](period)[: scale.numerator]
+    if mode == "nearest":
+        rounding = call.choice("nearest_mode", _ROUNDINGS, "ceil" if scale < 1 else "floor")
+        nearest = _ROUNDINGS[rounding](positions).astype(np.int64)
+        return resize_periodically(call.builder, x, dim, size, scale, nearest)
+    if call.result_type.name not in FLOATS:
+        raise ArgumentError(f"it can interpolate only floats, and not {call.result_type}")
+    cubic = call.attribute("cubic_coeff_a") if mode == "cubic" else None
+    return resize_periodically(call.builder, x, dim, size, scale, *smooth_taps(positions, cubic))
 
 
 def _resize(call: Call) -> SSAValue:
     builder, x = call.builder, call.tensor()
     mode = call.choice("mode", ("nearest", "linear", "bilinear", "cubic"))
     placement = call.choice("coordinate_transformation_mode", _POSITIONS, "asymmetric")
-    axes = _axes(call, crops=placement == _CROP)
+    scales = _open_scales(call, placement)
+    for dim, (size, scale) in scales.items():
+        x = _resize_open_axis(call, x, dim, size, scale, mode, placement)
+    axes = _axes(call, placement == _CROP, skipped=scales)
     if placement == _CROP:
         axes = {dim: a for dim, a in axes.items() if a.new != a.old or a.start != 0 or a.end != 1}
     elif all(axis.new == axis.old for axis in axes.values()):
-        return x
+        return builder.convert(x, dtype_of(call.tensor()))
     else:
         axes = {dim: axis for dim, axis in axes.items() if axis.scale != 1}
     positions = {dim: _POSITIONS[placement](axis) for dim, axis in axes.items()}
@@ -130,6 +191,7 @@ def _resize(call: Call) -> SSAValue:
         shrinking = {dim: 1 / float(axis.scale) for dim, axis in axes.items() if axis.scale < 1}
         stretches = shrinking if call.attribute("antialias") else {}
         x = resize_smoothly(builder, x, positions, cubic, stretches, bool(call.attribute("exclude_outside")))
+        x = builder.convert(x, dtype_of(call.tensor()))
     return _extrapolated(call, x, positions) if placement == _CROP else x
 
 

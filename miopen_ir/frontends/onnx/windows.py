@@ -21,6 +21,7 @@ from miopen_ir.frontends.onnx.values import FLOATS
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar, apply
+from miopen_ir.model.sizes import positive_part
 
 _LARGEST_EXACT_DIVIDEND = 2**20  # Beyond this, a division in f32 could round up to the next whole number.
 _SAME = ("SAME_UPPER", "SAME_LOWER")
@@ -32,7 +33,8 @@ def _auto_pad(call: Call) -> str:
 
 def _halves(call: Call, total: int) -> tuple[int, int]:
     """Splits an axis's padding. Only SAME_UPPER puts the odd pixel at the end."""
-    smaller, larger = max(total, 0) // 2, (max(total, 0) + 1) // 2
+    smaller = positive_part(total) // 2
+    larger = positive_part(total) - smaller
     return (smaller, larger) if _auto_pad(call) == "SAME_UPPER" else (larger, smaller)
 
 

@@ -19,11 +19,15 @@ from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.torch import elementwise, products, reductions, shapes
-from miopen_ir.frontends.torch.site import Handler, Site
+from miopen_ir.frontends.torch.site import Handler, Site, constant
 from miopen_ir.frontends.torch.values import SYMBOLS, hint, hinted_shape, is_packed, stored_type, traced
+from miopen_ir.model.sizes import UndecidedSize, is_dynamic
 
 COMPUTING = {**elementwise.HANDLERS, **products.HANDLERS, **reductions.HANDLERS, **shapes.HANDLERS}
 """Handlers by the name of one overload, such as "aten.mean.dim", or of an op with all its overloads."""
+
+_FILLING = (torch.ops.aten.full.default, torch.ops.aten.zeros.default, torch.ops.aten.ones.default)
+_EXACT_ON_SIZES = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.neg)
 
 
 class Kind(Enum):
@@ -61,6 +65,11 @@ class Importer:
         arguments, keywords = fx.node.map_arg((node.args, node.kwargs), self.values.__getitem__)
         operands = tree_leaves((arguments, keywords), is_leaf=lambda x: isinstance(x, _Unusable))
         is_known = not any(isinstance(operand, SSAValue | _Unusable) for operand in operands)
+        if is_known and _has_symbolic_shape(node):
+            self.values[node] = self._stretched_constant(node, arguments, keywords)
+            return Kind.FREE
+        if is_known and is_dynamic(*operands) and node.target not in _EXACT_ON_SIZES:
+            raise UndecidedSize(f"{node.name} needs the value of a run-time size")
         if node.target is operator.getitem or (is_known and _can_evaluate(node)):
             self.values[node] = node.target(*arguments, **keywords)
             return Kind.FREE
@@ -76,6 +85,18 @@ class Importer:
         site = Site(self.builder, node)
         self.values[node] = handler(site, *_in_schema_order(node.target, arguments, keywords))
         return Kind.FREE if view else Kind.COMPILED
+
+    def _stretched_constant(self, node: fx.Node, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """A known tensor whose shape varies. Unless it only repeats, each size would need its own values."""
+        stored_type(traced(node))
+        if node.target in _FILLING:
+            element = node.target([], *arguments[1:], **keywords) if not is_dynamic(*arguments) else None
+        else:
+            element = arguments[0] if node.target is torch.ops.aten.expand.default else None
+        if element is None:
+            raise ArgumentError("its values depend on a size that varies")
+        shape = arguments[0] if node.target in _FILLING else arguments[1]
+        return shapes.expand(Site(self.builder, node), constant(self.builder, element), shape)
 
 
 def _handler(table: dict[str, Handler], node: fx.Node) -> Handler | None:
@@ -94,6 +115,12 @@ def _constant_attribute(module: fx.GraphModule, node: fx.Node) -> Tensor:
     if type(value) is not Tensor or not value.is_cpu:
         raise ArgumentError("it is not a tensor on the CPU")
     return value
+
+
+def _has_symbolic_shape(node: fx.Node) -> bool:
+    value = traced(node)
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    return is_op and isinstance(value, Tensor) and not all(str(size).isdigit() for size in value.shape)
 
 
 def is_random(node: fx.Node) -> bool:

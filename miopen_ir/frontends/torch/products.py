@@ -7,11 +7,13 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.layers.formulas import per_channel
 from miopen_ir.frontends.torch.site import Handler, Site, per_axis
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.sizes import is_dynamic
 
 
 def _product_type(site: Site) -> DType:
@@ -91,8 +93,10 @@ def _conv_backward_data(
     for axis, (size, count, taps) in enumerate(zip(input_shape[2:], shape_of(dy)[2:], shape_of(w)[2:])):
         covered = (count - 1) * stride[axis] + (taps - 1) * dilation[axis] + 1
         unreached.append(size + padding[2 * axis] + padding[2 * axis + 1] - covered)
+    if is_dynamic(*unreached):  # The op takes numbers, so it gives the most pixels that there can be.
+        unreached = [step - 1 for step in stride]
     dx = _conv(site, dy, w, None, stride, padding, dilation, groups, not transposed, unreached, winograd)
-    return site.builder.slice(dx, [range(size) for size in input_shape])
+    return site.builder.slice(dx, [Span(0, size) for size in input_shape])
 
 
 def _matmul(site: Site, a: Any, b: Any) -> SSAValue:

@@ -15,8 +15,9 @@ from miopen_ir.dialect.tensor import tensor_type
 from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
 from miopen_ir.frontends.torch.importer import Importer
 from miopen_ir.frontends.torch.site import constant
-from miopen_ir.frontends.torch.values import inverse_order, memory_order, stored_type, traced
-from miopen_ir.model.dtypes import numpy_type
+from miopen_ir.frontends.torch.values import inverse_order, memory_order, stored_type, symbols_in, traced
+from miopen_ir.model.dtypes import DType, numpy_type
+from miopen_ir.model.size_text import derived_size
 
 
 class AtenProgram(SourceProgram):
@@ -32,13 +33,25 @@ class AtenProgram(SourceProgram):
         self._results = module.graph.output_node().args[0]
         supplied = [node for node in self._placeholders if node.name not in constants]
         tensors = [_tensor_spec(node) for node in supplied if isinstance(traced(node), Tensor)]
-        # A number that is a size of one of the tensors is read from that tensor. Any other is compiled in.
+        numbers = {
+            node.name: _size(traced(node)) for node in supplied if not isinstance(traced(node), Tensor)
+        }
+        # A program's run-time sizes are sizes of its inputs. So a symbol that the tensors have only within
+        # formulas comes as the length of an array that nothing reads.
         sizes = {size for spec in tensors for size in spec.shape}
-        numbers = [node for node in supplied if not isinstance(traced(node), Tensor)]
-        others = [node.name for node in numbers if _size(traced(node)) not in sizes]
+        symbols = {symbol for size in sizes for symbol in symbols_in(size)}
+        lengths = {name: size for name, size in numbers.items() if size in symbols - sizes}
+        tensors += [TensorSpec(name, np.dtype(np.int8), (size,)) for name, size in lengths.items()]
+        # A number that follows from the sizes is worked out from them. Any other is compiled in.
+        self._known = sizes | set(lengths.values())
+        others = [name for name, size in numbers.items() if not self._follows(size)]
         self.inputs = [*tensors, *(TensorSpec(name, np.dtype(np.int64), ()) for name in others)]
         self.outputs = [_tensor_spec(node) for node in self._results]
         self.compiled_in = frozenset(others)
+
+    def _follows(self, size: int | str) -> bool:
+        any_values = {name: 2**10 for name in self._known if isinstance(name, str)}
+        return size in self._known or derived_size(str(size), any_values) is not None
 
     def build(self, given: Specialization) -> ModuleOp:
         block = Block()
@@ -58,21 +71,25 @@ class AtenProgram(SourceProgram):
 
     def _add_inputs(self, importer: Importer, given: Specialization) -> None:
         builder, block = importer.builder, importer.builder.block
-        sizes: dict[int | str, int] = {}
+        sizes: dict[str, int] = {}
+        arguments = {}
         for spec in self.inputs:
-            sizes.update(zip(spec.shape, given.shapes.get(spec.name, ())))
+            if spec.name in given.shapes:
+                shape = given.shapes[spec.name]
+                sizes.update(zip(map(str, spec.shape), shape))
+                dtype = DType.I8 if spec.dtype == np.bool_ else DType.parse(spec.dtype.name)
+                arguments[spec.name] = block.insert_arg(tensor_type(shape, dtype), len(block.args))
         for node in self._placeholders:
             value = traced(node)
             if node.name in self._constants:
                 importer.values[node] = constant(builder, self._constants[node.name])
-            elif node.name in given.shapes:
-                type = tensor_type(given.shapes[node.name], stored_type(value))
-                argument = block.insert_arg(type, len(block.args))
-                importer.values[node] = builder.transpose(argument, inverse_order(memory_order(value)))
+            elif isinstance(value, Tensor):
+                order = inverse_order(memory_order(value))
+                importer.values[node] = builder.transpose(arguments[node.name], order)
             elif node.name in given.values:
                 importer.values[node] = int(given.values[node.name])
             else:
-                importer.values[node] = sizes[_size(value)]
+                importer.values[node] = sizes.get(str(value)) or derived_size(str(value), sizes)
 
 
 def _size(size: int | torch.SymInt) -> int | str:

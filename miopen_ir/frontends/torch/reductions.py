@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from math import prod
+from math import floor, prod
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -15,6 +15,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.layers import normalization, pooling, reductions
 from miopen_ir.frontends.torch.elementwise import converted
 from miopen_ir.frontends.torch.site import Handler, Site, axes_of, per_axis
+from miopen_ir.model.sizes import is_dynamic
 
 Dims = int | Sequence[int] | None
 
@@ -40,12 +41,16 @@ def _variance_and_mean(
 ) -> list[SSAValue]:
     axes, shape = axes_of(x, dims), shape_of(x)
     count = prod(shape[axis] for axis in axes)
-    degrees_of_freedom = count - (1 if correction is None else correction)
-    if degrees_of_freedom <= 0:
+    correction = 1 if correction is None else correction
+    if count <= floor(correction):
         raise ArgumentError("it has too few elements for a variance")
     mean, variance = normalization.moments(site.builder, x, axes)
-    if degrees_of_freedom != count:
-        variance = site.map(lambda variance: variance * (count / degrees_of_freedom), variance)
+    if correction and is_dynamic(count):
+        variance = site.map(
+            lambda variance, count: variance * (count / (count - correction)), variance, count
+        )
+    elif correction:
+        variance = site.map(lambda variance: variance * (count / (count - correction)), variance)
     kept = shape_of(mean) if keep else [size for dim, size in enumerate(shape) if dim not in axes]
     return [site.builder.reshape(converted(site, result), kept) for result in (variance, mean)]
 
@@ -88,9 +93,9 @@ def _adaptive_window(x: SSAValue, counts: Sequence[int]) -> pooling.Window:
     """Window i covers the pixels from `floor(i * size / count)` up to `ceil((i + 1) * size / count)`."""
     taps, strides = [], []
     for size, count in zip(shape_of(x)[-len(counts) :], counts):
-        spans = [range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
-        length, stride = len(spans[0]), spans[1].start if count > 1 else 1
-        if stride == 0 or spans != [range(i * stride, i * stride + length) for i in range(count)]:
+        spans = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+        length, stride = spans[0][1], spans[1][0] if count > 1 else 1
+        if stride == 0 or spans != [(i * stride, i * stride + length) for i in range(count)]:
             raise ArgumentError("its windows are uneven")
         taps.append(length)
         strides.append(stride)

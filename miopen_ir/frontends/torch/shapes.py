@@ -14,12 +14,14 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.layers import movement
 from miopen_ir.frontends.torch.elementwise import converted
 from miopen_ir.frontends.torch.site import Handler, Site, axes_of, axis_of
 from miopen_ir.frontends.torch.values import hint, hinted_shape, traced
+from miopen_ir.model.sizes import is_dynamic
 
 MAX_RUNS_OF_INDICES = 8  # Each evenly spaced run takes a kernel, whereas PyTorch gathers all in one call.
 
@@ -29,7 +31,7 @@ def _reshape(site: Site, x: SSAValue, shape: Sequence[int]) -> SSAValue:
     return site.builder.reshape(x, [prod(shape_of(x)) // known if size == -1 else size for size in shape])
 
 
-def _expand(site: Site, x: SSAValue, shape: Sequence[int], _implicit: bool) -> SSAValue:
+def expand(site: Site, x: SSAValue, shape: Sequence[int], _implicit: bool = False) -> SSAValue:
     own = (1,) * (len(shape) - len(shape_of(x))) + shape_of(x)
     return site.builder.broadcast(x, [old if new == -1 else new for old, new in zip(own, shape)])
 
@@ -68,11 +70,12 @@ def _as_strided(site: Site, x: SSAValue, shape: Sequence[int], *_: object) -> SS
 
 
 def _slice(site: Site, x: SSAValue, dim: int, start: int | None, end: int | None, step: int) -> SSAValue:
-    return movement.slice_along(site.builder, x, axis_of(x, dim), range(shape_of(x)[dim])[start:end:step])
+    kept = Span.of_slice(shape_of(x)[dim], start, end, step)
+    return movement.slice_along(site.builder, x, axis_of(x, dim), kept)
 
 
 def _select(site: Site, x: SSAValue, dim: int, index: int) -> SSAValue:
-    index %= shape_of(x)[dim]
+    index += shape_of(x)[dim] if index < 0 else 0
     return _squeeze(site, _slice(site, x, dim, index, index + 1, 1), dim)
 
 
@@ -81,7 +84,10 @@ def _split_with_sizes(site: Site, x: SSAValue, sizes: Sequence[int], dim: int) -
 
 
 def _split(site: Site, x: SSAValue, size: int, dim: int) -> list[SSAValue]:
-    return [_slice(site, x, dim, start, start + size, 1) for start in range(0, shape_of(x)[dim], size)]
+    count = len(traced(site.node))  # Dynamo traces the graph anew for sizes that give another count.
+    return [
+        _slice(site, x, dim, at * size, (at + 1) * size if at + 1 < count else None, 1) for at in range(count)
+    ]
 
 
 def _unbind(site: Site, x: SSAValue, dim: int) -> list[SSAValue]:
@@ -103,22 +109,24 @@ def _slice_scatter(
     """This is what an assignment to a slice becomes."""
     x = site.tensor(x)
     size = shape_of(x)[dim]
-    replaced = range(size)[start:end:step]
+    replaced = Span.of_slice(size, start, end, step)
     if step != 1:
         raise ArgumentError("it assigns to a slice with a step")
-    before = [_slice(site, x, dim, 0, replaced.start, 1)] if replaced.start > 0 else []
-    after = [_slice(site, x, dim, replaced.stop, size, 1)] if replaced.stop < size else []
+    before = [_slice(site, x, dim, 0, replaced.start, 1)] if replaced.start != 0 else []
+    after = [_slice(site, x, dim, replaced.stop, size, 1)] if replaced.stop != size else []
     return _cat(site, [*before, part, *after], dim)
 
 
 def _select_scatter(site: Site, x: Any, part: Any, dim: int, index: int) -> SSAValue:
-    index %= shape_of(site.tensor(x))[dim]
+    index += shape_of(site.tensor(x))[dim] if index < 0 else 0
     return _slice_scatter(site, x, _unsqueeze(site, site.tensor(part), dim), dim, index, index + 1, 1)
 
 
 def _flip(site: Site, x: SSAValue, dims: Sequence[int]) -> SSAValue:
     flipped = [axis_of(x, dim) for dim in dims]
-    ranges = [range(size)[:: -1 if dim in flipped else 1] for dim, size in enumerate(shape_of(x))]
+    ranges = [
+        Span(size - 1, -1, -1) if dim in flipped else Span(0, size) for dim, size in enumerate(shape_of(x))
+    ]
     return site.builder.slice(x, ranges)
 
 
@@ -139,7 +147,7 @@ def _constant_pad(site: Site, x: SSAValue, padding: Sequence[int], value: float)
 
 
 def _pad_from_image(mode: Any, site: Site, x: SSAValue, padding: Sequence[int]) -> SSAValue:
-    if min(padding) < 0:
+    if any(amount < 0 for amount in padding):
         raise ArgumentError("it crops as it pads")
     return movement.pad_from_image(site.builder, x, _amounts(x, padding), mode)
 
@@ -149,8 +157,10 @@ def _index_select(site: Site, x: Any, dim: int, index: Any) -> SSAValue:
     if not isinstance(index, Tensor) or index.dtype not in (torch.int32, torch.int64) or not shape_of(x):
         raise ArgumentError("its indices depend on the data")
     size, indices = shape_of(x)[dim], np.array(index.flatten().tolist())
-    if not -size <= indices.min() <= indices.max() < size:
+    if not -size <= int(indices.min()) <= int(indices.max()) < size:
         raise ArgumentError("an index is out of range")
+    if is_dynamic(size):
+        return movement.take_each(site.builder, x, axis_of(x, dim), indices.tolist())
     indices %= size
     # The indices of a resize follow one of these two slopes, the second if its corners are aligned.
     slopes = Fraction(size, len(indices)), Fraction(size - 1, max(len(indices) - 1, 1))
@@ -186,7 +196,7 @@ def _pixel_unshuffle(site: Site, x: SSAValue, block: int) -> SSAValue:
 VIEWS: dict[str, Handler] = {
     "aten.view.default": _reshape,
     "aten._unsafe_view": _reshape,
-    "aten.expand": _expand,
+    "aten.expand": expand,
     "aten.squeeze": _squeeze,
     "aten.unsqueeze": _unsqueeze,
     "aten.permute": _permute,

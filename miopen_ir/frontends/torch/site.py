@@ -21,10 +21,12 @@ from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing.known import single_value
+from miopen_ir.frontends.layers.reductions import size_as_tensor
 from miopen_ir.frontends.torch.values import STORED_TYPES, stored_type, traced
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.scalar import Scalar
+from miopen_ir.model.sizes import is_dynamic
 
 Handler = Callable[..., Any]
 
@@ -52,6 +54,7 @@ class Site:
 
     def map(self, function: Callable[..., Scalar], *operands: Any) -> SSAValue:
         """Applies `function` to tensors and numbers, all as f32, and rounds to the type of the result."""
+        operands = tuple(size_as_tensor(self.builder, x) if is_dynamic(x) else x for x in operands)
         is_tensor = [isinstance(operand, SSAValue | Tensor) for operand in operands]
         if any(isinstance(operand, complex) for operand in operands):
             raise ArgumentError("a number is complex")

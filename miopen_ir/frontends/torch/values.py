@@ -5,6 +5,7 @@ Sizes that differ between calls are symbols. Each has a hint, which is the size 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +39,11 @@ def hint(number: Any) -> Any:
 
 def hinted_shape(tensor: Tensor) -> tuple[int, ...]:
     return tuple(int(hint(size)) for size in tensor.shape)
+
+
+def symbols_in(size: object) -> list[str]:
+    """The names of the tracer's symbols in a size or a shape, such as "s0" in `(s0 + 1)//2`."""
+    return re.findall(r"\bs\d+\b", str(size))
 
 
 def stored_type(tensor: Tensor) -> DType:

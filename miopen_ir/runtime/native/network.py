@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from miopen_ir.model.network import Arena, Network
+from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Program
 from miopen_ir.runtime.executable import Arrays
-from miopen_ir.runtime.native.launches import Block, LaunchList, address_of
+from miopen_ir.runtime.native.launches import Block, LaunchList, address_of, distinct_sizes
 from miopen_ir.runtime.network import BoundNetwork
 
 # The padding above and below an image is read by loads whose mask is empty. Where such a load points at an
@@ -23,17 +23,10 @@ class NativeNetwork(BoundNetwork):
     def __init__(
         self, runner: ctypes.CDLL, network: Network, build: Callable[[Program], ctypes.CDLL]
     ) -> None:
-        libraries = {source: build(program) for source, program in network.programs.items()}
-
-        def launch_list(prepare: bool) -> LaunchList:
-            launches = [(libraries[step.program.source], x) for step, x in network.launches(prepare)]
-            return LaunchList(runner, launches, network.buffers)
-
-        arena = Arena.of(network)
-        self._arena = Block({"arena": arena.size}, ARENA_MARGIN_BYTES)
+        self._runner, self._lock = runner, threading.Lock()
+        self._libraries = {source: build(program) for source, program in network.programs.items()}
         self._kept = Block({buffer.name: buffer.nbytes for buffer in network.kept_buffers})
-        addresses = {name: self._arena.address + offset for name, offset in arena.offsets.items()}
-        addresses |= self._kept.addresses
+        addresses = self._kept.addresses
 
         # What only the `prepare` launches use is dropped after them. They read constants where those lie.
         passing = Block({x.name: x.nbytes for x in network.prepared_buffers if x.name not in addresses})
@@ -45,12 +38,31 @@ class NativeNetwork(BoundNetwork):
         addresses = (
             {name: address_of(values) for name, values in constants.items()} | passing.addresses | addresses
         )
-        self._table = (ctypes.c_void_p * len(network.buffers))(*map(addresses.get, network.buffers))
-        launch_list(prepare=True).run(self._table)
+        launches, table = self._bind(network, addresses, prepare=True)
+        launches.run(table)
 
-        self._launches, self._lock = launch_list(prepare=False), threading.Lock()
+        self._arena = Block({"arena": 0})
+        self.resize(network)
         slots = {name: slot for slot, name in enumerate(network.buffers)}
         self._argument_slots = [(slots[buffer.name], buffer.name) for buffer in network.arguments]
+
+    def resize(self, network: Network) -> None:
+        with self._lock:
+            if self._arena.size < network.arena.size:
+                self._arena = Block({"arena": network.arena.size}, ARENA_MARGIN_BYTES)
+            addresses = {name: self._arena.address + offset for name, offset in network.arena.offsets.items()}
+            self._launches, self._table = self._bind(network, addresses | self._kept.addresses, prepare=False)
+
+    def _bind(
+        self, network: Network, addresses: Mapping[str, int], prepare: bool
+    ) -> tuple[LaunchList, ctypes.Array[ctypes.c_void_p]]:
+        """The launches, and their table of buffers and run-time sizes."""
+        launches = [(self._libraries[step.program.source], x) for step, x in network.launches(prepare)]
+        sizes = distinct_sizes(launch for _, launch in launches)
+        table = (ctypes.c_void_p * (len(network.buffers) + len(sizes)))(*map(addresses.get, network.buffers))
+        for slot, size in enumerate(sizes, len(network.buffers)):
+            ctypes.c_int32.from_buffer(table, slot * ctypes.sizeof(ctypes.c_void_p)).value = size
+        return LaunchList(self._runner, launches, [*network.buffers, *sizes]), table
 
     def run(self, arrays: Arrays) -> None:
         with self._lock:

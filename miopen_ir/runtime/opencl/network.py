@@ -14,7 +14,7 @@ from miopen_ir.runtime.fork import refuse_after_fork
 from miopen_ir.runtime.network import BoundNetwork
 from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.opencl.executable import check_work_group
-from miopen_ir.runtime.opencl.launcher import READ_IN_PLACE, WRITE_IN_PLACE, Launcher
+from miopen_ir.runtime.opencl.launcher import READ_IN_PLACE, WRITE_IN_PLACE, Launcher, set_sizes
 from miopen_ir.runtime.opencl.waiting import wait_closely
 
 _COPIED = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
@@ -29,13 +29,22 @@ class _BoundLaunch(NamedTuple):
     """The index and the name of each argument that changes from run to run."""
 
 
+def _bind(kernel: cl.Kernel, launch: Launch, buffers: Mapping[str, cl.Buffer]) -> _BoundLaunch:
+    open_arguments = []
+    for index, name in enumerate(launch.args):
+        if name in buffers:
+            kernel.set_arg(index, buffers[name])
+        else:
+            open_arguments.append((index, name))
+    set_sizes(kernel, launch)
+    return _BoundLaunch(kernel, launch, open_arguments)
+
+
 class OpenCLNetwork(BoundNetwork):
     def __init__(self, launcher: Launcher, network: Network, build: Callable[[Program], cl.Program]) -> None:
         self._launcher, self._name, self._lock = launcher, network.name, threading.Lock()
-        self._arguments = [buffer for buffer in network.arguments if buffer.nbytes]
-        self._buffers = self._temporaries(network)
-        if not launcher.writes_in_place:  # Inputs and results then have buffers on the device as well.
-            self._buffers |= {buffer.name: launcher.allocate(buffer.nbytes) for buffer in self._arguments}
+        self._arena: cl.Buffer | None = None
+        self._buffers = self._sized_buffers(network)
         self._launches: list[_BoundLaunch] = []
         for step in network.steps:
             program = build(step.program)
@@ -47,12 +56,31 @@ class OpenCLNetwork(BoundNetwork):
                 elif name not in buffers and network.buffers[name].role == "scratch":
                     buffers[name] = launcher.allocate(network.buffers[name].nbytes)
             for launch in step.launches:
-                bound = self._bind(program, launch, buffers)
+                kernel = cl.Kernel(program, launch.kernel)
+                check_work_group(launch, kernel, launcher.queue.device)
+                bound = _bind(kernel, launch, buffers)
                 if launch.prepare:
                     self._enqueue(bound).wait()
                 else:
                     self._launches.append(bound)
                     self._buffers |= {name: buffers[name] for name in launch.args if name in buffers}
+
+    def resize(self, network: Network) -> None:
+        refuse_after_fork()
+        with self._lock:
+            try:
+                self._buffers |= self._sized_buffers(network)
+            except cl.Error as error:
+                raise self._launcher.failure(self._name, error) from None
+            launches = zip(self._launches, network.launches(prepare=False))
+            self._launches = [_bind(old.kernel, launch, self._buffers) for old, (_, launch) in launches]
+
+    def _sized_buffers(self, network: Network) -> dict[str, cl.Buffer]:
+        self._arguments = [buffer for buffer in network.arguments if buffer.nbytes]
+        buffers = self._temporaries(network)
+        if not self._launcher.writes_in_place:  # Inputs and results then have buffers on the device as well.
+            buffers |= {buffer.name: self._launcher.allocate(buffer.nbytes) for buffer in self._arguments}
+        return buffers
 
     def _temporaries(self, network: Network) -> dict[str, cl.Buffer]:
         launcher = self._launcher
@@ -61,18 +89,9 @@ class OpenCLNetwork(BoundNetwork):
         sizes = {name: network.buffers[name].nbytes for name in arena.offsets}
         if not sizes or arena.size > device.max_mem_alloc_size:
             return {name: launcher.allocate(size) for name, size in sizes.items()}
-        self._arena = launcher.allocate(arena.size)
+        if self._arena is None or self._arena.size < arena.size:
+            self._arena = launcher.allocate(arena.size)
         return {name: self._arena.get_sub_region(arena.offsets[name], size) for name, size in sizes.items()}
-
-    def _bind(self, program: cl.Program, launch: Launch, buffers: Mapping[str, cl.Buffer]) -> _BoundLaunch:
-        kernel, open_arguments = cl.Kernel(program, launch.kernel), []
-        check_work_group(launch, kernel, self._launcher.queue.device)
-        for index, name in enumerate(launch.args):
-            if name in buffers:
-                kernel.set_arg(index, buffers[name])
-            else:
-                open_arguments.append((index, name))
-        return _BoundLaunch(kernel, launch, open_arguments)
 
     def _enqueue(self, bound: _BoundLaunch) -> cl.Event:
         queue, launch = self._launcher.queue, bound.launch
