@@ -14,7 +14,7 @@ from math import prod
 from typing import NamedTuple
 
 from miopen_ir.api.compiled_model import CompiledModel
-from miopen_ir.errors import ArgumentError, IRError
+from miopen_ir.errors import ArgumentError, Error
 from miopen_ir.frontends.program import Specialization, TensorSpec
 from miopen_ir.model.sizes import Sizes, typical
 from miopen_ir.network.opening import batch_names, named_sizes, sizes_that_give, with_open_sizes
@@ -87,7 +87,7 @@ class Compilations:
                 if compiled.accepts(sizes_that_give(compiled.given, given) or {}):
                     break
                 failures[names] = ArgumentError("the sizes in hand are too large")
-            except (ArgumentError, IRError) as error:
+            except Error as error:
                 failures[names] = error
         else:
             compiled = self._compile(given)

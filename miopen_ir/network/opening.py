@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from keyword import iskeyword
 from typing import TypeVar
 
-from miopen_ir.errors import ArgumentError, IRError
+from miopen_ir.errors import ArgumentError, DeviceError, Error
 from miopen_ir.frontends.program import Specialization, TensorSpec
 from miopen_ir.model.size_text import derived_size
 from miopen_ir.model.sizes import (
@@ -101,7 +101,9 @@ def with_open_sizes(
     while True:
         try:
             return build(_opened(given, sizes, positions, derived))
-        except (ArgumentError, IRError) as error:
+        except DeviceError:
+            raise
+        except Error as error:
             log.debug("the run-time sizes %s do not serve: %s", [text_of(x.formula) for x in sizes], error)
             narrowed, attempts = _narrowed(sizes, error), attempts + 1
             if narrowed == sizes or attempts == MAX_ATTEMPTS:
@@ -182,6 +184,8 @@ def _limited(sizes: list[_OpenSize], wanted: int) -> list[_OpenSize]:
     names = {found.name for found in symbols_of([wanted])}
     depending = [size for size in sizes if size.name in names]
     if len(depending) != 1 or len(names) != 1:
+        if _tied(depending) != depending:
+            return sizes
         return [replace(x, least=min(2 * x.least, x.value)) if x in depending else x for x in sizes]
     (size,) = depending
 

@@ -24,6 +24,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing import known
 from miopen_ir.model.scalar import BOOL
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.model.sizes import is_dynamic
 
 Value = SSAValue | Array
 """What a value of the source has become: a tensor, a view of a buffer, or an array that is known already.
@@ -54,6 +55,7 @@ class Importer:
     spreads: dict[SSAValue, Spread] = field(default_factory=dict)
     assertions: list[tuple[Operation, Value]] = field(default_factory=list)
     """Each `cf.assert`, with the tensor of its conditions."""
+    _repeated: dict[SSAValue, Array] = field(default_factory=dict)
 
     def value(self, source: SSAValue) -> Value:
         return self.values.get(source, source)
@@ -76,6 +78,19 @@ class Importer:
         if known.type_in_formulas(array) == BOOL:
             array = array.astype(np.int8)
         return self.builder.broadcast(self.builder.constant(array), value.shape)
+
+    def broadcast(self, array: Array, sizes: Sequence[int]) -> Value:
+        """An array cannot have a run-time size, so it then becomes a tensor."""
+        if not is_dynamic(*sizes):
+            return np.broadcast_to(array, sizes)
+        tensor = self.builder.broadcast(self.stored(array), sizes)
+        self._repeated[tensor] = array
+        return tensor
+
+    def single_value(self, value: Value) -> Array | None:
+        """The one value that all the elements have, if that is known."""
+        array = self._repeated.get(value) if isinstance(value, SSAValue) else value
+        return None if array is None else known.single_value(array)
 
     def store(self, value: Value, target: SSAValue) -> None:
         """Writes `value` to what the memref `target` has become."""
@@ -101,7 +116,7 @@ class Importer:
         return array
 
     def integers(self, source: SSAValue, what: str) -> list[int]:
-        return [int(number) for number in self.array(source, what).flat]
+        return [number if is_dynamic(number) else int(number) for number in self.array(source, what).flat]
 
     def filled_in(self, sizes: Sequence[int], operands: list[SSAValue]) -> list[int]:
         """The sizes, with each `?` replaced by the next operand, which is removed from the list."""

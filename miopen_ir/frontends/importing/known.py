@@ -5,6 +5,7 @@ They may have types that no kernel has, such as `index`, `i64` and `f64`.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.scalar import BOOL, Scalar, ScalarType
 from miopen_ir.model.scalar_values import Array, exact_value
+from miopen_ir.model.sizes import UndecidedSize, are_equal, is_dynamic, positive_part
 
 MAX_COMPUTED_ELEMENTS = 2**26
 """The largest array that is worked out from the indices of loops."""
@@ -67,6 +69,20 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.select": np.where,
     "math.fpowi": np.float_power,
 }
+_ON_SIZES: dict[str, Callable[..., int]] = {
+    "arith.index_cast": lambda size: size,
+    "arith.addi": operator.add,
+    "arith.subi": operator.sub,
+    "arith.muli": operator.mul,
+    **dict.fromkeys(("arith.divsi", "arith.divui", "arith.floordivsi"), operator.floordiv),
+    **dict.fromkeys(("arith.remsi", "arith.remui"), operator.mod),
+    "arith.maxsi": lambda a, b: b + positive_part(a - b),
+    "arith.minsi": lambda a, b: a - positive_part(a - b),
+    "arith.select": lambda condition, chosen, other: chosen if condition else other,
+    "eq": are_equal,
+    "ne": lambda a, b: not are_equal(a, b),
+    **{"slt": operator.lt, "sle": operator.le, "sgt": operator.gt, "sge": operator.ge},
+}
 _UNSIGNED_RELATIONS = {"ult": np.less, "ule": np.less_equal, "ugt": np.greater, "uge": np.greater_equal}
 OPS = frozenset({*_FUNCTIONS, *scalar.OPS})
 """The `arith` and `math` ops that can be computed for known operands."""
@@ -86,6 +102,8 @@ def is_storable(element: Attribute) -> bool:
 def type_in_formulas(array: Array) -> ScalarType:
     if array.dtype == np.bool_:
         return BOOL
+    if array.dtype == object:
+        raise UndecidedSize("it computes with a run-time size in a way that kernels cannot")
     if array.dtype.name not in [dtype.numpy_name for dtype in DType]:
         raise ArgumentError(f"it needs {array.dtype.name} at run time, and kernels have no such type")
     return DType.parse(array.dtype.name)
@@ -98,6 +116,8 @@ def compact(array: Array) -> Array:
 
 def single_value(array: Array) -> Array | None:
     """The array's one value, with rank 0, or None if its elements differ in any bit."""
+    if array.dtype == object:
+        return array.reshape(()) if array.size == 1 else None
     flat = np.ascontiguousarray(compact(array)).reshape(-1)
     bits = flat.view(f"u{flat.itemsize}")
     return flat[:1].reshape(()) if bits.size and (bits == bits[0]).all() else None
@@ -136,6 +156,8 @@ def result_of(op: Operation, operands: Sequence[Array]) -> Array:
     """The result of an `arith` or `math` op."""
     check_size(operands)
     predicate = predicate_of(op)
+    if any(operand.dtype == object for operand in operands):
+        return _size_arithmetic(predicate or op.name, operands)
     if op.name in _FUNCTIONS:
         exact = _FUNCTIONS[op.name](*operands)
     elif op.name == "arith.cmpi" and predicate in _UNSIGNED_RELATIONS:
@@ -145,6 +167,21 @@ def result_of(op: Operation, operands: Sequence[Array]) -> Array:
         kinds = [DType.I32 if array.dtype.kind in "bi" else DType.F32 for array in operands]
         exact = exact_value(Scalar(op.name, kinds[0], tuple(scalar.arguments(kinds)), predicate), operands)
     return converted(np.asarray(exact), types.element_type(op.results[0].type))
+
+
+def size_array(size: int) -> Array:
+    """A run-time size is known too, as a formula. Its array holds a Python object."""
+    return np.asarray(size, object if is_dynamic(size) else np.int64)
+
+
+def _size_arithmetic(name: str, operands: Sequence[Array]) -> Array:
+    if name not in _ON_SIZES or any(operand.ndim for operand in operands):
+        raise UndecidedSize("it computes with a run-time size in a way that kernels cannot")
+    numbers = [operand.item() for operand in operands]
+    if any(number < 0 for number in numbers) and ("div" in name or "rem" in name):
+        raise UndecidedSize("it divides a negative run-time size")
+    result = _ON_SIZES[name](*numbers)
+    return np.asarray(result) if isinstance(result, bool) else size_array(result)
 
 
 @np.errstate(all="ignore")

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import AffineMapAttr, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from miopen_ir.algebra.rearrange import broadcast_shape
 from miopen_ir.dialect import types
 from miopen_ir.dialect.scalar import scalar_type
 from miopen_ir.errors import ArgumentError, IRError
@@ -94,7 +95,7 @@ class LoopNest:
             loops = [loop for loop in order if loop is not None]
             others = [loop for loop in range(item.ndim) if loop not in loops]
             item = item.transpose(*loops, *others).reshape(sizes_in(order, item.shape))
-        return np.broadcast_to(item, sizes)
+        return self.importer.broadcast(item, sizes)
 
     def run(self, block: Block, arguments: Sequence[Item | None], wanted: Sequence[int]) -> list[Item]:
         """What a body yields at the positions `wanted`. Ops that those do not need are skipped."""
@@ -129,7 +130,7 @@ class LoopNest:
             return loop_indices(self.sizes, integers(op, "dim", 1)[0])
         if op.name in _SIZES:
             (dim,) = _known([item_of(op.operands[1])], "the dimension")
-            return np.asarray(shape(self.importer.value(op.operands[0]))[int(dim)], np.int64)
+            return known.size_array(shape(self.importer.value(op.operands[0]))[int(dim)])
         if op.name in _READS:
             indices = _known([item_of(index) for index in op.operands[1:]], "each index")
             if len(indices) != len(shape(source := self.importer.contents(op.operands[0]))):
@@ -172,7 +173,8 @@ def _affine_value(map: Attribute, operands: Sequence[Array]) -> Array:
     assert isinstance(map, AffineMapAttr)
     dims = map.data.num_dims
     known.check_size(operands)
-    return np.asarray(map.data.results[0].eval(operands[:dims], operands[dims:]))  # type: ignore[arg-type]
+    value = np.asarray(map.data.results[0].eval(operands[:dims], operands[dims:]))  # type: ignore[arg-type]
+    return known.size_array(value.item()) if value.dtype == object else value
 
 
 def _needed_ops(block: Block, results: Sequence[SSAValue]) -> list[Operation]:
@@ -186,12 +188,7 @@ def _needed_ops(block: Block, results: Sequence[SSAValue]) -> list[Operation]:
 
 def nest_over(importer: Importer, values: Sequence[Value]) -> LoopNest:
     """The nest that runs over the shape to which the values broadcast."""
-    try:
-        return LoopNest(importer, np.broadcast_shapes(*map(shape, values)))
-    except ValueError:
-        raise ArgumentError(
-            f"the shapes {[list(shape(value)) for value in values]} do not broadcast"
-        ) from None
+    return LoopNest(importer, broadcast_shape(*map(shape, values)))
 
 
 def elementwise(importer: Importer, function: Callable[..., Scalar], *values: Value) -> Value:

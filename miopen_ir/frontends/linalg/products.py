@@ -104,7 +104,7 @@ def _roles(sizes: Sequence[int], input: Read, filter: Read, order: Order) -> _Ro
     groups, batch = indexing(True, True, True), indexing(True, False, True)
     out_channels, in_channels = indexing(False, True, True), indexing(True, True, False)
     placed = {*sliding, *groups, *batch, *out_channels, *in_channels}
-    if any(size > 1 and loop not in placed for loop, size in enumerate(sizes)):
+    if any(size != 1 and loop not in placed for loop, size in enumerate(sizes)):
         return None
     # A row's dot product with another fills one element of a tile, so a reduction does it better.
     if not windows and not batch and not out_channels:

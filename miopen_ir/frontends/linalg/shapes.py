@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from miopen_ir.algebra import TransformMap, rearrange
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect import types
 from miopen_ir.dialect.build import named_after
 from miopen_ir.dialect.gemm import ScratchOp
@@ -57,7 +58,7 @@ def reshaped(importer: Importer, source: Value, new_shape: Sequence[int]) -> Val
     return source.reshape(new_shape)
 
 
-def sliced(importer: Importer, source: Value, ranges: Sequence[range]) -> Value:
+def sliced(importer: Importer, source: Value, ranges: Sequence[Span]) -> Value:
     layers = rearrange.sliced(shape(source), ranges)
     if isinstance(source, SSAValue) or any(kept.step < 0 for kept in ranges):
         return _viewed(importer, source, layers)
@@ -67,7 +68,7 @@ def sliced(importer: Importer, source: Value, ranges: Sequence[range]) -> Value:
 def _empty(importer: Importer, op: Operation) -> Value:
     """Its elements may be anything, so they are zeros."""
     zero = np.zeros((), known.array_type(types.element_type(op.results[0].type)))
-    return np.broadcast_to(zero, _new_shape(importer, op, op.operands))
+    return importer.broadcast(zero, _new_shape(importer, op, op.operands))
 
 
 def _splat(importer: Importer, op: Operation) -> Value:
@@ -113,13 +114,13 @@ def _reshape(importer: Importer, op: Operation) -> Value:
     return reshaped(importer, importer.value(op.operands[0]), importer.integers(op.operands[1], "the shape"))
 
 
-def _slice_ranges(importer: Importer, op: Operation, operands: Sequence[SSAValue]) -> list[range]:
+def _slice_ranges(importer: Importer, op: Operation, operands: Sequence[SSAValue]) -> list[Span]:
     remaining = list(operands)
     offsets, sizes, strides = (
         importer.filled_in(integers(op, f"static_{name}"), remaining)
         for name in ("offsets", "sizes", "strides")
     )
-    return [range(start, start + size * step, step) for start, size, step in zip(offsets, sizes, strides)]
+    return [Span(start, start + size * step, step) for start, size, step in zip(offsets, sizes, strides)]
 
 
 def _extract_slice(importer: Importer, op: Operation) -> Value:
@@ -138,7 +139,9 @@ def _insert_slice(importer: Importer, op: Operation) -> Value:
     rearrange.sliced(shape(target), ranges)  # This refuses a slice that leaves the target.
     if min((kept.step for kept in ranges), default=1) < 1:
         raise ArgumentError("its strides must be positive")
-    part = importer.builder.reshape(importer.tensor(op.operands[0]), [len(kept) for kept in ranges])
+    part = importer.builder.reshape(
+        importer.tensor(op.operands[0]), [(x.stop - x.start) // x.step for x in ranges]
+    )
     return _placed(importer, part, target, [kept.start for kept in ranges], [kept.step for kept in ranges])
 
 
@@ -148,8 +151,15 @@ def _pad(importer: Importer, op: Operation) -> Value:
         importer.filled_in(integers(op, name), remaining) for name in ("static_low", "static_high")
     )
     sizes = [low + size + high for low, size, high in zip(lows, shape(source), highs, strict=True)]
+    block = op.regions[0].block
+    if not any(index.uses for index in block.args):
+        nest = LoopNest(importer, [])
+        (value,) = nest.run(block, [None] * len(sizes), [0])
+        if isinstance(value, np.ndarray):  # One value needs no array of all the sizes.
+            return importer.builder.pad(source, list(zip(lows, highs)), value.item())
     nest = LoopNest(importer, sizes)
-    (padding,) = nest.run(op.regions[0].block, [loop_indices(sizes, loop) for loop in range(len(sizes))], [0])
+    indices = [loop_indices(sizes, loop) if index.uses else None for loop, index in enumerate(block.args)]
+    (padding,) = nest.run(block, indices, [0])
     return _placed(importer, source, nest.collect(padding), lows, [1] * len(sizes))
 
 
@@ -170,7 +180,7 @@ def _placed(
 
     if shape(part) == sizes and not any(offsets):
         return part
-    fill = None if isinstance(background, SSAValue) else known.single_value(background)
+    fill = importer.single_value(background)
     if fill is None:
         inside = spread(builder.full(shape(part), 1, DType.I8), 0)
         return elementwise(

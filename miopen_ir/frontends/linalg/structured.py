@@ -165,13 +165,13 @@ def _indices(subscripts: Sequence[Subscript], value: Value, sizes: Sequence[int]
 def _output_order(subscripts: Sequence[Subscript], output: Value) -> Order:
     order = [index.loop if isinstance(index, Linear) else None for index in subscripts]
     for loop, size in zip(order, shape(output)):
-        if size > 1 and (loop is None or order.count(loop) > 1):
+        if size != 1 and (loop is None or order.count(loop) > 1):
             raise ArgumentError("each dimension of an output must be indexed by a loop of its own")
     return order
 
 
 def _reduced_loops(nest: LoopNest, order: Order) -> list[int]:
-    return [loop for loop, size in enumerate(nest.sizes) if size > 1 and loop not in order]
+    return [loop for loop, size in enumerate(nest.sizes) if size != 1 and loop not in order]
 
 
 def _reduction(
@@ -181,7 +181,7 @@ def _reduction(
     update = nest.formula(update)
     combiner, term = _split_update(update, accumulators, at)
     dtype = update.type if isinstance(update.type, DType) else DType.I8
-    start = None if isinstance(initial, SSAValue) else known.single_value(initial)
+    start = nest.importer.single_value(initial)
     skips_nan = update.op in _SKIP_NAN
     starts_neutral = start is not None and (
         start.item() == combiner.identity(dtype) or (skips_nan and isnan(start.item()))

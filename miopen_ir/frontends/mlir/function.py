@@ -18,7 +18,7 @@ from miopen_ir.dialect.attributes import TransformMapAttr
 from miopen_ir.dialect.build import named_after
 from miopen_ir.dialect.levels import is_foreign_computation
 from miopen_ir.dialect.naming_sizes import with_shape
-from miopen_ir.dialect.tensor import TensorLoadOp
+from miopen_ir.dialect.tensor import TensorLoadOp, tensor_type
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.views import TransformOp
 from miopen_ir.errors import ArgumentError, IRError
@@ -167,21 +167,18 @@ def _argument_type(function: FuncOp, argument: BlockArgument) -> Attribute:
     stored = i8 if element == i1 else element
     if not isinstance(type, TensorType | MemRefType):
         return TensorType(stored, [])
-    if DYNAMIC_INDEX in type.get_shape():
+    sizes = types.sizes_in(type)
+    if DYNAMIC_INDEX in sizes:
         raise IRError(
             function,
             f"an argument is {type}, but each size must be known: write it in place of '?', or run the "
             "function on arrays, which give it",
         )
-    if 0 in type.get_shape():
+    if 0 in sizes:
         raise IRError(function, f"an argument is {type}, but each size must be at least 1")
     if element == i1:
-        return (
-            types.memref(type.get_shape(), DType.I8)
-            if isinstance(type, MemRefType)
-            else TensorType(stored, type.get_shape())
-        )
-    return with_shape(type, type.get_shape())
+        return types.memref(sizes, DType.I8) if isinstance(type, MemRefType) else tensor_type(sizes, DType.I8)
+    return with_shape(type, sizes)
 
 
 def _outermost(op: Operation) -> Operation:

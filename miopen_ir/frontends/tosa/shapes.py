@@ -6,6 +6,7 @@ from math import prod
 
 from xdsl.ir import Operation
 
+from miopen_ir.algebra.rearrange import Span
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing import known
@@ -36,7 +37,7 @@ def _slice(importer: Importer, op: Operation) -> Value:
     x = importer.tensor(op.operands[0])
     starts, sizes = numbers(importer, op, 1, "start"), numbers(importer, op, 2, "size")
     ranges = [
-        range(start, whole if size == _THE_REST else start + size)
+        Span(start, whole if size == _THE_REST else start + size)
         for start, size, whole in zip(starts, sizes, shape_of(x), strict=True)
     ]
     return importer.builder.slice(x, ranges)
@@ -59,8 +60,9 @@ def _reverse(importer: Importer, op: Operation) -> Value:
     x, (axis,) = importer.tensor(op.operands[0]), integers(op, "axis", 1)
     if not 0 <= axis < len(shape_of(x)):
         raise ArgumentError(f"its operand has no axis {axis}")
-    ranges = [range(size) for size in shape_of(x)]
-    ranges[axis] = ranges[axis][::-1]
+    ranges = [
+        Span(size - 1, -1, -1) if dim == axis else Span(0, size) for dim, size in enumerate(shape_of(x))
+    ]
     return importer.builder.slice(x, ranges)
 
 

@@ -28,8 +28,8 @@ def models(monkeypatch):
     """Weak references to each `Model` that the backend makes, which is one for each part."""
     made, make = [], parts.Model
 
-    def recording(*arguments):
-        model = make(*arguments)
+    def recording(*arguments, **keywords):
+        model = make(*arguments, **keywords)
         made.append(weakref.ref(model))
         return model
 
@@ -214,3 +214,31 @@ def test_autocast_gives_bfloat16(caplog):
     with torch.autocast("cpu"):
         torch.testing.assert_close(compiled(model, freeze=True)(x), model(x), atol=2e-2, rtol=2e-2)
     assert logged(caplog) == ""
+
+
+class SkipConnection(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down, self.last = nn.Conv2d(2, 4, 3, stride=2, padding=1), nn.Conv2d(6, 2, 1)
+
+    def forward(self, x):
+        coarse = F.interpolate(self.down(x).relu(), size=x.shape[2:])
+        y = self.last(torch.cat([x, coarse], 1))
+        return y[:, :, 1:].flatten(2).mean(2) / x.shape[2] + torch.ones(x.shape[0], 1)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("training", [False, True])
+def test_each_part_is_compiled_once_for_all_batches_and_image_sizes(models, training):
+    torch.manual_seed(0)
+    network = SkipConnection()
+    ours = compiled(network, dynamic=True)
+    for shape in [(3, 2, 8, 10), (2, 2, 9, 7), (5, 2, 16, 17), (4, 2, 11, 12)]:
+        x = torch.randn(shape, requires_grad=training)
+        with torch.set_grad_enabled(training):
+            actual, expected = ours(x), network(x)
+        assert_close(actual, expected)
+        if training:
+            leaves = [x, *network.parameters()]
+            assert_close(*(torch.autograd.grad(y.square().sum(), leaves) for y in (actual, expected)))
+    assert {model().compilations for model in models} == {1}
