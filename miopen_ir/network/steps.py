@@ -24,6 +24,7 @@ from miopen_ir.dialect.function import CONSTANT
 from miopen_ir.dialect.gemm import ScratchOp
 from miopen_ir.dialect.kernel import KernelCallOp
 from miopen_ir.dialect.views import SplatOp, ViewOp, buffer_of
+from miopen_ir.model.sizes import is_dynamic
 
 _COPIED_WHERE_USED = ViewOp | SplatOp | FlattenOp | ConstantOp
 
@@ -83,7 +84,8 @@ def _layout(op: Operation) -> str:
     if isinstance(op, KernelCallOp):
         return ""
     target = op.tensors[op.written] if isinstance(op, ConvOp) else op.operands[-1]
-    sizes = "x".join(map(str, [*types.shape_of(buffer_of(target)), types.dtype_of(buffer_of(target))]))
+    shape = ["?" if is_dynamic(size) else size for size in types.shape_of(buffer_of(target))]
+    sizes = "x".join(map(str, [*shape, types.dtype_of(buffer_of(target))]))
     if not isinstance(op, ConvOp):
         return sizes
     names = plain_list(op.input_layout if op.written == "input" else op.output_layout)

@@ -42,7 +42,7 @@ def test_the_batch_opens_first_and_then_the_image(device):
             loaded.run([normal(1, 2, 2, 9)])
     check(loaded, model, [(5, 3, 3)])
     assert loaded.compilations == 3
-    assert "5x1x1x3xf32" in loaded.report() or "5x3x1x1xf32" in loaded.report()
+    assert "?x3x?x?xf32" in loaded.report()
     assert loaded.check().ok
     (empty,) = loaded.run([normal(0, 2, 9, 9)])
     assert empty.shape == (0, 3, 4, 4)
