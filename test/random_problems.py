@@ -176,7 +176,9 @@ def random_options(seed, schedule):
             arch=arch, num_cu=rng.choice([None, 1, 64]), workspace_limit=rng.choice([None, None, 0])
         )
     tiles = (
-        _gpu_tiles if schedule == "gpu" else rng.choice([random_cpu_tiles, random_cpu_tiles, _direct_tiles])
+        _gpu_tiles
+        if schedule == "gpu"
+        else rng.choice([random_cpu_tiles, random_cpu_tiles, random_direct_tiles])
     )
     return Options(arch=arch, perf_config=tiles(rng, split_k=rng.choice([1, 1, 1, 2, 3])).perf_config)
 
@@ -195,7 +197,7 @@ def random_cpu_tiles(rng, split_k):
     return CpuParams(lanes=lanes, vector=vector, split_k=split_k, **tile, **sizes, **staging)
 
 
-def _direct_tiles(rng, split_k):
+def random_direct_tiles(rng, split_k):
     lanes, vector = rng.choice([1, 4, 8, 16]), rng.choice("gmnk")
     tile = {axis: rng.randint(1, 2) * (lanes if axis == vector else 1) for axis in "gmn"}
     loops = {"repeat": rng.randint(1, 3), "unroll": rng.randint(0, 1), "a": rng.choice(["direct", "prepack"])}

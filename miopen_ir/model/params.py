@@ -21,6 +21,7 @@ SCHEDULES = {
     "dot": "miopen_ir.passes.schedules.dot.schedule:DotSchedule",
     "winograd": "miopen_ir.passes.schedules.winograd.schedule:WinogradSchedule",
     "direct": "miopen_ir.passes.schedules.direct.schedule:DirectSchedule",
+    "directdot": "miopen_ir.passes.schedules.dot.direct:DirectDotSchedule",
     "map": "miopen_ir.passes.schedules.maps.params:MapParams",
 }
 """The class of each schedule, by the name that it has in a `perf_config` and in `#miopen.params`.

@@ -122,6 +122,7 @@ class Memory:
         b, access = self.b, self._access(view, guards)
         if lanes > 1 and all(lanes_in(value) == 1 for value in access.expressions):
             return b.broadcast(self._load(view, 1, name, guards, only_if), lanes)
+        fills = list(view.fills)
         if view.parts:
             assert view.packing is not None
             values = [self._load(part, lanes, name, guards, only_if) for part in view.parts]
@@ -130,6 +131,11 @@ class Memory:
             number = view.buffer.owner.value.value.data
             value = b.number(number, view.accumulator, lanes)
             value = self._filled(value, 0, access.checks) if number else value
+        elif fills and view.dtype.is_integer and not view.packing:
+            # The first fill shows wherever any check fails, so the load itself can give it.
+            first, *fills = fills
+            outside = converted(b, b.number(first.value, DType.I32, lanes), view.dtype)
+            value = self._read(view, access, lanes, name, only_if, outside if first.value else None)
         else:
             value = self._read(view, access, lanes, name, only_if)
             if view.packing and view.unit is DType.I32:
@@ -138,16 +144,24 @@ class Memory:
                 value = words.widened_pair(b, value, types.dtype_of(view.buffer))
         for cast in view.casts:
             value = rounded_through(b, value, cast)
-        for fill in view.fills:
+        for fill in fills:
             value = self._filled(value, fill.value, self.simplified(fill.region.checks))
         return value
 
     def _read(
-        self, view: Resolved, access: Access, lanes: int, name: str | None, only_if: SSAValue | None
+        self,
+        view: Resolved,
+        access: Access,
+        lanes: int,
+        name: str | None,
+        only_if: SSAValue | None,
+        outside: SSAValue | None = None,
     ) -> SSAValue:
-        b, value = self.b, None
+        """Lanes that fail a check get `outside`, or zero."""
+        b, value = self.b, outside
         for piece in self._pieces(access, lanes):
-            clauses = piece.clauses | ({} if value is None else {"else": value})
+            is_whole = value is outside and not piece.clauses
+            clauses = piece.clauses | ({} if value is None or is_whole else {"else": value})
             if only_if is not None:
                 own = clauses.pop("if", None)
                 clauses = {"if": only_if if own is None else b.value(arith.AndIOp(own, only_if))} | clauses

@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 from c_programs import ARM_GCC, CLANG, STRICT, StandaloneProgram, in_c, needs, on_x86, succeed
 from quantized_cases import random_bytes
-from random_problems import KINDS_OF_DATA, random_cpu_tiles, random_depthwise, random_problem
+from random_problems import (
+    KINDS_OF_DATA,
+    random_cpu_tiles,
+    random_depthwise,
+    random_direct_tiles,
+    random_problem,
+)
 
 import miopen_ir
 from miopen_ir.instructions import INSTRUCTIONS, Scope
@@ -20,6 +26,7 @@ from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.model.quantization import Requantization
 from miopen_ir.model.target import CHIPS
 from miopen_ir.passes.schedules.cpu.modes import tall_and_wide
+from miopen_ir.passes.schedules.dot.direct import DirectDotSchedule
 from miopen_ir.passes.schedules.dot.operands import packings
 from miopen_ir.passes.schedules.dot.schedule import DotSchedule
 from miopen_ir.runtime.native.compiler import FOR_THIS_PROCESSOR, OPTIMIZING, flags_for
@@ -129,6 +136,20 @@ def test_the_default_tiles(seed):
         arch=rng.choice([None, "cpu:avx2", "cpu:avxvnni", "cpu:dotprod"]), constant_filter=seed % 3 == 0
     )
     check(problem, load_problem(problem, options, "native"), seed)
+
+
+@needs("cc")
+@pytest.mark.parametrize("seed", [0, 1, *map(long, range(2, 40))])
+def test_with_nothing_staged(seed):
+    rng = random.Random(seed)
+    problem = with_bytes(rng, random_problem(seed) if seed % 2 else random_depthwise(seed))
+    while True:
+        row, tiles = INSTRUCTIONS[rng.choice(ROWS)], random_direct_tiles(rng, split_k=rng.choice([1, 1, 2]))
+        packed = packings(row, operand_types(problem), "a", "b")
+        if tiles.lanes == row.lanes and packed and not packed["a"].flipped:
+            break
+    schedule = DirectDotSchedule(**vars(tiles), instruction=row.name, k_pack=rng.choice([1, row.k_pack]))
+    check(problem, load_problem(problem, Options(perf_config=schedule.perf_config), "native"), seed)
 
 
 @pytest.mark.parametrize("seed", [long(seed) for seed in range(6)])

@@ -10,13 +10,40 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from miopen_ir.dialect.words import shape_in_words
-from miopen_ir.instructions import Fragment, Instruction, Packing
+from xdsl.dialects.builtin import StringAttr
+
+from miopen_ir.dialect.gemm import WholeProductOp
+from miopen_ir.dialect.types import dtype_of
+from miopen_ir.dialect.words import WordsOp, shape_in_words
+from miopen_ir.instructions import INSTRUCTIONS, Fragment, Instruction, Packing, Scope, instructions_of
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.target import Target
 from miopen_ir.passes.analysis.resolver import in_words
 from miopen_ir.passes.analysis.traits import AXES, Gemm, Operand
 
+VECTOR_INSTRUCTIONS = tuple(name for name, row in INSTRUCTIONS.items() if row.scope is Scope.VECTOR)
 _BYTES = (DType.I8, DType.U8)
+
+
+def usable_instructions(target: Target) -> list[Instruction]:
+    """Those that fill the target's vectors, and are worth using there."""
+    rows = instructions_of(target, Scope.VECTOR)
+    return [row for row in rows if row.lanes == target.lanes and row.family not in target.slow_instructions]
+
+
+def types_of(op: WholeProductOp) -> dict[str, DType]:
+    return {"a": dtype_of(op.a), "b": dtype_of(op.b)}
+
+
+def read_as_words(op: WholeProductOp, instruction: str, packed: Mapping[str, Packing]) -> None:
+    """Puts a `miopen.words` between the op and each of its operands."""
+    assert op.parent is not None
+    for position, role in enumerate("ab"):
+        words = WordsOp(getattr(op, role), packed[role])
+        words.location = op.location
+        op.parent.insert_op_before(words, op)
+        op.operands[position] = words.result
+    op.instruction = StringAttr(instruction)
 
 
 def packings(

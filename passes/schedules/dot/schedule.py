@@ -6,13 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from xdsl.dialects.builtin import StringAttr
-
 from miopen_ir.dialect.gemm import GridwiseGemmOp, WholeProductOp
-from miopen_ir.dialect.types import dtype_of
-from miopen_ir.dialect.words import WordsOp
 from miopen_ir.errors import ArgumentError
-from miopen_ir.instructions import INSTRUCTIONS, Instruction, Packing, Scope, instructions_of
+from miopen_ir.instructions import INSTRUCTIONS, Instruction, Packing
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.builders.builder import flag
@@ -24,7 +20,14 @@ from miopen_ir.passes.schedules.cpu.kernel import GemmKernel
 from miopen_ir.passes.schedules.cpu.modes import tall_and_wide
 from miopen_ir.passes.schedules.cpu.schedule import CpuSchedule
 from miopen_ir.passes.schedules.dot.kernel import FlippedKernel
-from miopen_ir.passes.schedules.dot.operands import gemm_in_words, packings
+from miopen_ir.passes.schedules.dot.operands import (
+    VECTOR_INSTRUCTIONS,
+    gemm_in_words,
+    packings,
+    read_as_words,
+    types_of,
+    usable_instructions,
+)
 
 # The row that corrects a flipped operand waits on latency, so it takes as long as this many others.
 _EXCESS_ROW_COST = 2.5
@@ -35,10 +38,7 @@ class DotSchedule(CpuSchedule):
     """The CPU schedule with a dot-product `instruction` in its register tiles. `k_per_block` counts words."""
 
     kind = "dot"
-    choices: ClassVar = {
-        **CpuSchedule.choices,
-        "instruction": tuple(name for name, row in INSTRUCTIONS.items() if row.scope is Scope.VECTOR),
-    }
+    choices: ClassVar = {**CpuSchedule.choices, "instruction": VECTOR_INSTRUCTIONS}
     instruction: str
 
     def check_fields(self) -> None:
@@ -57,20 +57,15 @@ class DotSchedule(CpuSchedule):
         if op.instruction is not None:
             return
         tall, wide = tall_and_wide(self.vector)
-        types = {role: dtype_of(getattr(op, role)) for role in "ab"}
+        types = types_of(op)
         packed = packings(INSTRUCTIONS[self.instruction], types, tall, wide)
         if packed is None:
             raise ArgumentError(
                 f"invalid perf_config '{self.perf_config}': {self.instruction} cannot multiply "
                 f"broadcasts of {types[tall]} by vectors of {types[wide]}"
             )
-        assert op.parent is not None
-        for position, role in enumerate("ab"):
-            words = WordsOp(getattr(op, role), packed[role])
-            words.location = op.location
-            op.parent.insert_op_before(words, op)
-            op.operands[position] = words.result
-        op.instruction, op.flipped = StringAttr(self.instruction), flag(packed[tall].flipped)
+        read_as_words(op, self.instruction, packed)
+        op.flipped = flag(packed[tall].flipped)
         op.swapped = flag(tall == "b")
 
     def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
@@ -96,12 +91,11 @@ def _choices(gemm: Gemm, request: Request, vector: str) -> Iterator[Choice]:
 def _quickest_instruction(
     gemm: Gemm, request: Request, vector: str
 ) -> tuple[Instruction, dict[str, Packing]] | None:
-    target, (tall, wide) = request.target, tall_and_wide(vector)
+    tall, wide = tall_and_wide(vector)
     types = {role: gemm.operands[role].view.dtype for role in "ab"}
     usable = [
         (row, packed)
-        for row in instructions_of(target, Scope.VECTOR)
-        if row.lanes == target.lanes and row.family not in target.slow_instructions
+        for row in usable_instructions(request.target)
         if (packed := packings(row, types, tall, wide))
     ]
     return min(usable, key=lambda pair: (pair[0].cycles / pair[0].k, pair[1][tall].flipped), default=None)
