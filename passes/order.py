@@ -15,6 +15,8 @@ PASS_FILES = (
     "graph/fold_views.py",
     # Before fusing, so that work on weights is not mixed into formulas that run for every pixel.
     "graph/fold_constants.py",
+    # It makes maps that the next pass can fuse.
+    "graph/narrow_before_concat.py",
     "graph/fuse_elementwise.py",
     # After fusing, a batch norm is one formula, however many ops spelled it.
     "graph/fold_batch_norm.py",

@@ -7,7 +7,7 @@ from math import prod
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from miopen_ir.algebra import rearrange
 from miopen_ir.dialect import locations
@@ -16,6 +16,7 @@ from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.model import scalar
 from miopen_ir.model.sizes import typical
+from miopen_ir.passes.analysis.narrow_results import maps_to_store
 from miopen_ir.passes.analysis.tensor_graph import (
     Viewed,
     can_have_epilogue,
@@ -37,7 +38,8 @@ class FuseElementwise(GraphPass):
 
     The producer is a convolution, a matrix product or a reduction, and the map may read it through any view
     that can be undone. A map that finds no producer merges into a reduction that reads it. Nothing is
-    computed twice, so a result that two ops need is stored. A remark says why a map was not fused.
+    computed twice, so a result that two ops need is stored. Where a tensor between two kernels must be stored
+    anyway, the narrowest one is. A remark says why a map was not fused.
     """
 
     name = "miopen-fuse-elementwise"
@@ -45,18 +47,19 @@ class FuseElementwise(GraphPass):
     def rewrite(self, function: FuncOp) -> None:
         for op in ops_of(function, TensorMapOp):
             op.epilogue = None
-        _merge_maps_into(function, TensorMapOp)
+        stored = maps_to_store(function)
+        _merge_maps_into(function, TensorMapOp, stored)
         position: dict[object, int] = {op: at for at, op in enumerate(function.body.block.ops)}
         for op in ops_of(function, TensorMapOp):
             hosts = [value for value in op.inputs if epilogue_obstacle(value) is None]
             if hosts:  # The producer that runs last has every other input ready.
                 _make_epilogue(op, max(hosts, key=lambda value: position[Viewed.of(value).root.owner]))
-        _merge_maps_into(function, TensorReduceOp)
+        _merge_maps_into(function, TensorReduceOp, stored)
         for op in ops_of(function, TensorMapOp):
             _explain(op)
 
 
-def _merge_maps_into(function: FuncOp, kind: type[TensorElementwiseOp]) -> None:
+def _merge_maps_into(function: FuncOp, kind: type[TensorElementwiseOp], stored: set[Operation]) -> None:
     """A merge can leave a map with one reader where it had two, as in `x * sigmoid(x)`, so this repeats."""
     merged = True
     while merged:
@@ -65,17 +68,17 @@ def _merge_maps_into(function: FuncOp, kind: type[TensorElementwiseOp]) -> None:
             if op.parent is None:
                 continue
             set_formula(op, op.formula, op.inputs)  # Inputs that have become equal count as one use.
-            while (value := next((x for x in op.inputs if _can_merge(x, op)), None)) is not None:
+            while (value := next((x for x in op.inputs if _can_merge(x, op, stored)), None)) is not None:
                 _merge(value, op)
                 merged = True
         fold_views(function)
 
 
-def _can_merge(value: SSAValue, reader: TensorElementwiseOp) -> bool:
+def _can_merge(value: SSAValue, reader: TensorElementwiseOp, stored: set[Operation]) -> bool:
     producer = Viewed.of(value).root.owner
-    return (
-        isinstance(producer, TensorMapOp) and not is_epilogue(producer) and not _merge_obstacle(value, reader)
-    )
+    if not isinstance(producer, TensorMapOp) or is_epilogue(producer) or producer in stored:
+        return False
+    return not _merge_obstacle(value, reader)
 
 
 def _merge_obstacle(value: SSAValue, reader: TensorElementwiseOp) -> str | None:
