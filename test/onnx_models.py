@@ -80,7 +80,7 @@ def imported(model, inputs):
 def evaluated(model, inputs):
     """The outputs by NumPy's evaluation of the imported IR, which costs no kernel."""
     program, function = imported(model, inputs)
-    stored = [x.view(np.int8) if x.itemsize == 1 else x for x in inputs.values()]
+    stored = [x.view(np.int8) if x.dtype == bool else x for x in inputs.values()]
     return [y.astype(spec.dtype) for y, spec in zip(evaluate(function, stored), program.outputs)]
 
 

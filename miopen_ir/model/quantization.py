@@ -69,4 +69,9 @@ def quantized(
 def dequantized(byte: Scalar, scale: Operand, zero_point: Operand) -> Scalar:
     """The f32 that an integer stands for. A `zero_point` that is a formula must be an i32."""
     steps = scalar.convert(byte, DType.I32)
-    return scalar.convert(steps - zero_point if zero_point else steps, DType.F32) * scale
+    is_zero = zero_point == 0 or (isinstance(zero_point, Scalar) and known_number(zero_point) == 0)
+    return scalar.convert(steps if is_zero else steps - zero_point, DType.F32) * scale
+
+
+def known_number(x: Scalar) -> float | None:
+    return float(x.detail or 0) if x.op == scalar.CONSTANT else None

@@ -104,10 +104,16 @@ def sum_pool(builder: TensorBuilder, x: SSAValue, window: Window) -> SSAValue:
 
 
 def average_pool(builder: TensorBuilder, x: SSAValue, window: Window, count_padding: bool) -> SSAValue:
-    """Taps beyond the padding, which only `ceil_mode` gives, never count."""
-    sums, counted = sum_pool(builder, x, window), []
+    return window_means(builder, sum_pool(builder, x, window), x, window, count_padding, dtype_of(x))
+
+
+def window_means(
+    builder: TensorBuilder, sums: SSAValue, x: SSAValue, window: Window, count_padding: bool, dtype: DType
+) -> SSAValue:
+    """Divides the sums of the windows of `x`. Taps beyond the padding, as with `ceil_mode`, never count."""
+    counted = []
     if is_dynamic(*window.pixels(x)):
-        return _divided_at_run_time(builder, sums, x, window, count_padding)
+        return _divided_at_run_time(builder, sums, x, window, count_padding, dtype)
     for axis, (size, count) in enumerate(zip(window.pixels(x), window.counts(x))):
         before, after = window.padding[axis]
         starts = np.arange(count) * window.strides[axis] - before
@@ -117,21 +123,21 @@ def average_pool(builder: TensorBuilder, x: SSAValue, window: Window, count_padd
     # A dilated window can miss the image altogether. Its average is zero.
     divisors = np.maximum(reduce(np.multiply.outer, counted), 1).astype(np.float32)
     if (divisor := single_value(divisors)) is not None:
-        return map_in_f32(builder, lambda total: total / divisor.item(), [sums], dtype_of(x))
-    return map_in_f32(builder, lambda total, n: total / n, [sums, builder.constant(divisors)], dtype_of(x))
+        return map_in_f32(builder, lambda total: total / divisor.item(), [sums], dtype)
+    return map_in_f32(builder, lambda total, n: total / n, [sums, builder.constant(divisors)], dtype)
 
 
 def _divided_at_run_time(
-    builder: TensorBuilder, sums: SSAValue, x: SSAValue, window: Window, count_padding: bool
+    builder: TensorBuilder, sums: SSAValue, x: SSAValue, window: Window, count_padding: bool, dtype: DType
 ) -> SSAValue:
     """Where windows differ, pooling an image of ones counts their taps."""
     if not window.ceil_mode and (count_padding or not any(map(any, window.padding))):
-        return divided_by_count(builder, sums, prod(window.taps), dtype_of(x))
+        return divided_by_count(builder, sums, prod(window.taps), dtype)
     counted = window.padding if count_padding else [(0, 0)] * len(window.taps)
     ones = builder.full([size + sum(pair) for size, pair in zip(window.pixels(x), counted)], 1, DType.F32)
     before = [own[0] - pair[0] for own, pair in zip(window.padding, counted)]
     windows = builder.windows(ones, window.counts(x), window.taps, window.strides, window.dilations, before)
     divisors = builder.reduce(Combiner.SUM, windows, window.tap_axes(ones))
     return map_in_f32(
-        builder, lambda total, n: total / scalar.apply("arith.maximumf", n, 1), [sums, divisors], dtype_of(x)
+        builder, lambda total, n: total / scalar.apply("arith.maximumf", n, 1), [sums, divisors], dtype
     )

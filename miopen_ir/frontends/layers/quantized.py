@@ -22,12 +22,15 @@ from miopen_ir.dialect.types import shape_of
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 
+ZeroPoint = int | SSAValue
+"""A tensor is an i32 that is known only at run time."""
+
 
 def integer_conv(
     b: TensorBuilder,
     x: SSAValue,
     w: SSAValue,
-    x_zero_point: int,
+    x_zero_point: ZeroPoint,
     w_zero_points: SSAValue | None = None,
     bias: SSAValue | None = None,
     *,
@@ -46,12 +49,13 @@ def integer_conv(
     def by_channel(vector: SSAValue | None, trailing: int) -> SSAValue | None:
         return vector and b.reshape(b.broadcast(vector, [channels]), [channels, *[1] * trailing])
 
-    padded = b.pad(x, [(0, 0), (0, 0), *padding], fill=x_zero_point)
+    padded = _padded(b, x, [(0, 0), (0, 0), *padding], x_zero_point)
     conv = partial(
         b.conv, padded, strides=strides, dilations=dilations, padding=[(0, 0)] * axes, groups=groups
     )
     sums = conv(w)
-    offsets = _offsets(b, w, range(1, axes + 2), x_zero_point, by_channel(w_zero_points, axes + 1), bias)
+    w_sums = _sums(b, w, by_channel(w_zero_points, axes + 1), range(1, axes + 2)) if x_zero_point else None
+    offsets = _offsets(b, w_sums, x_zero_point, bias)
     x_sums = None
     if w_zero_points is not None:
         batch, _, *pixels = shape_of(sums)
@@ -65,36 +69,50 @@ def integer_matmul(
     b: TensorBuilder,
     x: SSAValue,
     w: SSAValue,
-    x_zero_point: int,
+    x_zero_point: ZeroPoint,
     w_zero_points: SSAValue | None = None,
     bias: SSAValue | None = None,
 ) -> SSAValue:
-    """`numpy.matmul` in the same way. `w_zero_points` and `bias` have a value for each column, or one."""
+    """`numpy.matmul` in the same way. The zero points and `bias` broadcast against the result."""
     *batch, _, columns = shape_of(w)
-    offsets = _offsets(b, w, [len(batch)], x_zero_point, w_zero_points, bias)
-    if offsets is not None and x_zero_point:
-        offsets = b.reshape(offsets, [*batch, 1, columns])
+    w_sums = (
+        b.reshape(_sums(b, w, w_zero_points, [len(batch)]), [*batch, 1, columns]) if x_zero_point else None
+    )
     x_sums = w_zero_points and b.reduce(Combiner.SUM, x, [len(shape_of(x)) - 1], True, DType.I32)
-    return _corrected(b, b.matmul(x, w), offsets, x_sums, w_zero_points)
+    return _corrected(b, b.matmul(x, w), _offsets(b, w_sums, x_zero_point, bias), x_sums, w_zero_points)
+
+
+def _padded(b: TensorBuilder, x: SSAValue, amounts: Pairs, zero_point: ZeroPoint) -> SSAValue:
+    """A view's fill is compiled in, so padding with a zero point of the run takes a copy."""
+    if isinstance(zero_point, int):
+        return b.pad(x, amounts, fill=zero_point)
+    if not any(map(any, amounts)):
+        return x
+    is_outside = b.pad(b.full(shape_of(x), 0, DType.I8), amounts, fill=1)
+
+    def filled(value: scalar.Scalar, outside: scalar.Scalar, zero: scalar.Scalar) -> scalar.Scalar:
+        return scalar.convert(_as_i32(value) + _as_i32(outside) * zero, value.type)
+
+    return b.map(filled, b.pad(x, amounts), is_outside, zero_point)
+
+
+def _sums(b: TensorBuilder, w: SSAValue, zero_points: SSAValue | None, axes: Sequence[int]) -> SSAValue:
+    """`sum(w - zw)` for each channel."""
+    if zero_points is not None:
+        w = b.map(lambda value, zero: _as_i32(value) - _as_i32(zero), w, zero_points)
+    return b.reduce(Combiner.SUM, w, axes, dtype=DType.I32)
 
 
 def _offsets(
-    b: TensorBuilder,
-    w: SSAValue,
-    summed_axes: Sequence[int],
-    x_zero_point: int,
-    w_zero_points: SSAValue | None,
-    bias: SSAValue | None,
+    b: TensorBuilder, w_sums: SSAValue | None, x_zero_point: ZeroPoint, bias: SSAValue | None
 ) -> SSAValue | None:
-    """`bias - zx * sum(w - zw)` for each channel, or None if that is zero."""
-    if not x_zero_point:
+    """`bias - zx * w_sums`, or None if that is zero."""
+    if w_sums is None:
         return bias
-    if w_zero_points is not None:
-        w = b.map(lambda value, zero: _as_i32(value) - _as_i32(zero), w, w_zero_points)
-    w_sums = b.reduce(Combiner.SUM, w, summed_axes, dtype=DType.I32)
+    zero = b.full([], x_zero_point, DType.I32) if isinstance(x_zero_point, int) else x_zero_point
     if bias is None:
-        return b.map(lambda total: total * -x_zero_point, w_sums)
-    return b.map(lambda total, added: added - total * x_zero_point, w_sums, bias)
+        return b.map(lambda total, zero: total * -zero, w_sums, zero)
+    return b.map(lambda total, zero, added: added - total * zero, w_sums, zero, bias)
 
 
 def _corrected(

@@ -11,28 +11,26 @@ import numpy as np
 import onnx
 from xdsl.ir import SSAValue
 
-from miopen_ir.algebra.rearrange import broadcast_shape
 from miopen_ir.dialect.tensor_builder import TensorBuilder
-from miopen_ir.dialect.types import dtype_of
 from miopen_ir.errors import ArgumentError
-from miopen_ir.frontends.importing.known import compact
 from miopen_ir.frontends.onnx.graph import Node, one_line
 from miopen_ir.frontends.onnx.values import (
     FLOATS,
+    Held,
     Tensor,
     Value,
     in_ir,
-    loaded,
-    stored_array,
-    stored_type,
-    to_store,
+    mapped,
+    plain,
 )
-from miopen_ir.model import scalar
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.scalar_values import Array
 from miopen_ir.model.sizes import is_dynamic
 
-Result = SSAValue | Value
+Result = SSAValue | Held
+
+# Later definitions of these only add to earlier ones, and ONNX Runtime's own ops are spelled out with them.
+_ALWAYS_NEWEST = ("QuantizeLinear", "DequantizeLinear")
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,8 @@ def schema_of(op: str, opset: int) -> Any:
     Exporters also write ops into opsets that do not have them yet, or have withdrawn them. Those get the
     nearest definition, an earlier one by preference.
     """
+    if op in _ALWAYS_NEWEST:
+        return onnx.defs.get_schema(op)
     for version in (*range(opset, 0, -1), *range(opset + 1, onnx.defs.onnx_opset_version() + 1)):
         try:
             schema = onnx.defs.get_schema(op, version)
@@ -83,7 +83,7 @@ class Call:
     builder: TensorBuilder
     node: Node
     opset: int
-    inputs: Sequence[Value | None]
+    inputs: Sequence[Held | None]
     """None stands for an optional input that is left out."""
     result_types: Sequence[np.dtype[Any]]
 
@@ -97,14 +97,20 @@ class Call:
     def wants(self, output: int) -> bool:
         return output < len(self.node.outputs) and bool(self.node.outputs[output])
 
-    def value(self, index: int = 0) -> Value:
+    def held(self, index: int = 0) -> Held:
         value = self.inputs[index] if index < len(self.inputs) else None
         if value is None:
             raise ArgumentError(f"its input {index} is missing")
         return value
 
+    def value(self, index: int = 0) -> Value:
+        return self.plain(self.held(index))
+
+    def plain(self, held: Held) -> Value:
+        return plain(self.builder, held)
+
     def shape(self, index: int = 0) -> tuple[int, ...]:
-        return self.value(index).shape
+        return self.held(index).shape
 
     @property
     def rank(self) -> int:
@@ -157,23 +163,8 @@ class Call:
     def map(
         self, function: Callable[..., Scalar], *values: Value, dtype: np.dtype[Any] | None = None
     ) -> SSAValue:
-        """Applies `function` to values that broadcast, and rounds once to `dtype` or the output's type.
-
-        The function gets floats as f32, integers as i32 and booleans as i1. A known number is no input of
-        the map, but a part of its formula.
-        """
-        shape = broadcast_shape(*(value.shape for value in values))
-        inputs: list[SSAValue] = []
-        elements = []
-        for value in values:
-            if isinstance(value, Tensor) or compact(value).size != 1:
-                inputs.append(self.builder.broadcast(in_ir(self.builder, value), shape))
-                element = scalar.argument(len(inputs) - 1, dtype_of(inputs[-1]))
-            else:
-                element = scalar.constant(stored_array(compact(value)).item(), stored_type(value.dtype))
-            elements.append(loaded(element, value.dtype))
-        formula = to_store(function(*elements), self.result_type if dtype is None else dtype)
-        return self.builder.apply(formula, inputs, shape)
+        """As `mapped`. The result has the output's type, unless `dtype` gives another."""
+        return mapped(self.builder, function, values, self.result_type if dtype is None else dtype)
 
     def reshaped(self, value: Value, shape: Sequence[int]) -> Value:
         if isinstance(value, Tensor):

@@ -92,7 +92,7 @@ def _clip(call: Call) -> SSAValue:
         raised = maximum(x, bounds[0]) if call.has(1) else x
         return minimum(raised, bounds[-1]) if call.has(2) else raised
 
-    return call.map(formula, *(value for value in call.inputs if value is not None))
+    return call.map(formula, *(call.value(index) for index in range(3) if call.has(index)))
 
 
 def _prelu(call: Call) -> SSAValue:

@@ -10,7 +10,7 @@ import copy
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -19,6 +19,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from miopen_ir.errors import ArgumentError
+from miopen_ir.frontends.onnx.qlinear_ops import spelled_out
 from miopen_ir.frontends.program import TensorSpec
 from miopen_ir.model.scalar_values import Array
 
@@ -127,7 +128,7 @@ def _model(proto: Any, path: str | None, digest: str | None) -> Model:
         proto = inline_local_functions(proto, convert_version=True)
     if not all(value.type.tensor_type.HasField("shape") for value in proto.graph.output):
         proto = onnx.shape_inference.infer_shapes(proto)
-    reader = _Reader(path)
+    reader = _Reader(path, opset)
     graph = reader.graph(proto.graph)
     if graph.captured:
         name = graph.captured[0]
@@ -182,8 +183,8 @@ def _spec(value: Any, role: str) -> TensorSpec:
 
 
 class _Reader:
-    def __init__(self, path: str | None) -> None:
-        self.path = path
+    def __init__(self, path: str | None, opset: int) -> None:
+        self.path, self.opset = path, opset
         self.data_files: set[str] = set()
         self.data_digest = hashlib.sha256()
 
@@ -192,7 +193,7 @@ class _Reader:
         constants |= {tensor.values.name: self._dense(tensor) for tensor in proto.sparse_initializer}
         given = constants.keys() | {value.name for value in proto.input}
         producers: dict[str, Node] = {}
-        nodes = [self._node(node) for node in proto.node]
+        nodes = [node for each in proto.node for node in self._standard_nodes(each)]
         for node in nodes:
             for name in filter(None, node.outputs):
                 if name in producers or name in given:
@@ -206,6 +207,12 @@ class _Reader:
                 kept.append(node)
         captured = [name for name in needed if name not in producers and name not in given]
         return Graph(kept[::-1], {k: v for k, v in constants.items() if k in needed}, outputs, captured)
+
+    def _standard_nodes(self, proto: Any) -> list[Node]:
+        node = self._node(proto)
+        return [replace(self._node(part), label=node.label) for part in spelled_out(proto, self.opset)] or [
+            node
+        ]
 
     def _node(self, proto: Any) -> Node:
         op = one_line(proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}")

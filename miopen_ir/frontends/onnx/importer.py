@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from math import prod
 from typing import Any, NamedTuple
@@ -21,12 +22,14 @@ from miopen_ir.frontends.onnx import folding, formulas, windows
 from miopen_ir.frontends.onnx.call import Call, Result, input_names, schema_of
 from miopen_ir.frontends.onnx.formulas import Formulas, has_formulas
 from miopen_ir.frontends.onnx.graph import Graph, Node, one_line
+from miopen_ir.frontends.onnx.integer_routes import on_integers
 from miopen_ir.frontends.onnx.ops import LOWERINGS
-from miopen_ir.frontends.onnx.values import Tensor, Value
+from miopen_ir.frontends.onnx.values import Held, Quantized, Tensor, Value, plain
 from miopen_ir.model.sizes import is_dynamic, typical
 
 # What a lowering raises for inputs or attributes that are wrong in a way that ONNX's own checks let through.
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, MemoryError)
+_WITH_WINDOWS = (*windows.LOWERINGS, "ConvInteger", "QLinearConv")
 
 
 class NodeError(ArgumentError):
@@ -49,9 +52,9 @@ class Importer:
         self.builder, self.opset = builder, opset
         self._opsets = [helper.make_opsetid("", opset)]
 
-    def graph(self, graph: Graph, outer: Mapping[str, Value | Formulas]) -> list[Value | Formulas]:
+    def graph(self, graph: Graph, outer: Mapping[str, Held | Formulas]) -> list[Value | Formulas]:
         """The values of the graph's outputs. A value in `outer` takes the place of a weight of its name."""
-        values: dict[str, Value | Formulas] = {**graph.constants, **outer}
+        values: dict[str, Held | Formulas] = {**graph.constants, **outer}
         for node in graph.nodes:
             self.builder.location = NameLoc(StringAttr(node.label), NoneAttr())
             try:
@@ -65,9 +68,14 @@ class Importer:
                 raise NodeError(
                     f"{node.label}: its inputs or attributes do not fit: {one_line(error)}"
                 ) from None
-        return [values[name] for name in graph.outputs]
+        places = {name: node.label for node in graph.nodes for name in node.outputs}
+        return [self._output(values[name], places.get(name, name)) for name in graph.outputs]
 
-    def _node(self, node: Node, values: Mapping[str, Value | Formulas]) -> Sequence[Value | Formulas]:
+    def _output(self, value: Held | Formulas, label: str) -> Value | Formulas:
+        self.builder.location = NameLoc(StringAttr(label), NoneAttr())
+        return plain(self.builder, value) if isinstance(value, Quantized) else value
+
+    def _node(self, node: Node, values: Mapping[str, Held | Formulas]) -> Sequence[Held | Formulas]:
         inputs = [values[name] if name else None for name in node.inputs]
         if node.op == "Constant":
             return [folding.constant_of(node)]
@@ -80,7 +88,7 @@ class Importer:
         operands = [x.array if isinstance(x, Formulas) else x for x in inputs]
         call = Call(self.builder, node, self.opset, operands, [output.dtype for output in inferred])
         # ONNX also infers an empty result for a window that is too large, which has to be an error.
-        has_window = node.op in windows.LOWERINGS and prod(call.shape()) > 0
+        has_window = node.op in _WITH_WINDOWS and prod(call.shape()) > 0
         if _has_formulas_as_data(call):
             results: Sequence[Result | None] = formulas.compute(call)
         elif all(output.is_empty for output in inferred) and not has_window and not _is_open(call):
@@ -90,6 +98,10 @@ class Importer:
         return [_as_value(result, output) for result, output in zip(results, inferred)]
 
     def _results(self, call: Call, result_size: int) -> Sequence[Result | None]:
+        if any(isinstance(held, Quantized) for held in call.inputs):
+            if (kept := on_integers(call)) is not None:
+                return kept if isinstance(kept, Sequence) else [kept]
+            call = replace(call, inputs=[held if held is None else call.plain(held) for held in call.inputs])
         lowering = LOWERINGS.get(call.node.op)
         is_known = not any(isinstance(value, Tensor) or has_formulas(value) for value in call.inputs)
         if lowering is None:
@@ -105,7 +117,7 @@ class Importer:
         results = lowering.build(call)
         return results if isinstance(results, Sequence) else [results]
 
-    def _infer(self, node: Node, inputs: Sequence[Value | None]) -> list[_Inferred]:
+    def _infer(self, node: Node, inputs: Sequence[Held | None]) -> list[_Inferred]:
         """Has ONNX check the node's attributes, types and shapes, and say what its outputs are."""
         given = {name: value for name, value in zip(node.inputs, inputs) if value is not None}
         schema = schema_of(node.op, self.opset)
@@ -138,7 +150,9 @@ class Importer:
 
 def _is_open(call: Call) -> bool:
     """Whether run-time sizes reach the node. What ONNX infers then holds only at their typical values."""
-    return any(has_formulas(x) or (isinstance(x, Tensor) and is_dynamic(*x.shape)) for x in call.inputs)
+    return any(
+        has_formulas(x) or (isinstance(x, Tensor | Quantized) and is_dynamic(*x.shape)) for x in call.inputs
+    )
 
 
 def _has_formulas_as_data(call: Call) -> bool:
@@ -164,7 +178,7 @@ def _inferred(proto: Any, default: np.dtype[Any]) -> _Inferred:
     return _Inferred(np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type)), shape)
 
 
-def _as_value(result: Result | None, inferred: _Inferred) -> Value | Formulas:
+def _as_value(result: Result | None, inferred: _Inferred) -> Held | Formulas:
     """A lowering gives None for an output that has no elements."""
     if result is None:
         assert inferred.shape is not None

@@ -5,9 +5,11 @@ from __future__ import annotations
 from miopen_ir.frontends.onnx import (
     elementwise,
     folding,
+    integer_products,
     movement,
     normalization,
     products,
+    quantization,
     reductions,
     resize,
     windows,
@@ -22,5 +24,7 @@ LOWERINGS: dict[str, Lowering] = {
     **elementwise.LOWERINGS,
     **movement.LOWERINGS,
     **resize.LOWERINGS,
+    **quantization.LOWERINGS,
+    **integer_products.LOWERINGS,
     **folding.LOWERINGS,
 }

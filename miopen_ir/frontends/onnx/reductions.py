@@ -17,7 +17,6 @@ from miopen_ir.frontends.onnx.values import FLOATS, NUMBERS, STORABLE, to_store
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar, apply, compare, select
 
-_ORDERED = STORABLE - {"uint8"}  # Its bits are stored as an i8, which has another order.
 Formula = Callable[[Scalar], Scalar]
 
 
@@ -89,15 +88,15 @@ def _hardmax(call: Call) -> SSAValue:
 
 LOWERINGS = {
     "ReduceSum": _combined(Combiner.SUM, NUMBERS),
-    "ReduceMax": _combined(Combiner.MAX, _ORDERED),
-    "ReduceMin": _combined(Combiner.MIN, _ORDERED),
+    "ReduceMax": _combined(Combiner.MAX, STORABLE),
+    "ReduceMin": _combined(Combiner.MIN, STORABLE),
     "ReduceMean": _reduction(lambda call, axes: mean(call.builder, call.tensor(), axes)),
     "ReduceLogSumExp": _reduction(lambda call, axes: log_sum_exp(call.builder, call.tensor(), axes)),
     "ReduceL1": _sum_of(partial(apply, "math.absf"), lambda total: total),
     "ReduceL2": _sum_of(lambda x: x * x, partial(apply, "math.sqrt")),
     "ReduceSumSquare": _sum_of(lambda x: x * x, lambda total: total),
     "ReduceLogSum": _sum_of(lambda x: x, partial(apply, "math.log")),
-    "ArgMax": Lowering(partial(_arg_extreme, Combiner.MAX), _ORDERED),
-    "ArgMin": Lowering(partial(_arg_extreme, Combiner.MIN), _ORDERED),
+    "ArgMax": Lowering(partial(_arg_extreme, Combiner.MAX), STORABLE),
+    "ArgMin": Lowering(partial(_arg_extreme, Combiner.MIN), STORABLE),
     "Hardmax": Lowering(_hardmax, folds=False),
 }

@@ -133,21 +133,16 @@ def _conv_transpose(call: Call) -> SSAValue:
     return _with_bias(call, call.builder.pad(sums, zeros))
 
 
-def _pooling_window(call: Call) -> Window:
+def pooling_window(call: Call) -> Window:
     """The global kinds of pooling have one window, which is the whole image."""
     is_global = call.node.op.startswith("Global")
     return window_of(call, call.shape()[2:] if is_global else call.integers("kernel_shape"))
 
 
 def _max_pool(call: Call) -> list[SSAValue]:
-    builder, window, value = call.builder, _pooling_window(call), call.value()
-    is_unsigned = value.dtype == np.uint8
-    x = call.map(lambda x: x, value, dtype=np.dtype(np.int32)) if is_unsigned else call.tensor()
-    maxima = pooling.max_pool(builder, x, window)
-    results = [builder.convert(maxima, DType.I8) if is_unsigned else maxima]
-    if call.wants(1):
-        results.append(_flat_indices(call, x, maxima, window))
-    return results
+    x, window = call.tensor(), pooling_window(call)
+    maxima = pooling.max_pool(call.builder, x, window)
+    return [maxima, _flat_indices(call, x, maxima, window)] if call.wants(1) else [maxima]
 
 
 def _flat_indices(call: Call, x: SSAValue, maxima: SSAValue, window: Window) -> SSAValue:
@@ -180,7 +175,7 @@ def _by_columns(position: Scalar, pixels: Sequence[int]) -> Scalar:
 
 def _average_pool(call: Call) -> SSAValue:
     count_padding = bool(call.attribute("count_include_pad"))
-    return pooling.average_pool(call.builder, call.tensor(), _pooling_window(call), count_padding)
+    return pooling.average_pool(call.builder, call.tensor(), pooling_window(call), count_padding)
 
 
 def _lp_pool(call: Call) -> SSAValue:
@@ -193,7 +188,7 @@ def _lp_pool(call: Call) -> SSAValue:
         return apply("math.sqrt", total) if p == 2 else apply("math.powf", total, 1 / p)
 
     powers = call.map(power, call.value(), dtype=np.dtype(np.float32))
-    return call.map(root, f32(pooling.sum_pool(call.builder, powers, _pooling_window(call))))
+    return call.map(root, f32(pooling.sum_pool(call.builder, powers, pooling_window(call))))
 
 
 def _global_average_pool(call: Call) -> SSAValue:
