@@ -39,7 +39,12 @@ FLOAT_OPS = (
     | _named("math", "powf copysign", 2)
     | _named("math", "fma", 3)
 )
-INTEGER_OPS = _named("arith", "addi subi muli maxsi minsi", 2) | _named("math", "absi", 1)
+# MLIR leaves two cases undefined. Here a division by 0 gives 0, and a shift's count is taken modulo 32.
+INTEGER_OPS = (
+    _named("arith", "addi subi muli divsi remsi maxsi minsi maxui minui", 2)
+    | _named("arith", "shli shrsi shrui", 2)
+    | _named("math", "absi", 1)
+)
 BITWISE_OPS = _named("arith", "andi ori xori", 2)
 COMPARISONS = _named("arith", "cmpf cmpi", 2)
 CONVERSIONS = _named("arith", "extf truncf extsi extui trunci sitofp uitofp fptosi fptoui", 1)

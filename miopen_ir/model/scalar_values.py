@@ -39,6 +39,11 @@ def _signed(x: Array) -> Array:
     return -x.astype(np.int8) if x.dtype == bool else x.view(f"i{x.itemsize}") if x.dtype.kind == "u" else x
 
 
+def _shift_count(count: Array) -> Array:
+    """An `index` or an i64, which only constants have, can be shifted further than a kernel's integers."""
+    return np.asarray(count & (max(8 * count.itemsize, 32) - 1))
+
+
 def _saturated(x: Array, node: Scalar) -> Array:
     """MLIR leaves a float outside the integers' range undefined. Here it saturates, and NaN gives 0."""
     return np.asarray(np.clip(np.nan_to_num(x), *saturation_limits(node))).astype(np.int64)
@@ -57,6 +62,13 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.addi": np.add,
     "arith.subi": np.subtract,
     "arith.muli": np.multiply,
+    "arith.divsi": lambda x, y: (x - np.fmod(x, y)) // y,
+    "arith.remsi": np.fmod,
+    "arith.shli": lambda x, count: x << _shift_count(count),
+    "arith.shrsi": lambda x, count: x >> _shift_count(count),
+    "arith.shrui": lambda x, count: _unsigned(x) >> _unsigned(_shift_count(count)),
+    "arith.maxui": lambda x, y: np.maximum(_unsigned(x), _unsigned(y)),
+    "arith.minui": lambda x, y: np.minimum(_unsigned(x), _unsigned(y)),
     "arith.maxsi": np.maximum,
     "arith.minsi": np.minimum,
     "arith.andi": np.bitwise_and,

@@ -32,6 +32,11 @@ _NEVER_ROUND = {
 }
 # These change direction, or have a pole, where an operand is zero. So zero is tried as well as the ends.
 _TURN_AT_ZERO = {"arith.divf", "math.absf", "math.absi", "math.cosh", "math.copysign", "math.powf"}
+# These integer ops can jump anywhere between the two ends of a range.
+_JUMP = {
+    *scalar.BITWISE_OPS,
+    *(f"arith.{name}" for name in ("trunci", "divsi", "remsi", "shli", "shrsi", "shrui", "maxui", "minui")),
+}
 _BLOCK_ELEMENTS = 2**16  # All the nodes' values are kept for one block at a time.
 
 
@@ -106,7 +111,7 @@ def _slack_between_the_ends(node: Scalar, operands: Sequence[Bounded]) -> Array:
     if node.op in scalar.COMPARISONS and str(node.detail).endswith(("eq", "ne")) and first is not last:
         both = first.slack + last.slack
         return np.where((both > 0) & (np.abs(first.values - last.values) <= both), 1, 0)
-    if node.type != scalar.BOOL and (node.op in scalar.BITWISE_OPS or node.op == "arith.trunci"):
+    if node.type != scalar.BOOL and node.op in _JUMP:
         # A slack of 1 has no whole number between a value and its ends.
         return np.where(
             first.slack + (last.slack if len(operands) > 1 else 0) > 1, _unless_it_fits(node, first), 0

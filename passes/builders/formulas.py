@@ -23,18 +23,21 @@ from miopen_ir.dialect.scalar import number_attribute, scalar_type
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import BOOL, Scalar, ScalarType, apply, compare, constant, select
-from miopen_ir.passes.builders import math_functions
+from miopen_ir.passes.builders import integer_functions, math_functions
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.math_functions import MAX_SMALL_INTEGER, SIGN_BIT, shift_right
 from miopen_ir.support.memo import memoized
 
+_UNCHANGED_OPS: tuple[type[Operation], ...] = (
+    *(arith.NegfOp, arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.DivfOp),
+    *(arith.AddiOp, arith.SubiOp, arith.MuliOp, arith.AndIOp, arith.OrIOp, arith.XOrIOp),
+)
 _FLAT_OPS: dict[str, type[Operation]] = {
-    op.name: op
-    for op in (
-        *(arith.NegfOp, arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.DivfOp),
-        *(arith.AddiOp, arith.SubiOp, arith.MuliOp),
-        *(arith.AndIOp, arith.OrIOp, arith.XOrIOp, arith.ShLIOp, arith.ShRSIOp),
-    )
+    **{op.name: op for op in _UNCHANGED_OPS},
+    math_functions.SHIFT_LEFT: arith.ShLIOp,
+    math_functions.SHIFT_RIGHT: arith.ShRSIOp,
+    integer_functions.QUOTIENT: arith.DivSIOp,
+    integer_functions.REMAINDER: arith.RemSIOp,
 }
 # The predicates of MLIR that mean what a comparison in C means.
 _FLOAT_RELATIONS = dict(zip(("oeq", "une", "olt", "ole", "ogt", "oge"), Relation))
@@ -177,6 +180,8 @@ def _rounded(node: Scalar) -> Scalar:
 @memoized
 def _simpler(node: Scalar, operands: tuple[Scalar, ...]) -> Scalar | None:
     """The op of `node` as a formula over its widened operands, or None if the flat level has that op."""
+    if node.op == "arith.shrui" and node.type is DType.I8:
+        return apply("arith.shrsi", _unsigned(operands[0], node.type), operands[1])
     if node.op in _REWRITES:
         return _REWRITES[node.op](*operands)
     if node.op == "arith.cmpf":
@@ -230,9 +235,7 @@ _REWRITES: dict[str, Callable[..., Scalar]] = {
     "arith.minimumf": lambda x, y: _extreme_or_nan("ogt", x, y),
     "arith.maxnumf": lambda x, y: _extreme_number("olt", x, y),
     "arith.minnumf": lambda x, y: _extreme_number("ogt", x, y),
-    "arith.maxsi": lambda x, y: select(compare("slt", x, y), y, x),
-    "arith.minsi": lambda x, y: select(compare("sgt", x, y), y, x),
-    "math.absi": lambda x: select(compare("slt", x, 0), -x, x),
+    **integer_functions.FUNCTIONS,
     **math_functions.FUNCTIONS,
 }
 

@@ -14,7 +14,8 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Operand, Scalar, apply, compare, constant, maximum, minimum, select
 
 # These ops occur only in the formulas that the lowering makes for itself.
-BITCAST, SHIFT_LEFT, SHIFT_RIGHT = "arith.bitcast", "arith.shli", "arith.shrsi"
+BITCAST = "arith.bitcast"
+SHIFT_LEFT, SHIFT_RIGHT = "shift_left", "shift_right"  # Their count is known to be below 32.
 MULTIPLY_ADD = "vector.fma"  # It is fused only where the device can do that, unlike math.fma.
 
 SIGN_BIT = -(2**31)

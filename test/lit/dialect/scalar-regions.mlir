@@ -40,10 +40,10 @@ func.func @wrong_yield(%a: memref<2xf32>, %b: memref<2xf16>) {
 // -----
 
 func.func @unknown_op(%a: memref<2xi32>, %b: memref<2xi32>) {
-  // expected-error @below {{arith.divsi is not among the scalar ops}}
+  // expected-error @below {{arith.divui is not among the scalar ops}}
   miopen.map (%a) to %b : (memref<2xi32>) to memref<2xi32> {
   ^bb0(%x: i32):
-    %0 = arith.divsi %x, %x : i32
+    %0 = arith.divui %x, %x : i32
     miopen.yield %0 : i32
   }
   return

@@ -63,6 +63,9 @@ def test_integer_ops_and_conditions(device, dtype, lanes):
     formulas = applied(scalar.INTEGER_OPS | scalar.BITWISE_OPS, x, y)
     formulas |= {name: compare(name, x, y) for name in CMPI_COMPARISON_OPERATIONS}
     formulas |= {f"to {other}": convert(x, other) for other in (F32, BF16, I8, I32) if other is not dtype}
+    if dtype is I32:  # A processor traps if the lowest integer is divided by -1.
+        lowest = select(compare("eq", x, 0), -(2**31), x)
+        formulas |= {f"lowest {op}": apply(op, lowest, y) for op in ("arith.divsi", "arith.remsi")}
     formulas["unsigned"] = Scalar("arith.uitofp", F32, (x,))
     formulas["unsigned byte"] = Scalar("arith.extui", I32, (convert(x, I8),))
     odd, small = Scalar("arith.trunci", BOOL, (x,)), compare("slt", y, 2)
