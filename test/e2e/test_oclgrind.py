@@ -14,6 +14,9 @@ import oclgrind_cases
 import pytest
 from oclgrind_cases import CASES, PROGRAMS
 
+from miopen_ir.compiler import compile_module
+from miopen_ir.model.options import Options
+
 CHECKS = {
     "races": {
         "OCLGRIND_DATA_RACES": "1",
@@ -61,6 +64,15 @@ def test_kernels_are_clean_and_planted_faults_are_caught(check):
         assert re.search(expected, reports[fault]), f"{fault} went unnoticed: {reports[fault][:2000]}"
 
 
+def joins_vectors(name):
+    """Oclgrind 21.10 crashes on `(float8)(x.s0123, y.s0123)` if it looks for uninitialized values."""
+    build, arch = PROGRAMS[name]
+    module, _, _ = build()
+    return re.search(
+        r"\(\(\w+\)\(\w+(\.s\w+)?, \w+(\.s\w+)?[,)]", compile_module(module, Options(arch=arch)).source
+    )
+
+
 SHARED_AND_WOVEN = ["max_of_rows_gpu", "min_of_channels_gpu", "woven_planes_cpu", "squares_cpu"]
 
 
@@ -72,6 +84,9 @@ SHARED_AND_WOVEN = ["max_of_rows_gpu", "min_of_channels_gpu", "woven_planes_cpu"
     ],
 )
 def test_maps_reductions_and_fused_programs_are_clean(check, names):
+    if check == "uninitialized":
+        names = [name for name in names if not joins_vectors(name)]
+        assert len(names) > len(PROGRAMS) / 2
     right, reports = simulate(check, names)
     assert {name: report[:2000] for name, report in reports.items() if report} == {}
     assert [name for name in names if not right[name]] == []
