@@ -47,7 +47,7 @@ _LEVELS: dict[type[Operation], Level] = {
 }
 
 
-_FOREIGN_DIALECTS = ("linalg.", "tosa.", "tensor.")
+_FOREIGN_DIALECTS = ("linalg.", "tosa.", "tensor.", "bufferization.")
 FOREIGN_BUFFER_OPS = frozenset(
     f"memref.{name}"
     for name in [
@@ -59,6 +59,7 @@ FOREIGN_BUFFER_OPS = frozenset(
         "dealloc",
         "expand_shape",
         "get_global",
+        "reinterpret_cast",
         "subview",
     ]
 )

@@ -249,6 +249,41 @@ class _TosaOp(ForeignOp):
         )
 
 
+class _LoopIndexOp(ForeignOp):
+    """`linalg.index`. xDSL allows it only in a `linalg.generic`, but it may also stand in a `linalg.map`."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties = {"dim": IntegerAttr(parser.parse_integer(), i64), **parser.parse_optional_attr_dict()}
+        parser.parse_punctuation(":")
+        return cls.create(result_types=[parser.parse_type()], properties=properties)
+
+
+class _TensorOrBufferOp(ForeignOp):
+    """`%x restrict : type to type`. Before MLIR 20, only the memref's type was written.
+
+    xDSL has these ops, but refuses a memref with strides.
+    """
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        operand = parser.parse_unresolved_operand()
+        properties: dict[str, Attribute] = {}
+        while promise := parser.parse_optional_keyword_in(("restrict", "writable", "read_only")):
+            properties[promise] = UnitAttr()
+        properties |= parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        source = result = parser.parse_type()
+        if parser.parse_optional_keyword("to"):
+            result = parser.parse_type()
+        elif isinstance(source, MemRefType):
+            tensor = TensorType(source.element_type, source.get_shape())
+            source, result = (source, tensor) if cls.name == "bufferization.to_tensor" else (tensor, source)
+        operands = parser.resolve_operands([operand], [source], start)
+        return cls.create(operands=operands, result_types=[result], properties=properties)
+
+
 def _parse_memref_global(parser: ConstantParser, kind: type[Operation]) -> Operation:
     properties: dict[str, Attribute] = {
         "sym_visibility": StringAttr(parser.parse_optional_str_literal() or "public"),
@@ -288,7 +323,7 @@ def _parse_select(parser: Parser, kind: type[Operation]) -> Operation:
 
 
 def _parse_cast(parser: Parser, kind: type[Operation]) -> Operation:
-    """xDSL reads the casts to and from integers on scalars only."""
+    """xDSL reads the casts to and from integers on scalars only, and `memref.cast` not at all."""
     start = parser.pos
     operand = parser.parse_unresolved_operand()
     attributes = parser.parse_optional_attr_dict()
@@ -301,6 +336,7 @@ def _parse_cast(parser: Parser, kind: type[Operation]) -> Operation:
 _INTEGER_CASTS = ("fptosi", "fptoui", "sitofp", "uitofp", "extsi", "extui", "trunci", "index_cast")
 _PARSERS = {
     "memref.global": _parse_memref_global,
+    "memref.cast": _parse_cast,
     "arith.select": _parse_select,
     **{f"arith.{cast}": _parse_cast for cast in _INTEGER_CASTS},
 }
@@ -321,10 +357,14 @@ def _lenient_pad() -> type[Operation]:
 def op_type(name: str) -> type[Operation] | None:
     """The class for the op of this name. None means that xDSL's own is the right one."""
     dialect = name.partition(".")[0]
-    if dialect == "linalg" and name not in ("linalg.generic", "linalg.yield", "linalg.index"):
+    if name == "linalg.index":
+        return _op_named(name, _LoopIndexOp)
+    if dialect == "linalg" and name not in ("linalg.generic", "linalg.yield"):
         return _op_named(name, _LinalgOp)
     if dialect == "tosa" and name not in ("tosa.cond_if", "tosa.yield"):
         return _op_named(name, _TosaOp)
+    if name in ("bufferization.to_tensor", "bufferization.to_buffer", "bufferization.to_memref"):
+        return _op_named(name, _TensorOrBufferOp)
     if name == "tensor.pad":
         return _lenient_pad()
     return None

@@ -11,14 +11,27 @@ from xdsl.ir import Operation
 from xdsl.irdl import IRDLOperation
 
 # xDSL's classes declare the attributes of these dialects' ops.
-_DECLARED_BY_XDSL = ("arith", "cf", "func", "linalg", "math", "memref", "scf", "tensor", "vector")
+_DECLARED_BY_XDSL = (
+    "arith",
+    "bufferization",
+    "cf",
+    "func",
+    "linalg",
+    "math",
+    "memref",
+    "scf",
+    "tensor",
+    "vector",
+)
 
 # Each pattern matches the names of some ops. Such an op has the attributes of every pattern that it matches.
 _BY_OP_NAME = {
     r"arith\..*": "fastmath overflowFlags predicate roundingmode isExact nonNeg",
+    r"bufferization\.to_.*": "restrict writable read_only",
     r"linalg\..*": "operandSegmentSizes indexing_maps cast fun kind",
     r"linalg\..*(conv|pooling).*": "strides dilations",
     r"linalg\.(transpose|broadcast|reduce|softmax)": "permutation dimensions dimension",
+    r"linalg\.index": "dim",
     r"linalg\.(un)?pack": "inner_dims_pos outer_dims_perm inner_tiles static_inner_tiles",
     r"tosa\.(depthwise_)?conv[23]d": "pad stride dilation",
     r"tosa\.conv[23]d": "group",  # This one is rocMLIR's addition.
@@ -38,10 +51,10 @@ _BY_OP_NAME = {
     r"tosa\.slice": "start size",
     r"tosa\.pad": "padding quantization_info input_zp",
     r"tosa\.tile": "multiples",
-    # These are not compiled. They are listed so that the error names the op, and not one of its attributes.
     r"tosa\.arithmetic_right_shift": "round",
-    r"tosa\.r?fft2d": "inverse local_bound",
     r"tosa\.resize": "scale offset border mode",
+    # These are not compiled. They are listed so that the error names the op, and not one of its attributes.
+    r"tosa\.r?fft2d": "inverse local_bound",
     r"tosa\.rescale": (
         "input_zp output_zp multiplier shift scale32 double_round rounding_mode per_channel "
         "input_unsigned output_unsigned"

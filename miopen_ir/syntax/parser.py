@@ -48,6 +48,8 @@ from miopen_ir.syntax.lexer import Lexer, check_nesting
 from miopen_ir.syntax.source import Diagnostic, Source, SourceError
 from miopen_ir.syntax.verifier import describe, find_errors
 
+_OWN_DIALECTS = ("builtin", "func", "miopen", "rock")
+
 
 def _show(diagnostic: Diagnostic) -> None:
     print(diagnostic, file=sys.stderr)
@@ -89,6 +91,7 @@ class _ModuleParser(ConstantParser):
         self._alias_lengths: dict[str, int] = {}
         self._expansion = 0  # characters that the aliases used so far stand for
         self._alias_depths: dict[str, int] = {}
+        self._inner_error: ParseError | None = None
         self._deepest_alias = 0  # among those that the current definition uses
 
     def parse_file(self) -> ModuleOp:
@@ -140,7 +143,14 @@ class _ModuleParser(ConstantParser):
                 op = self._parse_generic_operation(op_type)
                 foreign.drop_implied_body(op)
             op = foreign.relaxed(upstream.modernize(op, name))
-        except (ParseError, MemoryError):
+        except ParseError as error:
+            # A foreign op may have a form that xDSL does not know. An op in its region has had its own turn.
+            is_foreign = op_type.dialect_name() not in _OWN_DIALECTS
+            if is_foreign and error is not self._inner_error and name not in error.msg:
+                error.msg += f", while reading {name}"
+            self._inner_error = error
+            raise
+        except MemoryError:
             raise
         except Exception as error:
             self.raise_error(describe(error), start)

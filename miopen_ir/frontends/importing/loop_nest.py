@@ -127,7 +127,10 @@ class LoopNest:
         if op.name == "arith.constant":
             return known.array_of(attribute(op, "value"))
         if op.name == "linalg.index":
-            return loop_indices(self.sizes, integers(op, "dim", 1)[0])
+            (loop,) = integers(op, "dim", 1)
+            if not 0 <= loop < len(self.sizes):
+                raise ArgumentError(f"there is no loop {loop}")
+            return loop_indices(self.sizes, loop)
         if op.name in _SIZES:
             (dim,) = _known([item_of(op.operands[1])], "the dimension")
             return known.size_array(shape(self.importer.value(op.operands[0]))[int(dim)])

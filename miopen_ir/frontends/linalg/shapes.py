@@ -1,4 +1,7 @@
-"""The `tensor` and `memref` ops, which make, reshape, slice and join arrays. Most become views."""
+"""The `tensor`, `memref` and `bufferization` ops, which make, reshape, slice and join arrays.
+
+Most become views.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, SymbolRefAttr, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, MemRefType, NoneAttr, SymbolRefAttr, TensorType
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import SymbolTable
 
@@ -145,6 +148,31 @@ def _insert_slice(importer: Importer, op: Operation) -> Value:
     return _placed(importer, part, target, [kept.start for kept in ranges], [kept.step for kept in ranges])
 
 
+def _insert(importer: Importer, op: Operation) -> Value:
+    element, target = importer.tensor(op.operands[0]), importer.value(op.operands[1])
+    place = [importer.integers(index, "each index")[0] for index in op.operands[2:]]
+    rearrange.sliced(shape(target), [range(index, index + 1) for index in place])  # This checks the place.
+    ones = [1] * len(place)
+    return _placed(importer, importer.builder.reshape(element, ones), target, place, ones)
+
+
+def _reinterpret_cast(importer: Importer, op: Operation) -> Value:
+    """Only a reshape is compiled. Any other use depends on where in its allocation the source lies."""
+    source, remaining = op.operands[0], list(op.operands[1:])
+    offsets, sizes, strides = (
+        importer.filled_in(integers(op, f"static_{name}"), remaining)
+        for name in ("offsets", "sizes", "strides")
+    )
+    is_packed = all(size == 1 or strides[dim] == prod(sizes[dim + 1 :]) for dim, size in enumerate(sizes))
+    if any(offsets) or not is_packed or not _has_no_layout(source):
+        raise ArgumentError("its source and its result must both be packed, with an offset of 0")
+    return reshaped(importer, importer.value(source), sizes)
+
+
+def _has_no_layout(buffer: SSAValue) -> bool:
+    return isinstance(buffer.type, MemRefType) and isinstance(buffer.type.layout, NoneAttr)
+
+
 def _pad(importer: Importer, op: Operation) -> Value:
     source, remaining = importer.tensor(op.operands[0]), list(op.operands[1:])
     lows, highs = (
@@ -222,15 +250,32 @@ def _get_global(importer: Importer, op: Operation) -> Value:
     # Only a buffer will do for our own ops, and for the views that they read.
     if all(use.operation.dialect_name() == "linalg" for use in op.results[0].uses):
         return array
-    buffer = _new_buffer(importer, op, shape(array))
-    importer.builder.store(importer.stored(array), buffer)
+    return _buffer_holding(importer, op, array)
+
+
+def _buffer_holding(importer: Importer, op: Operation, contents: Value) -> SSAValue:
+    buffer = _new_buffer(importer, op, shape(contents))
+    importer.builder.store(importer.stored(contents), buffer)
     return buffer
 
 
 def _copy(importer: Importer, op: Operation) -> list[Value]:
+    """A copy into a tensor, as `materialize_in_destination` may ask for, is the source itself."""
     source, target = op.operands
+    if op.results:
+        return [importer.value(source)]
     importer.store(importer.contents(source), target)
     return []
+
+
+def _to_buffer(importer: Importer, op: Operation) -> Value:
+    return _buffer_holding(importer, op, importer.contents(op.operands[0]))
+
+
+def _alloc_tensor(importer: Importer, op: Operation) -> Value:
+    """Its operands are the open sizes, then a tensor to copy and a hint, both of which may be absent."""
+    copied = [operand for operand in op.operands if isinstance(operand.type, TensorType)]
+    return importer.value(copied[0]) if copied else _empty(importer, op)
 
 
 HANDLERS: dict[str, Handler] = {
@@ -238,11 +283,18 @@ HANDLERS: dict[str, Handler] = {
     "tensor.splat": _splat,
     "tensor.from_elements": _from_elements,
     "tensor.reshape": _reshape,
+    "tensor.insert": _insert,
     "tensor.insert_slice": _insert_slice,
     "tensor.pad": _pad,
     "tensor.concat": _concat,
     "memref.get_global": _get_global,
-    "memref.copy": _copy,
+    "memref.reinterpret_cast": _reinterpret_cast,
+    "bufferization.alloc_tensor": _alloc_tensor,
+    "bufferization.to_tensor": lambda importer, op: importer.contents(op.operands[0]),
+    **dict.fromkeys(
+        ("bufferization.to_buffer", "bufferization.to_memref", "bufferization.clone"), _to_buffer
+    ),
+    **dict.fromkeys(("memref.copy", "bufferization.materialize_in_destination"), _copy),
     "memref.dealloc": lambda importer, op: [],
     **dict.fromkeys(("memref.alloc", "memref.alloca"), _alloc),
     **dict.fromkeys(("tensor.cast", "memref.cast"), lambda importer, op: importer.value(op.operands[0])),

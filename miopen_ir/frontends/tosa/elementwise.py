@@ -39,6 +39,9 @@ _BINARY: dict[str, Callable[..., Scalar]] = {
     "add": lambda x, y: x + y,
     "sub": lambda x, y: x - y,
     "pow": partial(scalar.apply, "math.powf"),
+    **dict.fromkeys(("intdiv", "int_div"), partial(scalar.apply, "arith.divsi")),
+    "logical_left_shift": partial(scalar.apply, "arith.shli"),
+    "logical_right_shift": partial(scalar.apply, "arith.shrui"),
     "equal": partial(_compare, "eq"),
     "greater": partial(_compare, "gt"),
     "greater_equal": partial(_compare, "ge"),
@@ -101,6 +104,19 @@ def _negate(importer: Importer, op: Operation) -> Value:
     return _applied(importer, op, negated, 1)
 
 
+def _arithmetic_right_shift(importer: Importer, op: Operation) -> Value:
+    """With `round`, the last bit that was shifted out is added."""
+
+    def shifted(x: Scalar, count: Scalar) -> Scalar:
+        result = scalar.apply("arith.shrsi", x, count)
+        if not number(op, "round"):
+            return result
+        last_bit = scalar.apply("arith.andi", scalar.apply("arith.shrsi", x, count - 1), 1)
+        return result + scalar.select(scalar.compare("sgt", count, 0), last_bit, 0)
+
+    return _applied(importer, op, shifted, 2)
+
+
 def _cast(importer: Importer, op: Operation) -> Value:
     """A float becomes the nearest integer, with ties to even, and saturates."""
     type = _result_type(op)
@@ -124,5 +140,6 @@ HANDLERS: dict[str, Handler] = {
     "tosa.clamp": _clamp,
     "tosa.mul": _mul,
     "tosa.negate": _negate,
+    "tosa.arithmetic_right_shift": _arithmetic_right_shift,
     "tosa.cast": _cast,
 }

@@ -1,16 +1,18 @@
-"""TOSA's constants, and its ops that only move elements."""
+"""TOSA's constants, and its ops that move elements or resize an image."""
 
 from __future__ import annotations
 
 from math import prod
 
+import numpy as np
 from xdsl.ir import Operation
 
 from miopen_ir.algebra.rearrange import Span
-from miopen_ir.dialect.types import shape_of
+from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing import known
 from miopen_ir.frontends.importing.importer import Handler, Importer, Value, attribute, integers, shape
+from miopen_ir.frontends.layers.resize import resize_nearest, resize_smoothly
 from miopen_ir.frontends.linalg.shapes import reshaped
 from miopen_ir.frontends.tosa.operands import numbers, require_no_zero_points
 
@@ -74,6 +76,29 @@ def _tile(importer: Importer, op: Operation) -> Value:
     return builder.reshape(repeated, [prod(pair) for pair in pairs])
 
 
+def _resize(importer: Importer, op: Operation) -> Value:
+    """Pixel i of the result lies at `(i * denominator + offset) / numerator` in the source."""
+    x = importer.tensor(op.operands[0])
+    scale = numbers(importer, op, 1, "scale")
+    offsets, borders = numbers(importer, op, 2, "offset"), numbers(importer, op, 3, "border")
+    if len(shape_of(x)) != 4 or min(scale) < 1:
+        raise ArgumentError("it needs an operand of rank 4, and a positive scale")
+    coordinates = {}
+    for axis, numerator, denominator, offset, border in zip(
+        (1, 2), scale[::2], scale[1::2], offsets, borders, strict=True
+    ):
+        count = ((shape_of(x)[axis] - 1) * numerator - offset + border) // denominator + 1
+        if not 1 <= count <= known.MAX_COMPUTED_ELEMENTS:
+            raise ArgumentError(f"its scale, offset and border give axis {axis} a size of {count}")
+        coordinates[axis] = (np.arange(count) * denominator + offset) / numerator
+    mode = str(attribute(op, "mode"))
+    if "NEAREST_NEIGHBOR" in mode:
+        return resize_nearest(importer.builder, x, coordinates, lambda positions: np.floor(positions + 0.5))
+    if "BILINEAR" not in mode or dtype_of(x).is_integer:
+        raise ArgumentError(f"'mode' must be NEAREST_NEIGHBOR, or for floats BILINEAR, but is {mode}")
+    return resize_smoothly(importer.builder, x, coordinates)
+
+
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("tosa.const", "tosa.const_shape"), _const),
     "tosa.identity": lambda importer, op: importer.value(op.operands[0]),
@@ -84,4 +109,5 @@ HANDLERS: dict[str, Handler] = {
     "tosa.concat": _concat,
     "tosa.reverse": _reverse,
     "tosa.tile": _tile,
+    "tosa.resize": _resize,
 }

@@ -160,3 +160,30 @@ def test_matmul():
 def test_what_would_change_the_result_is_refused(op, message):
     with pytest.raises(Error, match=f"test.mlir:4:6: error: cannot compile tosa.{op.split()[0]}: {message}"):
         check(f"%r = tosa.{op} -> !r", X, X)
+
+
+WHOLE, COUNTS = np.int32([[-13, -6, 7, 100]]), np.int32([[0], [1], [2]])
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        ("logical_left_shift %a, %b", WHOLE * 2**COUNTS),
+        ("logical_right_shift %a, %b", (WHOLE.view(np.uint32) // 2**COUNTS)),
+        ("arithmetic_right_shift %a, %b {round = false}", np.floor(WHOLE / 2**COUNTS)),
+        ("arithmetic_right_shift %a, %b {round = true}", np.floor(WHOLE / 2**COUNTS + 0.5)),
+        ("intdiv %a, %b", np.array([[0, 0, 0, 0], [-13, -6, 7, 100], [-6, -3, 3, 50]])),
+    ],
+)
+def test_shifts_and_division(op, expected):
+    check(f"%r = tosa.{op} : (!a, !b) -> !r", expected.astype(np.int32), WHOLE, COUNTS)
+
+
+@pytest.mark.parametrize(
+    ("mode", "row"), [("NEAREST_NEIGHBOR", [0, 0, 4, 4, 12, 12]), ("BILINEAR", [0, 1, 3, 6, 10, 12])]
+)
+def test_resize_doubles_a_row_about_the_centers_of_its_pixels(mode, row):
+    operands = shape("s", [1, 1, 4, 2]) + shape("o", [0, -1]) + shape("e", [0, 1])
+    types = "(!a, !tosa.shape<4>, !tosa.shape<2>, !tosa.shape<2>) -> !r"
+    body = f"{operands}%r = tosa.resize %a, %s, %o, %e {{mode = {mode}}} : {types}"
+    check(body, np.float32(row).reshape(1, 1, 6, 1), np.float32([0, 4, 12]).reshape(1, 1, 3, 1))
