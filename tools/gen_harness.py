@@ -24,7 +24,8 @@ class _Idle(NamedTuple):
 _IDLE_FLAGS = (
     _Idle(
         "no host program is printed; add -pv, or give the IR to miopen-run",
-        switches=("-ph", "-host-harness", "-host", "-cpu-kernels", "-prc"),
+        switches=("-ph", "-host-harness", "-host", "-cpu-kernels", "-prc", "-clone-harness"),
+        with_a_value=("-fut", "-func-under-test"),
     ),
     _Idle(
         "tensors are not printed; miopen-run --outputs saves them",
@@ -34,6 +35,7 @@ _IDLE_FLAGS = (
         "-pv draws its own random data, to suit the types; miopen-run --inputs runs on yours",
         with_a_value=("-rand_type", "-rand_side", "-rand_min", "-rand_max", "-rand_min_int", "-rand_max_int"),
     ),
+    _Idle("-pv runs on the default device, which MIOPEN_IR_DEVICE sets", with_a_value=("-device", "-dev")),
     _Idle(
         "-pv derives each element's tolerance from its terms, and reports the worst element",
         switches=("-verifier-keep-perf-config",),
@@ -51,7 +53,7 @@ _IDLE_FLAGS = (
     ),
     _Idle(
         "it steers a part of rocMLIR's compiler that ours does not have",
-        switches=("-disable-split-k-for-tuning",),
+        switches=("-disable-split-k-for-tuning", "-reverse_grid", "-apply-bufferization-pipeline"),
         with_a_value=("-num_chiplets", "-schedule_version"),
     ),
 )
