@@ -174,5 +174,5 @@ def test_graphs_that_other_compilers_got_wrong(shared):
     assert paths
     for path in paths:
         model = miopen_ir.load(path)
-        inputs = {spec.name: normal(*spec.shape) for spec in model.inputs}
+        inputs = {spec.name: normal(*spec.shape, seed=seed) for seed, spec in enumerate(model.inputs)}
         assert_agree(model.run(inputs), runtime_results(onnx.load(path), inputs))
