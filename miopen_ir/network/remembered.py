@@ -7,17 +7,15 @@ copy of its weights in memory.
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
-import tempfile
+import sys
 import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +24,7 @@ from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpe
 from miopen_ir.runtime.cache import read_entry, write_entry
 from miopen_ir.support.files import FilePath, read_bytes
 from miopen_ir.support.fingerprint import compiler_fingerprint
+from miopen_ir.support.private_copy import PrivateCopy
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -33,70 +32,76 @@ if TYPE_CHECKING:
 MAX_ONNX_BYTES = 2**31  # This is protobuf's limit. Larger models keep their weights in other files.
 
 
-def read_onnx(source: object, contents: Callable[[], bytes] | None = None) -> SourceProgram:
-    """Parses a `ModelProto`, or the file that has `contents`, at once."""
+def read_onnx(
+    source: object, contents: Callable[[], bytes] | None = None, data: Mapping[str, PrivateCopy] | None = None
+) -> SourceProgram:
+    """Parses a `ModelProto`, or the file that has `contents`, at once. `data` copies its data files."""
     if find_spec("onnx") is None:
         raise ArgumentError("to read an ONNX model, pip install 'miopen-ir[onnx]'")
     from miopen_ir.frontends.onnx.program import OnnxProgram
 
-    return OnnxProgram(source, contents)
+    return OnnxProgram(source, contents, data)
 
 
 def remembered_onnx(path: FilePath) -> SourceProgram:
-    """Works from a private copy of the file, since the user is free to change or delete theirs."""
-    data = read_bytes(path, MAX_ONNX_BYTES)
-    digest = hashlib.sha256(data).hexdigest()
+    """Works from private copies of the model and its data files, since users are free to change theirs."""
     try:
-        copy = tempfile.TemporaryFile()  # noqa: SIM115
-        copy.write(data)
-        copy.flush()
-    except OSError:  # With no room for the copy, the program stays in memory.
-        return read_onnx(path, partial(bytes, data))
-    del data
-    return _Remembered(path, copy, digest)
+        return _Remembered(path)
+    except OSError:  # With no room for the copies, the program stays in memory.
+        return read_onnx(path, partial(read_bytes, path, MAX_ONNX_BYTES))
 
 
 class _Remembered(SourceProgram):
-    def __init__(self, path: FilePath, copy: IO[bytes], digest: str) -> None:
-        self._path, self._copy, self._reading = path, copy, threading.Lock()
-        weakref.finalize(self, copy.close)
+    def __init__(self, path: FilePath) -> None:
+        self._path, self._folder = path, os.path.dirname(os.path.abspath(path))
+        self._copy, self._reading = PrivateCopy(path, MAX_ONNX_BYTES), threading.Lock()
         self._parsed: SourceProgram | None = None
-        self.digest = digest
-        key = "\n".join(["interface", compiler_fingerprint(), digest])
-        stored = read_entry(key)
-        with suppress(TypeError):  # NumPy knows the names of some types only after `onnx` is imported.
-            if stored is not None:
-                self._set_interface(json.loads(stored))
-                return
-        parsed = self._program()
-        specs = (parsed.inputs, parsed.optional_inputs, parsed.outputs)
-        described = [[(spec.name, spec.dtype.name, spec.shape) for spec in group] for group in specs]
-        self.name, self.compiled_in = parsed.name, parsed.compiled_in
-        self.inputs, self.optional_inputs, self.outputs = specs
-        self.digest, self.data_files = parsed.digest, parsed.data_files
-        if not self.data_files:
-            write_entry(key, json.dumps([self.name, sorted(self.compiled_in), *described]).encode())
+        key = "\n".join(["interface", compiler_fingerprint(), self._copy.digest])
+        if not self._recall(read_entry(key)):
+            write_entry(key, self._read())
+        self.data_files = [os.path.join(self._folder, location) for location in self._data]
+        self.digest = " ".join(copy.digest for copy in (self._copy, *self._data.values()))
 
-    def _set_interface(self, stored: list[Any]) -> None:
-        self.name, compiled_in, *described = stored
+    def _read(self) -> bytes:
+        """Parses the user's own files, with every check. Returns what `_recall` needs."""
+        parsed = read_onnx(self._path, self._copy.read)
+        self.name, self.compiled_in = parsed.name, parsed.compiled_in
+        specs = (parsed.inputs, parsed.optional_inputs, parsed.outputs)
+        self.inputs, self.optional_inputs, self.outputs = specs
+        self._copy_data(os.path.relpath(file, self._folder) for file in parsed.data_files)
+        # A data file may have changed since it was parsed, and only the copy is sure to match its digest.
+        self._parsed = None if self._data else parsed
+        described = [[(spec.name, spec.dtype.name, spec.shape) for spec in group] for group in specs]
+        return json.dumps([self._data_digests(), self.name, sorted(self.compiled_in), *described]).encode()
+
+    def _recall(self, stored: bytes | None) -> bool:
+        """Takes the interface from the cache, if these very files have been read before."""
+        if stored is None:
+            return False
+        data_digests, self.name, compiled_in, *described = json.loads(stored)
         self.compiled_in = frozenset(compiled_in)
-        self.inputs, self.optional_inputs, self.outputs = (
-            [TensorSpec(name, np.dtype(dtype), tuple(shape)) for name, dtype, shape in group]
-            for group in described
-        )
+        if not all(os.path.isfile(os.path.join(self._folder, location)) for location in data_digests):
+            return False
+        # NumPy knows the names of some types only after `onnx` is imported.
+        with suppress(TypeError):
+            self.inputs, self.optional_inputs, self.outputs = map(_specs, described)
+            self._copy_data(data_digests)
+            return bool(self._data_digests() == data_digests)
+        return False
+
+    def _copy_data(self, locations: Iterable[str]) -> None:
+        self._data = {name: PrivateCopy(os.path.join(self._folder, name), sys.maxsize) for name in locations}
+
+    def _data_digests(self) -> dict[str, str]:
+        return {location: copy.digest for location, copy in self._data.items()}
 
     def _program(self) -> SourceProgram:
         with self._reading:
-            self._parsed = self._parsed or read_onnx(self._path, self._contents)
+            self._parsed = self._parsed or read_onnx(self._path, self._copy.read, self._data)
             return self._parsed
 
-    def _contents(self) -> bytes:
-        return os.pread(self._copy.fileno(), os.fstat(self._copy.fileno()).st_size, 0)
-
     def forget(self) -> None:
-        """Weights from other files were not copied, so a model that has those stays in memory."""
-        if not self.data_files:
-            self._parsed = None
+        self._parsed = None
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -105,3 +110,7 @@ class _Remembered(SourceProgram):
 
     def build(self, given: Specialization) -> ModuleOp:
         return self._program().build(given)
+
+
+def _specs(described: Iterable[Any]) -> list[TensorSpec]:
+    return [TensorSpec(name, np.dtype(dtype), tuple(shape)) for name, dtype, shape in described]

@@ -8,11 +8,13 @@ import os
 import re
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from miopen_ir.errors import ArgumentError, Error
 
 MAX_FILE_BYTES = 256 * 2**20
+_PIECE_BYTES = 2**18
 ONNX_START_BYTES = 3
 # An ONNX model starts with its field ir_version, and the tag of one of the later fields follows.
 _ONNX_START = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
@@ -34,7 +36,7 @@ def same_file(first: FilePath, second: FilePath) -> bool:
 
 def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
     """The content of a file, or of standard input for `-`."""
-    try:
+    with _reading(path):
         if path == "-":
             data = sys.stdin.buffer.read(limit + 1) if sys.stdin else b""
             size = len(data)
@@ -43,14 +45,35 @@ def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
                 size = os.fstat(file.fileno()).st_size
                 # A pipe reports the size 0, so only reading one byte too many shows that it is too long.
                 data = b"" if size > limit else file.read((size or limit) + 1)
+    _check_size(path, max(size, len(data)), limit)
+    return data
+
+
+def read_pieces(path: FilePath, limit: int) -> Iterator[bytes]:
+    """The content of a file, for a caller who never needs all of it in memory."""
+    with _reading(path), open(path, "rb") as file:
+        size, so_far = os.fstat(file.fileno()).st_size, 0
+        while size <= limit and (piece := file.read(_PIECE_BYTES)):
+            so_far += len(piece)
+            size = max(size, so_far)
+            yield piece
+    _check_size(path, size, limit)
+
+
+@contextmanager
+def _reading(path: FilePath) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise ArgumentError(f"cannot read {display_name(path)}: {error.strerror or error}") from None
     except ValueError as error:
         raise ArgumentError(f"cannot read {display_name(path)!r}: {error}") from None
-    if max(size, len(data)) > limit:
+
+
+def _check_size(path: FilePath, size: int, limit: int) -> None:
+    if size > limit:
         amount = f"{limit // 2**20} MiB" if limit % 2**20 == 0 else f"{limit} bytes"
         raise ArgumentError(f"{display_name(path)} is larger than the limit of {amount}")
-    return data
 
 
 def starts_as_onnx(data: bytes) -> bool:

@@ -22,6 +22,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.onnx.qlinear_ops import spelled_out
 from miopen_ir.frontends.program import TensorSpec
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.support.private_copy import PrivateCopy
 
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every weight had to be listed as an input too.
 _NAMES_FOR_ANY_SIZE = ("", "?", "-1", "None")  # Exporters give these to sizes that are not related.
@@ -88,14 +89,15 @@ def one_line(text: object) -> str:
     return line[:_SHOWN_CHARACTERS] + "..." * (len(line) > _SHOWN_CHARACTERS)
 
 
-def read_model(source: Any, contents: Callable[[], bytes] | None) -> Model:
+def read_model(source: Any, contents: Callable[[], bytes] | None, data: Mapping[str, PrivateCopy]) -> Model:
     """`source` is a `ModelProto`, which is left as it is, or else the path of the file that has `contents`.
 
-    Errors do not name the file.
+    `data` has copies to read in place of data files, by their paths from the model. Errors do not
+    name the model's file.
     """
     proto, digest = _parse(contents()) if contents else (source, _digest_of(source))
     try:
-        return _model(proto, os.path.abspath(source) if contents else None, digest)
+        return _model(proto, os.path.abspath(source) if contents else None, data, digest)
     except ArgumentError:
         raise
     except Exception as error:  # The errors of protobuf and ONNX have no common base.
@@ -120,7 +122,7 @@ def _parse(data: bytes) -> tuple[Any, str]:
         ) from None
 
 
-def _model(proto: Any, path: str | None, digest: str | None) -> Model:
+def _model(proto: Any, path: str | None, data: Mapping[str, PrivateCopy], digest: str | None) -> Model:
     opset = _opset(proto)
     if proto.functions:
         from onnx.inliner import inline_local_functions
@@ -128,7 +130,7 @@ def _model(proto: Any, path: str | None, digest: str | None) -> Model:
         proto = inline_local_functions(proto, convert_version=True)
     if not all(value.type.tensor_type.HasField("shape") for value in proto.graph.output):
         proto = onnx.shape_inference.infer_shapes(proto)
-    reader = _Reader(path, opset)
+    reader = _Reader(path, data, opset)
     graph = reader.graph(proto.graph)
     if graph.captured:
         name = graph.captured[0]
@@ -183,8 +185,8 @@ def _spec(value: Any, role: str) -> TensorSpec:
 
 
 class _Reader:
-    def __init__(self, path: str | None, opset: int) -> None:
-        self.path, self.opset = path, opset
+    def __init__(self, path: str | None, copies: Mapping[str, PrivateCopy], opset: int) -> None:
+        self.path, self.copies, self.opset = path, copies, opset
         self.data_files: set[str] = set()
         self.data_digest = hashlib.sha256()
 
@@ -247,6 +249,8 @@ class _Reader:
         folder = os.path.dirname(self.path)
         path = os.path.join(folder, location)
         place = f" from {one_line(path)}"
+        if private := self.copies.get(os.path.relpath(path, folder)):
+            return _to_array(_with_data_from(tensor, private), "", place)
         if not os.path.exists(path):
             raise ArgumentError(f"cannot read the weight '{name}'{place}: that data file is missing")
         # ONNX follows no link to a data file, since that could lead anywhere. But model caches keep each file
@@ -272,6 +276,13 @@ def _to_array(tensor: Any, folder: str, place: str) -> Array:
     except Exception as error:
         name = one_line(tensor.name)
         raise ArgumentError(f"cannot read the weight '{name}'{place}: {one_line(error)}") from None
+
+
+def _with_data_from(tensor: Any, file: PrivateCopy) -> Any:
+    extent, whole = onnx.external_data_helper.ExternalDataInfo(tensor), copy.copy(tensor)
+    whole.raw_data = file.read(extent.offset or 0, extent.length)
+    whole.data_location = onnx.TensorProto.DEFAULT
+    return whole
 
 
 def _relocated(tensor: Any, location: str) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,17 +24,23 @@ from miopen_ir.frontends.onnx.values import INPUT_TYPES, Tensor, Value, in_ir, s
 from miopen_ir.frontends.program import SourceProgram, Specialization
 from miopen_ir.model.sizes import UndecidedSize
 from miopen_ir.support.files import display_name
+from miopen_ir.support.private_copy import PrivateCopy
 
 
 class OnnxProgram(SourceProgram):
-    """`source` is the path of a model, which `contents` reads, or else a `ModelProto`."""
+    """The arguments are those of `read_model`."""
 
     name = "main"
 
-    def __init__(self, source: Any, contents: Callable[[], bytes] | None = None) -> None:
+    def __init__(
+        self,
+        source: Any,
+        contents: Callable[[], bytes] | None = None,
+        data: Mapping[str, PrivateCopy] | None = None,
+    ) -> None:
         self._file = display_name(source) if isinstance(source, str | os.PathLike) else "the ONNX model"
         with self._naming_the_file():
-            self._model = model = read_model(source, contents)
+            self._model = model = read_model(source, contents, data or {})
             self.compiled_in = inputs_to_compile_in(model)
         self.inputs, self.optional_inputs, self.outputs = model.inputs, model.optional_inputs, model.outputs
         self.data_files, self.digest = model.data_files, model.digest

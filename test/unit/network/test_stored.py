@@ -11,6 +11,9 @@ import miopen_ir
 onnx = pytest.importorskip("onnx")
 
 X = np.arange(8, dtype=np.float32)
+WITH_AND_WITHOUT_DATA_FILE = pytest.mark.parametrize(
+    "keywords", [{}, {"save_as_external_data": True, "location": "a.data", "size_threshold": 0}]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -32,8 +35,9 @@ def added(model, size=8):
     return model.run([np.zeros((size, 8), np.float32)])[0][0] - X
 
 
-def test_a_warm_load_imports_neither_onnx_nor_xdsl(tmp_path):
-    path = save(tmp_path / "a.onnx", 3)
+@WITH_AND_WITHOUT_DATA_FILE
+def test_a_warm_load_imports_neither_onnx_nor_xdsl(tmp_path, keywords):
+    path = save(tmp_path / "a.onnx", 3, **keywords)
     miopen_ir.load(path)
     script = f"""
 import sys, numpy, miopen_ir
@@ -43,22 +47,31 @@ print(y[0, 0], {{"onnx", "xdsl"}} & set(sys.modules))
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "4.0 set()\n"
 
 
-@pytest.mark.parametrize("external", [False, True])
-def test_new_weights_in_the_same_files_are_used(tmp_path, external):
-    keywords = {"save_as_external_data": external, "location": "a.data", "size_threshold": 0}
+@WITH_AND_WITHOUT_DATA_FILE
+def test_new_weights_in_the_same_files_are_used(tmp_path, keywords):
     for offset in (1, 2, 1):
         (tmp_path / "a.data").unlink(missing_ok=True)
         assert (added(miopen_ir.load(save(tmp_path / "a.onnx", offset, **keywords))) == offset).all()
 
 
-def test_a_model_outlives_its_file(tmp_path):
-    path = save(tmp_path / "a.onnx", 1, "n")
+@WITH_AND_WITHOUT_DATA_FILE
+def test_a_model_outlives_its_files(tmp_path, keywords):
+    path = save(tmp_path / "a.onnx", 1, "n", **keywords)
     miopen_ir.load(path)
     model = miopen_ir.load(path)
-    save(path, 2, "n")
+    (tmp_path / "a.data").unlink(missing_ok=True)
+    save(path, 2, "n", **keywords)
     assert (added(model, 3) == 1).all()
     path.unlink()
     assert "arith.addf" in model.ir()
+
+
+def test_a_data_file_that_is_gone_is_missed_although_the_network_is_cached(tmp_path):
+    path = save(tmp_path / "a.onnx", 1, save_as_external_data=True, location="a.data", size_threshold=0)
+    miopen_ir.load(path)
+    (tmp_path / "a.data").unlink()
+    with pytest.raises(miopen_ir.Error, match=r"a\.data: that data file is missing"):
+        miopen_ir.load(path)
 
 
 def test_a_model_is_known_by_its_content(tmp_path):
