@@ -80,7 +80,7 @@ class _Remembered(SourceProgram):
             return False
         data_digests, self.name, compiled_in, *described = json.loads(stored)
         self.compiled_in = frozenset(compiled_in)
-        if not all(os.path.isfile(os.path.join(self._folder, location)) for location in data_digests):
+        if not all(map(self._lies_with_the_model, data_digests)):
             return False
         # NumPy knows the names of some types only after `onnx` is imported.
         with suppress(TypeError):
@@ -88,6 +88,13 @@ class _Remembered(SourceProgram):
             self._copy_data(data_digests)
             return bool(self._data_digests() == data_digests)
         return False
+
+    def _lies_with_the_model(self, location: str) -> bool:
+        """A data file that is missing, or that a link takes elsewhere, is left to the parser to refuse."""
+        file = os.path.realpath(os.path.join(self._folder, location))
+        has_no_link = file == os.path.join(os.path.realpath(self._folder), location)
+        is_beside = os.path.dirname(file) == os.path.dirname(os.path.realpath(self._path))
+        return os.path.isfile(file) and (has_no_link or is_beside)
 
     def _copy_data(self, locations: Iterable[str]) -> None:
         self._data = {name: PrivateCopy(os.path.join(self._folder, name), sys.maxsize) for name in locations}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.importing.known import MAX_COMPUTED_ELEMENTS
+from miopen_ir.frontends.onnx import movement
 from miopen_ir.frontends.onnx.call import Call, Lowering, Result
 from miopen_ir.frontends.onnx.graph import Node, one_line
 from miopen_ir.frontends.onnx.values import in_ir
@@ -36,6 +38,8 @@ def constant_of(node: Node) -> Array:
 
 def fold(call: Call, result_size: int) -> list[Array]:
     """The outputs, by ONNX's reference implementation. `result_size` is how many elements they will have."""
+    if own := _WHERE_THE_REFERENCE_IS_WRONG.get(call.node.op):
+        return [np.asarray(own(call))]
     from onnx.reference import ReferenceEvaluator  # It is slow to import, and many models do not need it.
 
     if result_size > MAX_COMPUTED_ELEMENTS:
@@ -49,6 +53,34 @@ def fold(call: Call, result_size: int) -> list[Array]:
         raise ArgumentError(
             f"cannot compute it from its constant inputs: {one_line(error.__cause__ or error)}"
         ) from None
+
+
+def _slice(call: Call) -> Array:
+    starts, ends = call.integers("starts"), call.integers("ends")
+    axes, steps = call.axes(range(len(starts))), call.integers("steps", [1] * len(starts))
+    index = [slice(None)] * call.rank
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        index[axis] = slice(max(start, -call.shape()[axis]), end, step)
+    return np.asarray(call.value())[tuple(index)]
+
+
+def _clip(call: Call) -> Array:
+    clipped = np.asarray(call.value())
+    for name, limit in (("min", np.maximum), ("max", np.minimum)):
+        if (bound := call.setting(name)) is not None:
+            with np.errstate(over="ignore"):  # The bounds of old opsets are the ends of float32 by default.
+                clipped = limit(clipped, bound.astype(clipped.dtype).reshape(()))
+    return clipped
+
+
+# The reference fails on Unsqueeze before opset 13, and on Clip before 11. It mistakes the axes of
+# Squeeze before 13, and gives nothing for a backward Slice that starts before the front.
+_WHERE_THE_REFERENCE_IS_WRONG: dict[str, Callable[[Call], object]] = {
+    "Unsqueeze": movement.LOWERINGS["Unsqueeze"].build,
+    "Squeeze": movement.LOWERINGS["Squeeze"].build,
+    "Clip": _clip,
+    "Slice": _slice,
+}
 
 
 def _shape(call: Call) -> Array:

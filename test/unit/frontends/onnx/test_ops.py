@@ -1,11 +1,12 @@
 """Single ops against ONNX Runtime, in old and new opsets."""
 
+import copy
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx_models import ROUTES, assert_agree, check, evaluated, ints, normal, one_node, onnx
+from onnx_models import ROUTES, assert_agree, check, evaluated, ints, normal, one_node, onnx, runtime_results
 
 from miopen_ir.frontends.onnx.ops import LOWERINGS
 
@@ -143,6 +144,35 @@ CASES = [
 @pytest.mark.parametrize(("model", "inputs"), CASES)
 def test_op_agrees_with_onnx_runtime(route, model, inputs):
     check(route, model, inputs)
+
+
+SHAPE = ints(2, 6, -5, 4)
+SHAPE_ARITHMETIC = [
+    parameters
+    for opset in (7, 9, 11, 12)
+    for parameters in (
+        case("Unsqueeze", np.array(5), axes=[0], opset=opset),
+        case("Unsqueeze", SHAPE, axes=[2, 0], opset=opset),
+        case("Squeeze", SHAPE[None, :, None], axes=[0, 2], opset=opset),
+        case("Gather", SHAPE, np.int64(1), opset=opset),
+        case("Concat", SHAPE, SHAPE, axis=0, opset=opset),
+        case("Div", SHAPE, np.int64(4), opset=opset),
+        case("ReduceProd", SHAPE, keepdims=0, opset=opset),
+        case("Split", SHAPE, split=[1, 3], outputs=2, opset=opset),
+    )
+]
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs"),
+    # The one case that is left out gives constants that int32 cannot hold.
+    [*(each for each in CASES if each.id != f"Cast to={TYPES.INT64}"), *SHAPE_ARITHMETIC],
+)
+def test_op_on_constants_agrees_with_onnx_runtime(model, inputs):
+    folded = copy.deepcopy(model)
+    del folded.graph.input[:]
+    folded.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(inputs["x"]), "x"))
+    assert_agree(evaluated(folded, {}), runtime_results(model, inputs))
 
 
 # ONNX Runtime has dropped these forms.
