@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from runtimes import RUNTIMES
@@ -22,6 +23,13 @@ from runtimes import RUNTIMES
 MODULES = {"miopen-ir": "miopen_ir", "ONNX Runtime": "onnxruntime"}
 MEMORY_BATCH = 8
 WARM_STARTS = 5
+
+
+class Footprint(NamedTuple):
+    """In MiB: the peak over the idle process, and how much the process grows after its first runs."""
+
+    peak: float
+    growth: float
 
 
 def megabytes(field: str) -> float:
@@ -49,7 +57,7 @@ def first_result_of_inductor(name: str) -> None:
 
 
 def memory(runtime: str, model: str, inputs: str, runs: str) -> None:
-    """Prints the peak over the idle process, and how much the process grows after the first runs."""
+    """Prints a `Footprint`."""
     x = np.load(inputs)
     __import__(MODULES[runtime])
     idle = megabytes("VmRSS")
@@ -93,30 +101,41 @@ def report_first_results(name: str, folder: Path) -> None:
     print(f"First result, warm caches: {warm:.2f} s; OpenVINO {openvino:.2f} s; {warm / openvino:.2f} times")
 
 
-def report_memory(name: str, folder: Path, runs: int) -> None:
+def measure_memory(name: str, folder: Path, runs: int) -> dict[str, Footprint]:
+    """Only the last of the three processes makes `runs` further runs."""
     files = export(name, MEMORY_BATCH, folder)
-    for label, runtime, count in (
-        ("ONNX Runtime", "ONNX Runtime", 0),
-        ("miopen-ir, empty caches", "miopen-ir", 0),
-        ("miopen-ir, warm caches", "miopen-ir", runs),
-    ):
-        peak, growth = json.loads(in_new_process(folder / "memory", "memory", runtime, *files, count))
-        grown = f"; {count} runs add {growth:.1f} MiB" if count else ""
-        print(f"Peak memory at batch {MEMORY_BATCH}, {label}: {peak:.0f} MiB{grown}")
+    return {
+        label: Footprint(*json.loads(in_new_process(folder / "memory", "memory", runtime, *files, count)))
+        for label, runtime, count in (
+            ("ONNX Runtime", "ONNX Runtime", 0),
+            ("miopen-ir, empty caches", "miopen-ir", 0),
+            ("miopen-ir, warm caches", "miopen-ir", runs),
+        )
+    }
+
+
+def report_memory(name: str, folder: Path, runs: int) -> None:
+    footprints = measure_memory(name, folder, runs)
+    for label, footprint in footprints.items():
+        print(f"Peak memory at batch {MEMORY_BATCH}, {label}: {footprint.peak:.0f} MiB")
+    print(f"{runs} more runs add {footprints['miopen-ir, warm caches'].growth:.1f} MiB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("network", nargs="?", default="resnet50")
     parser.add_argument("--runs", type=int, default=1000, help="the runs that must not grow the process")
+    parser.add_argument("--only", choices=("time", "memory"))
     parser.add_argument("--call", nargs="+", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.call:
         globals()[arguments.call[0]](*arguments.call[1:])
         return
     with tempfile.TemporaryDirectory() as folder:
-        report_first_results(arguments.network, Path(folder))
-        report_memory(arguments.network, Path(folder), arguments.runs)
+        if arguments.only != "memory":
+            report_first_results(arguments.network, Path(folder))
+        if arguments.only != "time":
+            report_memory(arguments.network, Path(folder), arguments.runs)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,9 @@ class Network:
 
     def without_values(self) -> Network:
         """A copy that knows which buffers are constants, but keeps none of their memory alive."""
-        return replace(self, constants={name: x.flat[:0].copy() for name, x in self.constants.items()})
+        import numpy as np  # The tools start without it.
+
+        return replace(self, constants=dict.fromkeys(self.constants, np.empty(0)))
 
     @cached_property
     def arena(self) -> Arena:

@@ -6,11 +6,10 @@ import ctypes
 import threading
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
 from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Program
 from miopen_ir.runtime.executable import Arrays
+from miopen_ir.runtime.native.constants import packed_constants
 from miopen_ir.runtime.native.launches import Block, LaunchList, address_of, distinct_sizes
 from miopen_ir.runtime.network import BoundNetwork
 
@@ -25,22 +24,7 @@ class NativeNetwork(BoundNetwork):
     ) -> None:
         self._runner, self._lock = runner, threading.Lock()
         self._libraries = {source: build(program) for source, program in network.programs.items()}
-        self._kept = Block({buffer.name: buffer.nbytes for buffer in network.kept_buffers})
-        addresses = self._kept.addresses
-
-        # What only the `prepare` launches use is dropped after them. They read constants where those lie.
-        passing = Block({x.name: x.nbytes for x in network.prepared_buffers if x.name not in addresses})
-        constants = {
-            name: np.require(values, requirements=["C", "A"]) for name, values in network.constants.items()
-        }
-        for name in constants.keys() & addresses.keys():
-            self._kept[name][:] = constants[name].reshape(-1).view(np.uint8)
-        addresses = (
-            {name: address_of(values) for name, values in constants.items()} | passing.addresses | addresses
-        )
-        launches, table = self._bind(network, addresses, prepare=True)
-        launches.run(table)
-
+        self._kept = packed_constants(runner, self._libraries, network)
         self._arena = Block({"arena": 0})
         self.resize(network)
         slots = {name: slot for slot, name in enumerate(network.buffers)}
@@ -51,13 +35,13 @@ class NativeNetwork(BoundNetwork):
             if self._arena.size < network.arena.size:
                 self._arena = Block({"arena": network.arena.size}, ARENA_MARGIN_BYTES)
             addresses = {name: self._arena.address + offset for name, offset in network.arena.offsets.items()}
-            self._launches, self._table = self._bind(network, addresses | self._kept.addresses, prepare=False)
+            self._launches, self._table = self._bind(network, addresses | self._kept.addresses)
 
     def _bind(
-        self, network: Network, addresses: Mapping[str, int], prepare: bool
+        self, network: Network, addresses: Mapping[str, int]
     ) -> tuple[LaunchList, ctypes.Array[ctypes.c_void_p]]:
         """The launches, and their table of buffers and run-time sizes."""
-        launches = [(self._libraries[step.program.source], x) for step, x in network.launches(prepare)]
+        launches = [(self._libraries[step.program.source], x) for step, x in network.launches(prepare=False)]
         sizes = distinct_sizes(launch for _, launch in launches)
         table = (ctypes.c_void_p * (len(network.buffers) + len(sizes)))(*map(addresses.get, network.buffers))
         for slot, size in enumerate(sizes, len(network.buffers)):
