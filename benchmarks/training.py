@@ -2,6 +2,7 @@
 
 pip install -e '.[bench]'
 python benchmarks/training.py [NETWORK ...] [--batch 8] [--size 224] [--channels-last] [--routes converted]
+python benchmarks/training.py --inference --batch 1
 
 All contenders start from the same weights. The run fails if their first gradients or losses differ.
 """
@@ -54,6 +55,11 @@ def first_steps(network: nn.Module, step: Callable[[], float]) -> tuple[Tensor, 
     return gradient, torch.tensor(losses)
 
 
+def evaluator(network: nn.Module, x: Tensor, target: Tensor) -> Callable[[], float]:
+    """A function that runs the network in inference, and returns the loss."""
+    return torch.no_grad()(lambda: nn.functional.mse_loss(network(x), target).item())
+
+
 def race_network(name: str, options: argparse.Namespace) -> bool:
     """Prints a line for each route, and returns whether all of them agreed with PyTorch."""
     layout = torch.channels_last if options.channels_last else torch.contiguous_format
@@ -63,7 +69,8 @@ def race_network(name: str, options: argparse.Namespace) -> bool:
         target = torch.randn_like(stock(x))
     torch.compiler.reset()
     contenders = {route: ROUTES[route](copy.deepcopy(stock)) for route in options.routes} | {PEER: stock}
-    steps = {route: trainer(network.train(), x, target) for route, network in contenders.items()}
+    step_of, training = (evaluator, False) if options.inference else (trainer, True)
+    steps = {route: step_of(network.train(training), x, target) for route, network in contenders.items()}
 
     starts = {route: first_steps(contenders[route], step) for route, step in steps.items()}
     their_gradient, their_losses = starts[PEER]
@@ -89,6 +96,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="the best time of this many is reported")
     parser.add_argument("--routes", nargs="+", choices=ROUTES, default=list(ROUTES))
     parser.add_argument("--channels-last", action="store_true")
+    parser.add_argument("--inference", action="store_true", help="race a forward pass with no gradients")
     options = parser.parse_args()
     if unknown := set(options.networks) - set(networks.NETWORKS):
         parser.error(f"no such network: {', '.join(sorted(unknown))}")
