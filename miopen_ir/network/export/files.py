@@ -18,7 +18,14 @@ from miopen_ir.network.export.source import source_and_weights
 from miopen_ir.network.stored import load_network
 from miopen_ir.runtime.cache import save_source
 from miopen_ir.runtime.native import machine
-from miopen_ir.runtime.native.compiler import OPTIMIZING, WITH_THREADS, BuildFailure, Compiler, flags_for
+from miopen_ir.runtime.native.compiler import (
+    OPTIMIZING,
+    WITH_THREADS,
+    BuildFailure,
+    Compiler,
+    flags_for,
+    narrowed_to,
+)
 
 # OpenMP's threads outlive a call, so the library must not be unloaded from under them.
 _LINKING = ("-lm", "-Wl,-z,nodelete")
@@ -72,7 +79,7 @@ def _make(
     assert options.device is not None
     header_file, source_file, weights_file, library_file = files
     network = load_network(program, given, options)
-    ports, instructions = Ports.of(program, network), flags_for(options.device)
+    ports, instructions = Ports.of(program, network), flags_for(narrowed_to(options.device, network.programs))
     source, weights = source_and_weights(name, network, ports, ["-O2", *instructions])
     header_file.write_text(header_text(name, ports), encoding="utf-8")
     source_file.write_text(source, encoding="utf-8")

@@ -88,16 +88,42 @@ static __attribute__((noinline)) struct exported_model *create(const char *path)
   return fail(path, fault);
 }
 
-// This does little itself, since the compiler may use the instructions that it asks about anywhere.
-struct exported_model *EXPORTED(create)(const char *weights_path) {
+#if defined(__AVXVNNI__)
+#include <cpuid.h>
+#elif defined(__ARM_FEATURE_DOTPROD)
+#include <sys/auxv.h>
+#endif
+
+// The name of an instruction set that this file was built for and the processor lacks, or NULL.
+static const char *missing_instructions(void) {
 #define REQUIRE(set) \
-  if (!__builtin_cpu_supports(set)) return fail("this processor lacks instructions that the model uses", set)
+  if (!__builtin_cpu_supports(set)) return set
 #ifdef __AVX2__
   REQUIRE("avx2");
 #endif
 #ifdef __AVX512VL__
   REQUIRE("avx512vl");
 #endif
+#ifdef __AVX512VNNI__
+  REQUIRE("avx512vnni");
+#endif
+#ifdef __AVX512BF16__
+  REQUIRE("avx512bf16");
+#endif
+#ifdef __AVXVNNI__  // Clang 15's built-in function does not know this name.
+  unsigned eax, ebx, ecx, edx;
+  if (!__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) || !(eax & bit_AVXVNNI)) return "avxvnni";
+#endif
+#ifdef __ARM_FEATURE_DOTPROD
+  if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return "dotprod";
+#endif
+  return NULL;
+}
+
+// This does little itself, since the compiler may use the instructions that it asks about anywhere.
+struct exported_model *EXPORTED(create)(const char *weights_path) {
+  const char *missing = missing_instructions();
+  if (missing) return fail("this processor lacks instructions that the model uses", missing);
   return weights_path ? create(weights_path) : fail("cannot create the model", "the path is NULL");
 }
 

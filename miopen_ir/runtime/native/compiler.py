@@ -7,12 +7,12 @@ import platform
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from miopen_ir.errors import DeviceError
-from miopen_ir.model.target import Target
+from miopen_ir.model.target import Target, instructions_macro
 
 _WHAT_TO_INSTALL = "install GCC or Clang (`apt install gcc`), or name a compiler in CC"
 _LOG_LINES = 20
@@ -32,6 +32,14 @@ _INSTRUCTION_FLAGS = {
     "avx512bf16": ("-mavx512bf16",),
     "dotprod": ("-march=armv8.2-a+dotprod",),
 }
+# A compiler has no use for these families by itself. Kernels that use one also name its macro.
+_DOT_PRODUCTS = {"avxvnni", "avx512vnni", "avx512bf16", "dotprod"}
+
+
+def narrowed_to(target: Target, sources: Collection[str]) -> Target:
+    """The target without the dot products that no source uses, so that a library runs on more processors."""
+    unused = {x for x in _DOT_PRODUCTS if not any(instructions_macro(x) in source for source in sources)}
+    return replace(target, instructions=tuple(x for x in target.instructions if x not in unused))
 
 
 def flags_for(target: Target) -> list[str]:

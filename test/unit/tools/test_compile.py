@@ -1,10 +1,11 @@
 import ctypes
+import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from c_programs import ARM_GCC, CLANG, STRICT, needs, succeed
+from c_programs import ARM_GCC, CLANG, STRICT, needs, on_x86, succeed
 from small_models import RELU_MATMUL, UPDATE, assert_all_equal, relu_matmul_case, written
 
 from miopen_ir.network.export.weights import Weights
@@ -126,6 +127,46 @@ def test_the_source_builds_by_itself(exported, compiler, emulator, tmp_path):
     assert_classifies(
         scores, *emulator, tmp_path / "classify", folder / "model.weights", folder / "image.ppm"
     )
+
+
+INTEGER_MATMUL = """
+func.func @product(%a: tensor<8x64xi8>, %b: tensor<64x32xi8>, %c: tensor<8x32xi32>) -> tensor<8x32xi32> {
+  %d = linalg.matmul ins(%a, %b : tensor<8x64xi8>, tensor<64x32xi8>)
+      outs(%c : tensor<8x32xi32>) -> tensor<8x32xi32>
+  return %d : tensor<8x32xi32>
+}
+"""
+CREATE = """
+#include <stdio.h>
+#include "model.h"
+int main(void) { return puts(model_create("model.weights") ? "created" : model_error()) < 0; }
+"""
+LACKING = "this processor lacks instructions that the model uses: "
+
+
+@pytest.mark.parametrize(
+    ("compiler", "arch", "processor"),
+    [
+        pytest.param(
+            "gcc", "avxvnni", "qemu-x86_64 -cpu max,-avx-vnni", marks=[on_x86, needs("gcc", "qemu-x86_64")]
+        ),
+        pytest.param(
+            ARM_GCC, "dotprod", "qemu-aarch64 -cpu cortex-a53", marks=needs(ARM_GCC, "qemu-aarch64")
+        ),
+    ],
+)
+def test_only_a_model_with_dot_products_needs_a_processor_that_has_them(
+    compiler, arch, processor, tool, monkeypatch
+):
+    monkeypatch.setenv("CC", compiler)
+    Path("create.c").write_text(CREATE)
+    in_floats = INTEGER_MATMUL.replace("i8", "f32").replace("i32", "f32")
+    for text, answer in ((in_floats, "created"), (INTEGER_MATMUL, LACKING + arch)):
+        Path("net.mlir").write_text(text)
+        assert tool("net.mlir", "-o", ".", "--arch", f"cpu:{arch}") == (0, "")
+        flags = re.search(r"cc -O2 (.*)-fopenmp", Path("model.c").read_text())[1].split()
+        succeed(compiler, *flags, *STRICT, "-static", "create.c", "model.c", "-o", "create", "-lm")
+        assert succeed(*processor.split(), "./create").decode() == answer + "\n"
 
 
 def flipped(data, *places):
