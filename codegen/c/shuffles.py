@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from miopen_ir.codegen.common_ops import shuffle_by_lanes
-from miopen_ir.codegen.text import Precedence
+from miopen_ir.codegen.text import Helpers, Precedence
 from miopen_ir.codegen.writer import KernelWriter
 from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.flat import ShuffleOp
@@ -15,6 +15,21 @@ from miopen_ir.dialect.types import dtype_of, lanes_of
 def shuffled(lanes: int, first: str, second: str, picks: Iterable[int]) -> str:
     """Picks from two vectors with lanes of 32 bits, which are counted through as one."""
     return f"shuffle({lanes}, {first}, {second}, {', '.join(map(str, picks))})"
+
+
+def shuffled_narrow(helpers: Helpers, vector: str, first: str, second: str, picks: Iterable[int]) -> str:
+    """The same for a `vector` of narrower integers. GCC wants picks that are as wide as its lanes."""
+    helpers.define(
+        "shuffle_narrow",
+        [
+            "#ifdef __clang__",
+            "#define shuffle_narrow(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)",
+            "#else",
+            "#define shuffle_narrow(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})",
+            "#endif",
+        ],
+    )
+    return f"shuffle_narrow({vector}, {first}, {second}, {', '.join(map(str, picks))})"
 
 
 def shuffle(writer: KernelWriter, op: ShuffleOp) -> None:

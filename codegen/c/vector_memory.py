@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from miopen_ir.codegen.c import x86
 from miopen_ir.codegen.c.lanewise import CLanewise
-from miopen_ir.codegen.c.shuffles import shuffled
+from miopen_ir.codegen.c.shuffles import shuffled, shuffled_narrow
 from miopen_ir.codegen.language import VectorMemory
 from miopen_ir.codegen.text import plus
 
@@ -115,9 +115,12 @@ class CVectorMemory(VectorMemory):
         if self.stride == -1 and self._has_wide_lanes:
             backwards = read(plus(pointer, 1 - n))
             return shuffled(n, backwards, backwards, reversed(range(n)))
-        if self.stride == 2 and self._has_wide_lanes and self.read_only:
+        if self.stride == 2 and self.read_only:
             picks = [*range(0, n, 2), *range(n + 1, 2 * n, 2)]
-            return shuffled(n, read(pointer), read(plus(pointer, n - 1)), picks)
+            first, second = read(pointer), read(plus(pointer, n - 1))
+            if self._has_wide_lanes:
+                return shuffled(n, first, second, picks)
+            return shuffled_narrow(self.helpers, self._vector, first, second, picks)
         elements = ", ".join(f"({pointer})[{lane * self.stride}]" for lane in range(n))
         return f"({self._vector}){{{elements}}}"
 

@@ -30,6 +30,8 @@ from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.indices import Indices
 
+_NO_ACCESS = Access(())
+
 
 @dataclass(frozen=True)
 class Fill:
@@ -87,6 +89,9 @@ class Resolved:
     """Says that the view shows words, and that what is read from memory is not yet such a word."""
     parts: tuple[Resolved, ...] = ()
     """The values of a word, if each has to be read by itself. `access` is then that of the first."""
+    pattern: Access = _NO_ACCESS
+    """With `parts`, the access to the value that has the word's number. Nothing is read there, but its digits
+    show the periods with which the parts repeat: the ninth word after any other has the same taps of 3x3."""
 
     @property
     def dtype(self) -> DType:
@@ -112,12 +117,13 @@ class Resolved:
     def expressions(self) -> list[Expr]:
         """All that an access has to compute: its offset and checks, and those of the epilogue's inputs."""
         views = [self, *(self.epilogue.views if self.epilogue else ())]
-        return [value for view in views for value in view.access.expressions]
+        return [value for view in views for value in view.access.expressions] + self.pattern.expressions
 
     def at_typical_sizes(self) -> Resolved:
         """What a cost model looks at: the view with a number in place of each run-time size."""
         dims = [Var(dim.name, 0, typical(dim.most)) for dim in self.dims]
-        return replace(self, dims=dims, access=self.access.with_numbers(typical))
+        access, pattern = self.access.with_numbers(typical), self.pattern.with_numbers(typical)
+        return replace(self, dims=dims, access=access, pattern=pattern)
 
     def at(self, coordinates: Sequence[Expr]) -> Access:
         """The offset and the checks of one element."""
@@ -145,8 +151,9 @@ class Resolved:
         fills = tuple(Fill(fill.value, fill.region.substitute(values, guards)) for fill in self.fills)
         access = self.access.substitute(values, guards)
         parts = tuple(part._substituted(values, guards, dims) for part in self.parts)
+        pattern = self.pattern.substitute(values) if parts else self.pattern
         return Resolved(
-            self.buffer, dims, access, self.casts, fills, epilogue, self.unit, self.packing, parts
+            self.buffer, dims, access, self.casts, fills, epilogue, self.unit, self.packing, parts, pattern
         )
 
 
@@ -166,7 +173,10 @@ def in_words(view: Resolved, packing: Packing) -> Resolved:
     words = _read_at_once(value_at(Expr.of(position)), position, packing)
     if words is None:
         parts = tuple(map(value_at, range(packing.count)))
-        words = Resolved(view.buffer, dims, parts[0].access, unit=view.unit, packing=packing, parts=parts)
+        pattern = view.at([plane, word, column])
+        words = Resolved(
+            view.buffer, dims, parts[0].access, unit=view.unit, packing=packing, parts=parts, pattern=pattern
+        )
     # Padding that is added above this view reads as zero, and not as a flipped zero.
     return replace(words, fills=(*words.fills, Fill(0, Access(())))) if packing.flipped else words
 

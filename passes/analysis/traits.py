@@ -57,7 +57,9 @@ class Walk:
     @staticmethod
     def along(view: Resolved, dim: int) -> Walk:
         variable, extent = view.dims[dim], view.shape[dim]
-        run = min([*digit_boundaries([view.offset], variable), extent], key=typical)
+        run = min(
+            [*digit_boundaries([view.offset, *view.pattern.coordinates], variable), extent], key=typical
+        )
         checked = any(variable in check.value.variables for check in view.access.checks)
         others_at_zero = {other: Expr() for other in view.offset.variables - {variable}}
         place_in_run = Expr.of(Var("place", 0, run - 1))

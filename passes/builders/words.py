@@ -21,8 +21,12 @@ def joined(b: Builder, values: Sequence[SSAValue], dtype: DType, packing: Packin
     """The word of these values of `dtype`, which have been loaded one by one and widened."""
     fields = []
     for position, value in enumerate(values):
-        if not dtype.is_integer:  # A widened bf16 has its bits in the upper half.
-            value = _with(b, arith.ShRSIOp, b.value(BitcastOp(value)), _HALF_WORD_BITS)
+        if not dtype.is_integer:  # A widened bf16 has its bits in the upper half, and zeros below.
+            value = b.value(BitcastOp(value))
+            if position:
+                fields.append(value)
+                continue
+            value = _with(b, arith.ShRSIOp, value, _HALF_WORD_BITS)
         if dtype is not DType.U8 and packing.bits * (position + 1) < WORD_BITS:
             value = _with(b, arith.AndIOp, value, 2**packing.bits - 1)
         fields.append(_with(b, arith.ShLIOp, value, packing.bits * position) if position else value)
