@@ -23,8 +23,9 @@ class Import(PipelinePass):
     """Replaces linalg and TOSA ops, and the `tensor`, `memref`, `arith` and `math` ops around them.
 
     They become ops of the tensor level. An op on memrefs becomes loads, tensor ops and a store, and so do
-    the forward convolutions and GEMMs beside it, which lets them fuse. A function with no foreign op is left
-    as it is. One error names all the ops of a function that cannot be compiled.
+    the GEMMs and convolutions beside it, which lets them fuse. A filter's gradient and a single phase of
+    backward data stay as they are, and so does a function with no foreign op. One error names all the ops of
+    a function that cannot be compiled.
     [Front ends](front-ends.md) lists what is read.
     """
 

@@ -11,7 +11,7 @@ from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import dtype_of, is_static, shape_of
 from miopen_ir.dialect.views import chain_of
-from miopen_ir.model.problem import Direction
+from miopen_ir.model.problem import ConvProblem, Direction
 
 _HINTS = ("arch", "num_cu", "perf_config")
 _NOT_ON_TENSORS = ("params", "gemm_id", "output_padding", "a_matrix", "b_matrix", "c_matrix")
@@ -19,10 +19,10 @@ _NOT_ON_TENSORS = ("params", "gemm_id", "output_padding", "a_matrix", "b_matrix"
 
 def lift(op: Operation) -> None:
     """Replaces `op` by loads, a tensor op and a store. An op that tensors cannot express stays as it is."""
-    is_forward_convolution = isinstance(op, ConvOp) and op.DIRECTION is Direction.FORWARD
-    if not (is_forward_convolution or isinstance(op, GemmOp)) or not all(map(is_static, op.operands)):
+    is_convolution = isinstance(op, ConvOp) and op.DIRECTION in (Direction.FORWARD, Direction.BACKWARD_DATA)
+    if not (is_convolution or isinstance(op, GemmOp)) or not all(map(is_static, op.operands)):
         return
-    target = op.operands[-1]
+    target = op.tensors[op.written] if isinstance(op, ConvOp) else op.operands[-1]
     epilogue = target.owner if isinstance(target.owner, FusedEpilogueOp) else None
     stored_in = target if epilogue is None else epilogue.source
     if (
@@ -48,7 +48,7 @@ def lift(op: Operation) -> None:
 
 
 def _convolution(builder: TensorBuilder, op: ConvOp, hints: dict[str, Attribute]) -> SSAValue:
-    """The result, in the layout of the op's output."""
+    """The result, laid out as the tensor that the op writes. Backward data is a transposed convolution."""
     problem = op.geometry()
     pixels, taps = "dhw"[-op.RANK :], "zyx"[-op.RANK :]
 
@@ -63,17 +63,33 @@ def _convolution(builder: TensorBuilder, op: ConvOp, hints: dict[str, Attribute]
     if problem.flip:
         ranges = [range(size) for size in shape_of(filter)]
         filter = builder.slice(filter, [*ranges[:2], *(kept[::-1] for kept in ranges[2:])])
+    is_forward = op.DIRECTION is Direction.FORWARD
+    if is_forward:
+        source, unread = loaded("input", "ngc" + pixels, problem.input_shape), []
+    else:
+        source, unread = loaded("output", "ngk" + pixels, problem.output_shape), _unread_pixels(problem)
     result = builder.conv(
-        loaded("input", "ngc" + pixels, problem.input_shape),
+        source,
         filter,
         strides=problem.stride,
         dilations=problem.dilation,
         padding=problem.padding,
         groups=problem.groups,
-        dtype=dtype_of(op.output),
+        transposed=not is_forward,
+        output_padding=unread,
+        dtype=dtype_of(op.tensors[op.written]),
         hints=hints,
     )
-    sizes = dict(zip(letters("output"), shape_of(op.output)))
-    order = [letter for letter in "ngk" + pixels if letter in sizes]
+    sizes = dict(zip(letters(op.written), shape_of(op.tensors[op.written])))
+    order = [letter for letter in ("ngk" if is_forward else "ngc") + pixels if letter in sizes]
     split = builder.reshape(result, [sizes[letter] for letter in order])
     return builder.transpose(split, [order.index(letter) for letter in sizes])
+
+
+def _unread_pixels(problem: ConvProblem) -> list[int]:
+    """For each axis, how many pixels of the padded input lie beyond the last window."""
+    axes = zip(problem.input_size, problem.padding, problem.filter_size, problem.dilation, problem.stride)
+    return [
+        (size + sum(padding) - (taps - 1) * dilation - 1) % stride
+        for size, padding, taps, dilation, stride in axes
+    ]
