@@ -478,6 +478,9 @@ def _lowest(size: Size) -> int:
 
 def _lowest_without(quotient: _Quotient, size: Size) -> int:
     remainder = _of_factor(Symbol(f"<{quotient.key}>", 0, 0, quotient.divisor - 1))
+    # The free symbol counts from the end at which the size is lowest, so that it adds only rising terms.
+    if next(scale for product, scale in size.terms.items() if quotient in product) > 0:
+        remainder = quotient.divisor - 1 - remainder
     power = max(product.count(quotient) for product in size.terms)
     scaled = 0  # It becomes `size * divisor ** power`, which has no fractions.
     for product, scale in size.terms.items():

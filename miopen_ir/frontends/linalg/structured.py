@@ -26,6 +26,7 @@ from miopen_ir.frontends.linalg.products import as_product
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import BOOL, Scalar
+from miopen_ir.model.sizes import positive_part
 
 Subscript = Linear | AffineExpr
 """An operand's index. It stays an affine expression only if it divides."""
@@ -148,8 +149,8 @@ def _indices(subscripts: Sequence[Subscript], value: Value, sizes: Sequence[int]
     for subscript, size in zip(subscripts, shape(value)):
         if isinstance(subscript, Linear):
             reaches = [factor * (sizes[loop] - 1) for loop, factor in subscript.factors.items()]
-            low = subscript.constant + sum(reach for reach in reaches if reach < 0)
-            high = subscript.constant + sum(reach for reach in reaches if reach > 0)
+            low = subscript.constant + sum(-positive_part(-reach) for reach in reaches)
+            high = subscript.constant + sum(map(positive_part, reaches))
             indices.append(subscript)
         else:
             grid = [loop_indices(sizes, loop) for loop in range(len(sizes))]
