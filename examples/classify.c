@@ -1,6 +1,6 @@
 // Classifies an image with an ImageNet model that takes one 3x224x224 image, such as ResNet-50.
 //
-//   miopen-compile resnet50.onnx -o out
+//   miopen-compile resnet50.onnx -o out    (with --shape x=1x3x224x224 if the model names its batch)
 //   cc classify.c -Iout -Lout -lmodel -Wl,-rpath,"$PWD/out" -o classify
 //   ./classify out/model.weights cat.ppm
 //

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from miopen_ir.api.model_inputs import example_specialization, with_shapes
+from miopen_ir.api.model_inputs import with_shapes
 from miopen_ir.errors import ArgumentError
 from miopen_ir.network.export.files import export, file_names
+from miopen_ir.network.opening import typical_specialization
 from miopen_ir.network.reading import read_program
 from miopen_ir.tools import output, reading
 from miopen_ir.tools.cli import run_tool
@@ -33,6 +34,9 @@ def _make_parser() -> LlvmStyleParser:
     parser.add_argument("--name", default="model", help="of the files and the functions (default: model)")
     parser.add_argument("--function", metavar="NAME", help="one of several functions in a file of IR")
     reading.add_shape_flag(parser)
+    reading.add_shape_flag(
+        parser, "--typical", "choose tiles for this shape of an input, and leave its run-time sizes open"
+    )
     output.add_compiler_flags(parser)
     return parser
 
@@ -52,8 +56,9 @@ def _compile(words: Sequence[str]) -> int:
             f"{arguments.file}: the value of the input '{fixed[0]}' is compiled in, so a library cannot "
             "take it; make it a constant of the program"
         )
-    given = example_specialization(with_shapes(program.inputs, dict(arguments.shape)), ())
-    export(program, given, options, folder, arguments.name)
+    inputs = with_shapes(program.inputs, dict(arguments.shape))
+    given = typical_specialization(with_shapes(inputs, dict(arguments.typical)))
+    export(program, inputs, given, options, folder, arguments.name)
     print(*paths, sep="\n")
     return 0
 

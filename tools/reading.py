@@ -30,14 +30,16 @@ if TYPE_CHECKING:
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def add_shape_flag(parser: LlvmStyleParser) -> None:
+def add_shape_flag(
+    parser: LlvmStyleParser, flag: str = "--shape", purpose: str = "fix the run-time sizes of an input"
+) -> None:
     parser.add_argument(
-        "--shape",
+        flag,
         action="append",
         default=[],
         type=_named_shape,
         metavar="NAME=1x3x224x224",
-        help="fix the run-time sizes of an input; in IR, the inputs are arg0, arg1, ...",
+        help=f"{purpose}; in IR, the inputs are arg0, arg1, ...",
     )
 
 

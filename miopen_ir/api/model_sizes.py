@@ -106,7 +106,11 @@ class Compilations:
         if self._dynamic:
             choices = [every, changed, every & batches]
         else:
-            choices = [changed if changed <= batches else every, changed, changed & batches]
+            choices = [
+                changed if changed <= batches else changed | (every - batches),
+                changed,
+                changed & batches,
+            ]
         return [names for names in dict.fromkeys(choices) if names and self._failures[names] < MAX_FAILURES]
 
     def _has_changed(self, name: str, given: Specialization) -> bool:

@@ -120,6 +120,8 @@ class Arena:
 
     size: int
     offsets: Mapping[str, int]
+    lives: Mapping[str, range]
+    """The launches, from the first to the last, that use each buffer."""
 
     @staticmethod
     def of(network: Network, alignment: int = ALIGNMENT) -> Arena:
@@ -144,4 +146,4 @@ class Arena:
                     break
                 offset = max(offset, offsets[rival] + sizes[rival])
             offsets[name] = offset
-        return Arena(max((offsets[name] + sizes[name] for name in offsets), default=0), offsets)
+        return Arena(max((offsets[name] + sizes[name] for name in offsets), default=0), offsets, lives)

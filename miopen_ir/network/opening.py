@@ -31,6 +31,8 @@ from miopen_ir.model.sizes import (
 )
 
 TYPICAL_BATCH = 4  # Tiles for a smaller batch would serve large ones badly.
+TYPICAL_SIDES = {4: 256, 5: 64}  # of an image and of a volume, by the rank of the input
+TYPICAL_LENGTH = 1024
 MAX_MULTIPLE = 64
 MAX_ATTEMPTS = 48
 
@@ -74,6 +76,17 @@ def named_sizes(specs: Sequence[TensorSpec]) -> dict[str, list[Position]]:
 
 def batch_names(specs: Sequence[TensorSpec]) -> set[str]:
     return {size for spec in specs for size in spec.shape[:1] if isinstance(size, str)}
+
+
+def typical_specialization(specs: Sequence[TensorSpec]) -> Specialization:
+    """Shapes to choose tiles for when there are no arrays to go by."""
+    ranks, values = {spec.name: len(spec.shape) for spec in specs}, dict[str, int]()
+    for name, ((input, dim), *_) in named_sizes(specs).items():
+        guess = TYPICAL_BATCH if dim == 0 else TYPICAL_SIDES.get(ranks[input], TYPICAL_LENGTH)
+        values[name] = derived_size(name, values) or guess
+    return Specialization(
+        {x.name: tuple(values[size] if isinstance(size, str) else size for size in x.shape) for x in specs}
+    )
 
 
 def with_open_sizes(

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from operator import getitem
 from typing import Any
 
-from torch import SymInt, fx
+from torch import fx
 
 from miopen_ir.frontends.torch.importer import Kind, is_random
-from miopen_ir.frontends.torch.values import symbols_in, traced
+from miopen_ir.frontends.torch.values import is_size_symbol, symbols_in, traced
 
 Kinds = Mapping[fx.Node, Kind]
 
@@ -108,7 +108,7 @@ def _part(module: fx.GraphModule, kinds: Kinds, nodes: Sequence[fx.Node], output
     inputs = [node for node in operands if node not in own]
     # With the symbols that its tensors' sizes are made of, a part knows how those sizes are related.
     symbols = {name for node in inputs for name in symbols_in(getattr(traced(node), "shape", traced(node)))}
-    numbers = [x for x in module.graph.find_nodes(op="placeholder") if isinstance(traced(x), SymInt)]
+    numbers = [x for x in module.graph.find_nodes(op="placeholder") if is_size_symbol(traced(x))]
     inputs += [node for node in numbers if str(traced(node)) in symbols and node not in inputs]
     part = _Copy()
     for node in inputs:

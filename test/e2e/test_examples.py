@@ -22,16 +22,21 @@ def run_example(monkeypatch, capsys):
     return run
 
 
-def test_a_plain_host_runs_the_emitted_source_and_plan(tmp_path):
-    config = "conv -n 2 -c 3 -H 7 -W 6 -k 4 -y 3 -x 3 -p 1 -q 1 -u 2 -v 2 -F 2"
+@pytest.mark.parametrize(
+    ("shape", "dynamic", "sizes"),
+    [("-n 2 -H 7 -W 6", [], ""), ("-n 4 -H 12 -W 9", ["--dynamic=n,h,w"], "n=2,h=7,w=6")],
+)
+def test_a_plain_host_runs_the_emitted_source_and_plan(tmp_path, shape, dynamic, sizes):
+    config = f"conv {shape} -c 3 -k 4 -y 3 -x 3 -p 1 -q 1 -u 2 -v 2 -F 2"
     for kind in ("opencl", "plan"):
-        flags = ["--arch", "cpu", "--conv-config", config, f"--emit={kind}", "-o", tmp_path / kind]
+        flags = ["--arch", "cpu", "--conv-config", config, *dynamic, f"--emit={kind}", "-o", tmp_path / kind]
         subprocess.run([Path(sys.executable).with_name("miopen-gen"), *flags], check=True)
     saved = tmp_path / "arrays.npz"
+    words = [str(tmp_path / "opencl"), str(tmp_path / "plan"), f"--save={saved}", f"--sizes={sizes}"]
     python(f"""
         import runpy, sys
         sys.modules["miopen_ir"] = None  # so that importing it fails
-        sys.argv = ["", *{[str(tmp_path / "opencl"), str(tmp_path / "plan"), f"--save={saved}"]}]
+        sys.argv = ["", *{words}]
         runpy.run_path({str(EXAMPLES / "plain_host.py")!r}, run_name="__main__")
     """)
     [function] = json.loads((tmp_path / "plan").read_text())["functions"]

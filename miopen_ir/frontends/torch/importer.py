@@ -20,8 +20,16 @@ from miopen_ir.dialect.types import dtype_of, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.torch import elementwise, products, reductions, shapes
 from miopen_ir.frontends.torch.site import Handler, Site, constant
-from miopen_ir.frontends.torch.values import SYMBOLS, hint, hinted_shape, is_packed, stored_type, traced
-from miopen_ir.model.sizes import UndecidedSize, is_dynamic
+from miopen_ir.frontends.torch.values import (
+    SYMBOLS,
+    hint,
+    hinted_shape,
+    is_packed,
+    stored_type,
+    symbols_in,
+    traced,
+)
+from miopen_ir.model.sizes import is_dynamic
 
 COMPUTING = {**elementwise.HANDLERS, **products.HANDLERS, **reductions.HANDLERS, **shapes.HANDLERS}
 """Handlers by the name of one overload, such as "aten.mean.dim", or of an op with all its overloads."""
@@ -68,8 +76,9 @@ class Importer:
         if is_known and _has_symbolic_shape(node):
             self.values[node] = self._stretched_constant(node, arguments, keywords)
             return Kind.FREE
-        if is_known and is_dynamic(*operands) and node.target not in _EXACT_ON_SIZES:
-            raise UndecidedSize(f"{node.name} needs the value of a run-time size")
+        reads_sizes = any(isinstance(x, SYMBOLS) and symbols_in(x) for x in map(traced, node.all_input_nodes))
+        if is_known and reads_sizes and node.target not in _EXACT_ON_SIZES:
+            raise ArgumentError("its value depends on a size that varies")
         if node.target is operator.getitem or (is_known and _can_evaluate(node)):
             self.values[node] = node.target(*arguments, **keywords)
             return Kind.FREE
@@ -120,7 +129,7 @@ def _constant_attribute(module: fx.GraphModule, node: fx.Node) -> Tensor:
 def _has_symbolic_shape(node: fx.Node) -> bool:
     value = traced(node)
     is_op = isinstance(node.target, torch._ops.OpOverload)
-    return is_op and isinstance(value, Tensor) and not all(str(size).isdigit() for size in value.shape)
+    return is_op and isinstance(value, Tensor) and bool(symbols_in(value.shape))
 
 
 def is_random(node: fx.Node) -> bool:

@@ -15,7 +15,7 @@ from miopen_ir.dialect.tensor import tensor_type
 from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
 from miopen_ir.frontends.torch.importer import Importer
 from miopen_ir.frontends.torch.site import constant
-from miopen_ir.frontends.torch.values import inverse_order, memory_order, stored_type, symbols_in, traced
+from miopen_ir.frontends.torch.values import inverse_order, is_size_symbol, memory_order, stored_type, traced
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.size_text import derived_size
 
@@ -36,11 +36,11 @@ class AtenProgram(SourceProgram):
         numbers = {
             node.name: _size(traced(node)) for node in supplied if not isinstance(traced(node), Tensor)
         }
-        # A program's run-time sizes are sizes of its inputs. So a symbol that the tensors have only within
-        # formulas comes as the length of an array that nothing reads.
+        # A program's run-time sizes are sizes of its inputs. So a symbol that is no
+        # size of a tensor here comes as the length of an array that nothing reads.
         sizes = {size for spec in tensors for size in spec.shape}
-        symbols = {symbol for size in sizes for symbol in symbols_in(size)}
-        lengths = {name: size for name, size in numbers.items() if size in symbols - sizes}
+        positive = {node.name for node in supplied if is_size_symbol(traced(node))}
+        lengths = {name: size for name, size in numbers.items() if name in positive and size not in sizes}
         tensors += [TensorSpec(name, np.dtype(np.int8), (size,)) for name, size in lengths.items()]
         # A number that follows from the sizes is worked out from them. Any other is compiled in.
         self._known = sizes | set(lengths.values())

@@ -46,6 +46,11 @@ def symbols_in(size: object) -> list[str]:
     return re.findall(r"\bs\d+\b", str(size))
 
 
+def is_size_symbol(value: Any) -> bool:
+    """Whether this is a symbol for some tensor's size. One for an integer argument could be negative."""
+    return isinstance(value, torch.SymInt) and bool(value.node.expr.is_Symbol and value.node.expr.is_positive)
+
+
 def stored_type(tensor: Tensor) -> DType:
     """The type in which kernels hold the tensor. The error says why they cannot hold it."""
     if not isinstance(tensor, Tensor):

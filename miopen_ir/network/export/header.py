@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from miopen_ir.codegen.text import comment
 from miopen_ir.errors import ArgumentError
+from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.network.export.ports import Port, Ports
+from miopen_ir.network.export.sizes import CallersSizes
 
 _LONGEST_NAME = 100
 # The name becomes a type in programs of C and of C++.
@@ -68,13 +70,21 @@ def check_name(name: str) -> None:
 
 def header_text(name: str, ports: Ports) -> str:
     macro = name.upper()
-    arrays = [*_describe(f"{macro}_INPUT", ports.inputs), "", *_describe(f"{macro}_OUTPUT", ports.outputs)]
+    arrays = [f"#define {macro}_SIZE_COUNT {len(ports.sizes.names)}"]
+    for index, words, _ in sorted(ports.sizes.rules()):
+        arrays.append(comment(f"sizes[{index}] is '{ports.sizes.names[index]}', and must be {words}."))
+    for kind, described in (("INPUT", ports.inputs), ("OUTPUT", ports.outputs)):
+        arrays += ["", *_describe(f"{macro}_{kind}", described, ports.sizes)]
     return _HEADER.format(name=name, macro=macro, arrays="\n".join(arrays))
 
 
-def _describe(macro: str, ports: Sequence[Port]) -> Iterator[str]:
+def _describe(macro: str, ports: Sequence[Port], sizes: CallersSizes) -> Iterator[str]:
+    """The macros of an array that has run-time sizes take those as their argument."""
     yield f"#define {macro}_COUNT {len(ports)}"
     for index, port in enumerate(ports):
-        yield comment(f"{port.spec.name}: {port.spec.dtype} {list(port.buffer.shape)}")
-        yield f"#define {macro}_{index}_ELEMENTS {port.elements}"
-        yield f"#define {macro}_{index}_BYTES {port.nbytes}"
+        yield comment(
+            f"{port.spec.name}: {port.spec.dtype} [{', '.join(map(sizes.spell, port.buffer.shape))}]"
+        )
+        for name, size in (("ELEMENTS", port.elements), ("BYTES", port.nbytes)):
+            value = f"(sizes) ({sizes.spell(size, '(sizes)')})" if is_dynamic(size) else f" {size}"
+            yield f"#define {macro}_{index}_{name}{value}"

@@ -1,11 +1,17 @@
 // The model's interface. It reads the tables above, and is the same for every model.
 
-enum { PAGE_BYTES = 2 << 20, ERROR_BYTES = 512 };
+enum { PAGE_BYTES = 2 << 20, ERROR_BYTES = 512, BUFFER_ALIGNMENT = 128 };
 
 struct exported_model {
   pthread_mutex_t lock;  // Runs share the model's memory, so they take turns.
-  char *memory;
-  kernel_argument table[BUFFER_COUNT + 1];
+  char *memory, *arena;
+  size_t arena_bytes;
+  kernel_argument table[BUFFER_COUNT + KERNEL_SIZE_COUNT + 1];
+  // If `is_sized`, the rest and the table's temporaries are those of these run-time sizes.
+  int is_sized;
+  int64_t sizes[SIZE_COUNT + 1];
+  struct measures measures;
+  struct launch launches[LAUNCH_COUNT + 1];
 };
 
 static _Thread_local char latest_message[ERROR_BYTES];
@@ -61,10 +67,62 @@ static int prepare(struct exported_model *model, char *weights, char *passing) {
   return run_launches(preparing_launches, PREPARING_COUNT, model->table, 0, NULL);
 }
 
+// Puts each temporary above the earlier ones that are in use at the same time. Returns the arena's size.
+static size_t place_temporaries(const size_t *bytes, size_t *offsets) {
+  size_t total = 0;
+  for (long i = 0; i < TEMPORARY_COUNT; i++) {
+    size_t offset = 0;
+    for (long below = 0; below < i; below++) {
+      const int are_rivals =
+          temporaries[below].first <= temporaries[i].last && temporaries[i].first <= temporaries[below].last;
+      if (are_rivals && offset < offsets[below] + bytes[below]) offset = offsets[below] + bytes[below];
+    }
+    offsets[i] = (offset + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
+    if (total < offsets[i] + bytes[i]) total = offsets[i] + bytes[i];
+  }
+  return total;
+}
+
+// Masked loads of an image's padding are slow where they point at an unmapped page, so there are margins.
+static int grow_arena(struct exported_model *model, size_t bytes) {
+  free(model->arena);
+  model->arena = allocate(bytes + 2 * ARENA_MARGIN_BYTES);
+  if (!model->arena) return 1;
+  memset(model->arena, 0, ARENA_MARGIN_BYTES);
+  memset(model->arena + ARENA_MARGIN_BYTES + bytes, 0, ARENA_MARGIN_BYTES);
+  model->arena_bytes = bytes;
+  return 0;
+}
+
+// Sets the grids and the temporaries for these run-time sizes. Returns why it cannot, or NULL.
+static const char *resize(struct exported_model *model, const int64_t *sizes) {
+  int is_same = model->is_sized;
+  for (long i = 0; i < SIZE_COUNT; i++) is_same = is_same && sizes && sizes[i] == model->sizes[i];
+  if (is_same) return NULL;
+  model->is_sized = 0;
+  const char *fault = measure(sizes, &model->measures);
+  if (fault) return fault;
+  size_t offsets[TEMPORARY_COUNT + 1] = {0};
+  const size_t bytes = place_temporaries(model->measures.temporary_bytes, offsets);
+  if ((!model->arena || model->arena_bytes < bytes) && grow_arena(model, bytes) != 0)
+    return "there is not enough memory";
+  for (long i = 0; i < TEMPORARY_COUNT; i++)
+    model->table[temporaries[i].slot].buffer = model->arena + ARENA_MARGIN_BYTES + offsets[i];
+  for (long i = 0; i < KERNEL_SIZE_COUNT; i++) model->table[BUFFER_COUNT + i].as_int = model->measures.kernel_sizes[i];
+  for (long i = 0; i < LAUNCH_COUNT; i++) {
+    model->launches[i] = launches[i];
+    model->launches[i].groups = model->measures.groups[i];
+  }
+  for (long i = 0; i < SIZE_COUNT; i++) model->sizes[i] = sizes[i];
+  model->is_sized = 1;
+  return NULL;
+}
+
 void EXPORTED(destroy)(struct exported_model *model) {
   if (!model) return;
   pthread_mutex_destroy(&model->lock);
   free(model->memory);
+  free(model->arena);
   free(model);
 }
 
@@ -133,7 +191,8 @@ static int overlap(const void *first, size_t first_bytes, const void *second, si
 }
 
 // Returns what is wrong with a run's arrays, or NULL.
-static const char *check_arrays(const void *const *inputs, void *const *outputs) {
+static const char *check_arrays(const struct measures *measures, const void *const *inputs, void *const *outputs) {
+  const size_t *input_bytes = measures->input_bytes, *output_bytes = measures->output_bytes;
   for (long i = 0; i < INPUT_COUNT; i++)
     if (!inputs || (!inputs[i] && input_bytes[i])) return "an input is NULL";
   for (long o = 0; o < OUTPUT_COUNT; o++) {
@@ -151,13 +210,15 @@ static const char *check_arrays(const void *const *inputs, void *const *outputs)
 
 int EXPORTED(run)(struct exported_model *model, const int64_t *sizes, const void *const *inputs,
                   void *const *outputs) {
-  const char *fault = model ? check_arrays(inputs, outputs) : "the model is NULL";
+  const char *fault = model ? NULL : "the model is NULL";
   if (!fault) {
     pthread_mutex_lock(&model->lock);
-    fault = hand_over(model->table, inputs, outputs);
-    if (!fault && run_launches(launches, LAUNCH_COUNT, model->table, 0, NULL) != 0)
+    fault = resize(model, sizes);
+    if (!fault) fault = check_arrays(&model->measures, inputs, outputs);
+    if (!fault) fault = hand_over(model->table, sizes, inputs, outputs);
+    if (!fault && run_launches(model->launches, LAUNCH_COUNT, model->table, 0, NULL) != 0)
       fault = "there is not enough memory";
-    if (!fault) hand_back(model->table, outputs);
+    if (!fault) hand_back(model->table, sizes, outputs);
     pthread_mutex_unlock(&model->lock);
   }
   if (fault) fail("cannot run the model", fault);

@@ -10,6 +10,7 @@ from miopen_ir.frontends.program import SourceProgram, TensorSpec
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.network import Network
 from miopen_ir.model.plan import Buffer
+from miopen_ir.network.export.sizes import CallersSizes
 
 _C_TYPES = {"float32": "float", "float64": "double"}
 
@@ -60,9 +61,10 @@ def _c_type(numpy_name: str, itemsize: int) -> str:
 class Ports:
     inputs: Sequence[Port]
     outputs: Sequence[Port]
+    sizes: CallersSizes
 
     @staticmethod
-    def of(program: SourceProgram, network: Network) -> Ports:
+    def of(program: SourceProgram, network: Network, sizes: CallersSizes) -> Ports:
         """The network's arguments are the inputs, and then the outputs that are not inputs as well."""
         arguments = iter(network.arguments)
         inputs = {spec.name: Port(spec, next(arguments)) for spec in program.inputs}
@@ -70,7 +72,7 @@ class Ports:
             inputs[spec.name] if spec.name in program.updated_inputs else Port(spec, next(arguments))
             for spec in program.outputs
         ]
-        return Ports(list(inputs.values()), outputs)
+        return Ports(list(inputs.values()), outputs, sizes)
 
     @property
     def staged(self) -> list[Buffer]:
@@ -89,15 +91,15 @@ class Ports:
                 given = f"((const {port.c_type} *)inputs[{index}])[i]"
                 if port.buffer.dtype is DType.I32 and port.spec.dtype.itemsize > DType.I32.itemsize:
                     fault = f'"input {index} must fit into int32, because kernels have no {port.spec.dtype}"'
-                    lines.append(_for_each(port, f"if ({given} != (int32_t){given}) return {fault}"))
-                lines.append(_for_each(port, f"{port.staged_element(slot)} = {given}"))
+                    lines.append(self._for_each(port, f"if ({given} != (int32_t){given}) return {fault}"))
+                lines.append(self._for_each(port, f"{port.staged_element(slot)} = {given}"))
             else:
                 lines.append(f"table[{slot}].buffer = (void *)inputs[{index}];")
         for index, port in enumerate(self.outputs):
             if port.is_staged:
                 continue
             if (source := self.updated_input(port)) >= 0 and port.buffer.role != "out":
-                copy = f"memcpy(outputs[{index}], inputs[{source}], {port.nbytes})"
+                copy = f"memcpy(outputs[{index}], inputs[{source}], {self.sizes.spell(port.nbytes)})"
                 lines.append(f"if (outputs[{index}] != inputs[{source}]) {copy};")
             lines.append(f"table[{slots[port.buffer.name]}].buffer = outputs[{index}];")
         return lines
@@ -108,9 +110,8 @@ class Ports:
         for index, port in enumerate(self.outputs):
             if port.is_staged:
                 computed = port.staged_element(slots[port.buffer.name])
-                lines.append(_for_each(port, f"(({port.c_type} *)outputs[{index}])[i] = {computed}"))
+                lines.append(self._for_each(port, f"(({port.c_type} *)outputs[{index}])[i] = {computed}"))
         return lines
 
-
-def _for_each(port: Port, statement: str) -> str:
-    return f"for (long i = 0; i < {port.elements}; i++) {statement};"
+    def _for_each(self, port: Port, statement: str) -> str:
+        return f"for (long i = 0; i < {self.sizes.spell(port.elements)}; i++) {statement};"

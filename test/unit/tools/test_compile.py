@@ -36,11 +36,11 @@ class Library:
     def create(self, weights):
         return ctypes.c_void_p(self._create(bytes(Path(weights))))
 
-    def run(self, model, inputs, outputs):
+    def run(self, model, inputs, outputs, sizes=None):
         addresses = [
             (ctypes.c_void_p * len(x))(*(array.ctypes.data for array in x)) for x in (inputs, outputs)
         ]
-        return self._run(model, None, *addresses)
+        return self._run(model, sizes and (ctypes.c_int64 * len(sizes))(*sizes), *addresses)
 
     @property
     def error(self):
@@ -214,6 +214,60 @@ def test_several_inputs_and_outputs_and_wrong_calls(tool):
     assert library.run(model, given, [results[0], given[0]]) == 1 and "overlaps an input" in library.error
     assert library.run(None, given, results) == 1 and "the model is NULL" in library.error
     library.destroy(model)
+
+
+SKIP_CONNECTION = """<ir_version: 8, opset_import: ["" : 17]>
+    net (float[batch, 2, height, width] x, int64[count, 1, 1, 1] shift) => (float[batch, 4, rows, columns] y)
+        <float[4] twice = {1, 1, 2, 2}, float[2, 2, 1, 2] w = {1, -2, 3, 4, -5, 6, 7, 8}> {
+        sums = Conv <pads = [0, 1, 0, 0]> (x, w)
+        small = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (sums)
+        large = Resize (small, , twice)
+        joined = Concat <axis = 1> (sums, large)
+        offsets = Cast <to = 1> (shift)
+        y = Add (joined, offsets)
+    }"""
+
+
+def test_a_library_takes_run_time_sizes_and_refuses_those_that_it_cannot_run(tool):
+    from onnx_models import assert_agree, normal, onnx, runtime_results
+
+    source = onnx.parser.parse_model(SKIP_CONNECTION)
+    onnx.save(source, "net.onnx")
+    assert tool("net.onnx", "-o", ".", "--typical", "x=2x2x16x24", "--typical", "shift=2x1x1x1") == (0, "")
+    library = Library(".")
+    model = library.create("model.weights")
+    for batch, height, width in [(2, 16, 24), (1, 2, 2), (5, 34, 66), (5, 34, 66), (3, 4, 18)]:
+        inputs = {"x": normal(batch, 2, height, width), "shift": np.arange(batch).reshape(-1, 1, 1, 1)}
+        y = np.full((batch, 4, height, width), np.nan, np.float32)
+        assert library.run(model, inputs.values(), [y], [batch, height, width, batch]) == 0
+        assert_agree([y], runtime_results(source, inputs))
+    for sizes, cause in [
+        (None, "sizes is NULL"),
+        ([0, 4, 4, 0], "sizes[0] must be at least 1"),
+        ([1, 5, 4, 1], "sizes[1] must be at least 2, and a multiple of 2"),
+        ([1, 4, -4, 1], "sizes[2] must be at least 2"),
+        ([1, 4, 4, 2], "sizes[3] must be equal to sizes[0]"),
+        ([4, 2**14, 2**14, 4], "larger than the model was compiled for"),
+        ([2**30] * 4, "larger than the model was compiled for"),
+        ([2**32 + 1, 4, 4, 2**32 + 1], "larger than the model was compiled for"),
+    ]:
+        assert library.run(model, inputs.values(), [y], sizes) == 1 and cause in library.error
+    Path("main.c").write_text(
+        '#include "model.h"\nint main(void) { int64_t sizes[MODEL_SIZE_COUNT] = {3, 4, 6, 3};'
+        " return MODEL_OUTPUT_0_BYTES(sizes) != 3 * 4 * 4 * 6 * sizeof(float); }"
+    )
+    succeed("cc", *STRICT, "main.c", "-o", "main")
+    succeed("./main")
+    succeed("cc", *STRICT, "-fsyntax-only", "model.c")
+
+
+def test_sizes_that_cannot_stay_open_are_named(tool):
+    onnx = pytest.importorskip("onnx")
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+        size (float[length] x) => (int64[1] y) { y = Shape (x) }"""
+    onnx.save(onnx.parser.parse_model(text), "size.onnx")
+    status, err = tool("size.onnx", "-o", "out")
+    assert status == 1 and "the output 'y'" in err and "'length'" in err and "--shape fixes" in err
 
 
 def test_memrefs_are_packed_and_may_be_updated_in_place(tool, tmp_path):

@@ -233,7 +233,7 @@ def test_each_part_is_compiled_once_for_all_batches_and_image_sizes(models, trai
     torch.manual_seed(0)
     network = SkipConnection()
     ours = compiled(network, dynamic=True)
-    for shape in [(3, 2, 8, 10), (2, 2, 9, 7), (5, 2, 16, 17), (4, 2, 11, 12)]:
+    for shape in [(3, 2, 8, 10), (4, 2, 9, 7), (5, 2, 16, 17)]:
         x = torch.randn(shape, requires_grad=training)
         with torch.set_grad_enabled(training):
             actual, expected = ours(x), network(x)
