@@ -28,10 +28,10 @@ _ONE, _ZERO = 1.0, 0.0
 
 
 class _Shortcut(NamedTuple):
-    """Runs `call` on one form of `x` and `out`, with no further checks."""
+    """Runs `call` on one form of `x`, `residual` and `out`, with no further checks."""
 
     call: Call
-    run: Callable[[Any, Any], NDArray[Any]]
+    run: Callable[[Any, Any, Any], NDArray[Any]]
 
 
 class Conv(Generic[ArrayT]):
@@ -85,14 +85,16 @@ class Conv(Generic[ArrayT]):
         beta: float = _ZERO,
         residual: ArrayT | None = None,
     ) -> ArrayT:
-        key: Hashable = None  # Only calls on NumPy arrays with no copy, scalar or residual get a shortcut.
-        if alpha is _ONE and beta is _ZERO and residual is None and type(x) is np.ndarray and x.flags.aligned:
+        key: Hashable = None  # Only calls on NumPy arrays with no copy and no scalar get a shortcut.
+        if alpha is _ONE and beta is _ZERO and type(x) is np.ndarray and x.flags.aligned:
             if out is None:
                 key = x.shape, x.strides, x.dtype, dispatch.generation
             elif type(out) is np.ndarray and out.flags.behaved and not np.may_share_memory(x, out):
                 key = x.shape, x.strides, x.dtype, dispatch.generation, out.shape, out.strides, out.dtype
+            if key and residual is not None:
+                key = _with_form_of_residual(key, residual, x, out)
             if shortcut := self._repeats.get(key):
-                return shortcut.run(x, out)
+                return shortcut.run(x, residual, out)
         operands = {"input": x, **self._constants}
         arrays = dispatch.describe(with_residual(self._operation, operands, residual, out), operands, out)
         call = dispatch.find_call(arrays, alpha, beta)
@@ -119,6 +121,15 @@ class Conv(Generic[ArrayT]):
             key: shortcut for key, shortcut in self._repeats.items() if shortcut.call.kernels in kept
         }
         return prepared
+
+
+def _with_form_of_residual(key: Hashable, residual: Any, x: Any, out: Any) -> Hashable:
+    """The key of a shortcut, extended by a residual. None if kernels cannot read that where it lies."""
+    if type(residual) is not np.ndarray or not (residual.flags.aligned and residual.dtype.isnative):
+        return None
+    if np.may_share_memory(residual, x) or (out is not None and np.may_share_memory(residual, out)):
+        return None
+    return key, residual.shape, residual.strides, residual.dtype
 
 
 def _snapshot(label: str, array: Any, device: object) -> Any:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from miopen_ir.api.call import Call
 from miopen_ir.api.forms import Form, NamedForms
-from miopen_ir.api.operation import RESULT, VECTORS, Operation
+from miopen_ir.api.operation import RESIDUAL, RESULT, VECTORS, Operation
 from miopen_ir.api.results import allocator
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import may_overlap, span
@@ -69,23 +69,27 @@ class HostArrays:
 
 def bind_constants(
     call: Call, constants: Mapping[str, NDArray[Any]], prepared: Prepared
-) -> Callable[[NDArray[Any], NDArray[Any] | None], NDArray[Any]] | None:
-    """A function of an input and an `out` that runs `call`, and checks nothing.
+) -> Callable[[NDArray[Any], NDArray[Any] | None, NDArray[Any] | None], NDArray[Any]] | None:
+    """A function of an input, a residual and an `out` that runs `call`, and checks nothing.
 
     It is None where the call needs more than a launch, or where the device has no quicker way.
     """
     if call.executable is None or call.stand_ins:
         return None
     spans = {name: _span_of(array) for name, array in constants.items()}
-    launch = call.executable.bind(spans, prepared, "input", call.result_name)
+    changing = ["input", RESIDUAL] if RESIDUAL in call.problem.tensors else ["input"]
+    launch = call.executable.bind(spans, prepared, changing, call.result_name)
     if launch is None:
         return None
     new_result = call.new_result
 
-    def run(input: NDArray[Any], out: NDArray[Any] | None) -> NDArray[Any]:
+    def run(input: NDArray[Any], residual: NDArray[Any] | None, out: NDArray[Any] | None) -> NDArray[Any]:
         if out is None:
             out = new_result()
-        launch(input if input.flags.forc else _span_of(input), out if out.flags.forc else _span_of(out))
+        operands = [input if input.flags.forc else _span_of(input)]
+        if residual is not None:
+            operands.append(_span_of(residual))
+        launch(operands, out if out.flags.forc else _span_of(out))
         return out
 
     return run

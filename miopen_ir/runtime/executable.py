@@ -23,7 +23,7 @@ Scalars = Mapping[str, float]
 Prepared = Mapping[str, Any]
 """The scratch buffers that the `prepare` launches have filled, by name. Only their route looks inside."""
 
-RunAgain = Callable[[NDArray[Any], NDArray[Any]], None]
+RunAgain = Callable[[Sequence[NDArray[Any]], NDArray[Any]], None]
 """Runs a function on the memory of one operand and of the result. All else was bound beforehand."""
 
 NO_SCALARS: Scalars = MappingProxyType({})
@@ -91,8 +91,10 @@ class Executable(ABC):
         """
 
     @abstractmethod
-    def bind(self, constants: Arrays, prepared: Prepared, operand: str, result: str) -> RunAgain | None:
-        """Binds all buffers but the two named ones, once. None if that is no quicker than `run_unchecked`."""
+    def bind(
+        self, constants: Arrays, prepared: Prepared, operands: Sequence[str], result: str
+    ) -> RunAgain | None:
+        """Binds all buffers but the named ones, once. None if that is no quicker than `run_unchecked`."""
 
     @abstractmethod
     def _run_timed(self, arrays: Arrays, scalars: Scalars, prepared: Prepared | None) -> float:

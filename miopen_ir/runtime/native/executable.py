@@ -105,10 +105,12 @@ class NativeExecutable(Executable):
             runnable, arrays = self._run_rest, {**arrays, **prepared}
         return runnable.run([address_of(arrays[name]) for name in runnable.given], scalars, timed)
 
-    def bind(self, constants: Arrays, prepared: Prepared, operand: str, result: str) -> RunAgain | None:
-        if self.function.scalars or not {operand, result} <= set(self._run_rest.given):
+    def bind(
+        self, constants: Arrays, prepared: Prepared, operands: Sequence[str], result: str
+    ) -> RunAgain | None:
+        if self.function.scalars or not {*operands, result} <= set(self._run_rest.given):
             return None
-        return _Repeat(self._run_rest, {**constants, **prepared}, operand, result).run
+        return _Repeat(self._run_rest, {**constants, **prepared}, [*operands, result]).run
 
     def _prepare(self, arrays: Arrays) -> Prepared:
         block = Block(self._kept_sizes)
@@ -122,17 +124,16 @@ class NativeExecutable(Executable):
 
 
 class _Repeat:
-    """Runs in which only one operand and the result change. The other addresses are looked up once."""
+    """Runs in which only some operands and the result change. The other addresses are looked up once."""
 
-    def __init__(
-        self, runnable: _Runnable, fixed: Mapping[str, NDArray[Any]], operand: str, result: str
-    ) -> None:
+    def __init__(self, runnable: _Runnable, fixed: Mapping[str, NDArray[Any]], changing: list[str]) -> None:
         self._runnable = runnable
         self._fixed = fixed  # An address does not keep its array alive.
         self._addresses = [address_of(fixed[name]) if name in fixed else 0 for name in runnable.given]
-        self._operand_slot, self._result_slot = runnable.given.index(operand), runnable.given.index(result)
+        self._slots = [runnable.given.index(name) for name in changing]
 
-    def run(self, operand: NDArray[Any], result: NDArray[Any]) -> None:
+    def run(self, operands: Sequence[NDArray[Any]], result: NDArray[Any]) -> None:
         addresses = self._addresses.copy()
-        addresses[self._operand_slot], addresses[self._result_slot] = address_of(operand), address_of(result)
+        for slot, array in zip(self._slots, (*operands, result)):
+            addresses[slot] = address_of(array)
         self._runnable.run(addresses)

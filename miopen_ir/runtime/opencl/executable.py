@@ -63,7 +63,9 @@ class OpenCLExecutable(Executable):
             raise launcher.failure(self.function.name, error) from None
         return events
 
-    def bind(self, constants: Arrays, prepared: Prepared, operand: str, result: str) -> RunAgain | None:
+    def bind(
+        self, constants: Arrays, prepared: Prepared, operands: Sequence[str], result: str
+    ) -> RunAgain | None:
         launcher = self._launcher
         if not (launcher.writes_in_place and launcher.in_order) or self.function.scalars:
             return None
@@ -71,7 +73,7 @@ class OpenCLExecutable(Executable):
             name: cl.Buffer(launcher.context, READ_IN_PLACE, 0, array) for name, array in constants.items()
         }
         fixed.update(prepared)
-        return Repeat(launcher, self._program, self.function.name, self._rest, fixed, operand, result).run
+        return Repeat(launcher, self._program, self.function.name, self._rest, fixed, operands, result).run
 
     def enqueue(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from miopen_ir.runtime.opencl.waiting import wait_closely
 
 
 class Repeat:
-    """Launches in which only one operand and the result change, on a device that writes in place.
+    """Launches in which only some operands and the result change, on a device that writes in place.
 
     Each launch has a kernel object of its own, so that its `fixed` arguments need to be set only once.
     """
@@ -27,14 +27,14 @@ class Repeat:
         function_name: str,
         stage: Stage,
         fixed: Mapping[str, cl.Buffer],
-        operand: str,
+        operands: Sequence[str],
         result: str,
     ) -> None:
         self._launcher = launcher
         self._function_name = function_name
         self._fixed = fixed  # A kernel does not keep its arguments alive.
         self._scratch_sizes = list(stage.scratch.values())
-        changing = [operand, result, *stage.scratch]  # in the order of the list `buffers` in `run`
+        changing = [*operands, result, *stage.scratch]  # in the order of the list `buffers` in `run`
         self._launches = []
         for launch in stage.launches:
             kernel = cl.Kernel(program, launch.kernel)
@@ -47,16 +47,14 @@ class Repeat:
             set_sizes(kernel, launch)
             self._launches.append((kernel, slots, launch.global_size, launch.local_size))
 
-    def run(self, operand: NDArray[Any], result: NDArray[Any]) -> None:
-        """Both arrays must be contiguous, and as large as their buffers."""
+    def run(self, operands: Sequence[NDArray[Any]], result: NDArray[Any]) -> None:
+        """The arrays must be contiguous, and as large as their buffers."""
         refuse_after_fork()
         launcher = self._launcher
         context, queue = launcher.context, launcher.queue
         try:
-            buffers = [
-                cl.Buffer(context, READ_IN_PLACE, 0, operand),
-                cl.Buffer(context, WRITE_IN_PLACE, 0, result),
-            ]
+            buffers = [cl.Buffer(context, READ_IN_PLACE, 0, operand) for operand in operands]
+            buffers.append(cl.Buffer(context, WRITE_IN_PLACE, 0, result))
             with launcher.lock:
                 if self._scratch_sizes:
                     buffers += launcher.scratch(self._scratch_sizes)

@@ -85,6 +85,18 @@ def test_a_layer_takes_a_residual_in_some_calls():
         np.testing.assert_array_equal(layer(X, residual=SKIP), (WITH_BIAS + SKIP).clip(0, 6))
 
 
+@pytest.mark.parametrize("route", ["opencl", "native"])
+def test_repeated_calls_of_a_layer_read_each_new_residual(route):
+    """They take a shortcut that checks nothing, so a residual that needs a copy or a check must not."""
+    layer, out = miopen_ir.Conv(W, BIAS, activation="relu6", device=route), np.empty_like(SKIP)
+    for skip in (SKIP, -SKIP, SKIP.astype(">f4"), (-SKIP).astype(">f4")):
+        np.testing.assert_array_equal(layer(X, residual=skip), (WITH_BIAS + skip).clip(0, 6))
+        np.testing.assert_array_equal(layer(X, residual=skip, out=out), (WITH_BIAS + skip).clip(0, 6))
+    both = np.zeros((3, *SKIP.shape[1:]), np.float32)
+    with pytest.raises(ArgumentError, match="out overlaps residual"):
+        layer(X, residual=both[:2], out=both[1:])
+
+
 @pytest.mark.long
 def test_the_residual_may_be_the_input_and_may_be_of_integers():
     w = integers(3, 3, 1, 1)
