@@ -1,6 +1,6 @@
 """Whole networks give PyTorch's result, through ONNX and through `torch.compile`."""
 
-import runpy
+import importlib
 from pathlib import Path
 
 import pytest
@@ -10,12 +10,14 @@ import miopen_ir
 
 pytestmark = pytest.mark.long
 
-NETWORKS = Path(__file__).parents[2] / "benchmarks" / "networks.py"
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
-@pytest.fixture(scope="module")
-def networks():
-    return runpy.run_path(str(NETWORKS))
+@pytest.fixture
+def networks(monkeypatch):
+    """It is really imported, because PyTorch's tracer looks up the module of each class by its name."""
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return importlib.import_module("networks")
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def run_through(networks, tmp_path, caplog):
     def run(route, network, x):
         if route == "onnx":
             pytest.importorskip("onnx")
-            (tmp_path / "net.onnx").write_bytes(networks["to_onnx"](network, x))
+            (tmp_path / "net.onnx").write_bytes(networks.to_onnx(network, x))
             return torch.from_numpy(miopen_ir.load(tmp_path / "net.onnx").run({"x": x.numpy()})[0])
         y = compiled(network, freeze=route == "frozen")(x)
         assert logged(caplog) == ""
@@ -61,12 +63,12 @@ def assert_same_logits(actual, expected):
 @pytest.mark.parametrize("name", ["mobilenet_v2", "efficientnet_b0", "unet", "detector"])
 @torch.no_grad()
 def test_a_seeded_network(name, route, networks, run_through):
-    network, x = networks["build"](name), networks["images"](1)
+    network, x = networks.build(name), networks.images(1)
     assert_same_logits(run_through(route, network, x), network(x))
 
 
 @pytest.mark.parametrize("route", ["onnx", "frozen", "not frozen"])
 @torch.no_grad()
 def test_the_pretrained_resnet_50(route, resnet_50, networks, run_through):
-    x = networks["images"](1)
+    x = networks.images(1)
     assert_same_logits(run_through(route, resnet_50, x), resnet_50(x))
