@@ -16,6 +16,7 @@ from miopen_ir.api.keywords import ArrayT, ConvKeywords, frozen, refuse_unknown
 from miopen_ir.api.on_host import HostArrays
 from miopen_ir.api.operation import RESULT, Operation, check_kinds
 from miopen_ir.errors import ArgumentError
+from miopen_ir.support.progress import Series
 
 if TYPE_CHECKING:
     from miopen_ir.api.on_device import DeviceArrays
@@ -24,6 +25,7 @@ generation = 0
 """How often `forget_calls` has been called. Whoever keeps a `Call` must find it again when this changes."""
 
 _PLAIN_NUMBERS = (float, int)
+_first_calls = Series("Compiling call")  # A converted network makes dozens of them in its first run.
 _recordings: dict[object, list[Call]] = {}
 
 
@@ -97,7 +99,8 @@ def _made_hashable(operation: Operation) -> Operation:
 @lru_cache(maxsize=1024)
 def _planned(operation: Operation, forms: NamedForms, on_host: bool, has_alpha: bool, has_beta: bool) -> Call:
     by_name = {name: Form(*fields) for name, *fields in forms}
-    call = plan_call(operation, by_name, on_host, has_alpha, has_beta)
+    with _first_calls.step():
+        call = plan_call(operation, by_name, on_host, has_alpha, has_beta)
     for calls in list(_recordings.values()):
         calls.append(call)
     return call

@@ -29,6 +29,7 @@ from miopen_ir.runtime.native.compiler import (
     flags_for,
     narrowed_to,
 )
+from miopen_ir.support.progress import StatusLine
 
 # OpenMP's threads outlive a call, so the library must not be unloaded from under them.
 _LINKING = ("-lm", "-Wl,-z,nodelete")
@@ -116,7 +117,9 @@ def _make(
     source_file.write_text(source, encoding="utf-8")
     weights_file.write_bytes(weights.content.data)
     try:
-        compiler.build(source_file, library_file, [*OPTIMIZING, *instructions, *WITH_THREADS, *_LINKING])
+        with StatusLine() as status:
+            status.show(f"Building {library_file.name}")
+            compiler.build(source_file, library_file, [*OPTIMIZING, *instructions, *WITH_THREADS, *_LINKING])
     except BuildFailure as log:
         saved = save_source(source, ".c")
         raise DeviceError(f"the C compiler {compiler} cannot build the model; {saved}\n{log}") from None
