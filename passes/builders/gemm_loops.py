@@ -90,6 +90,7 @@ class _RegisterTile:
             missing[cell] -= 1
             if missing[cell] == 0:
                 self._store(cell, totals[cell], has_c)
+                _prefetch(self.b, self.op.ahead, Expr.of(self.cells.index(cell)), len(self.cells))
 
     @property
     def _starts_from_c(self) -> bool:

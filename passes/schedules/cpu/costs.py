@@ -19,7 +19,7 @@ from miopen_ir.passes.schedules.cpu.modes import Store
 LAUNCH_CYCLES = 60_000
 WORK_GROUP_CYCLES = 300
 REGISTER_TILE_CYCLES = 40  # to start and end the loop over k
-STRAGGLER_GROUPS = 0.1  # Cores run unevenly, so a launch takes longer by this share of one work-group's time.
+UNEVEN_SHARE = 0.8  # how often other work slows one core and not the others
 
 # One step of k in a register tile.
 MULTIPLY_ADDS_PER_CYCLE = 2  # of whole vectors
@@ -44,9 +44,11 @@ PACK_CYCLES = 2.5  # on top of the load
 TRANSPOSED_STORE_CYCLES = 2  # on top of the store and the shuffles
 TRANSPOSE_MARGIN_CYCLES = 3  # what a transposed store must save to be worth a buffer for the block
 BLOCK_TRANSPOSE_CYCLES = 4  # to read that buffer across its rows
-BLOCK_CYCLES_PER_SLAB = 3  # to load the sums from that buffer and to store them again
+BLOCK_CYCLES_PER_SLAB = 5  # to load the sums from that buffer and to store them again
 BLOCK_STORE_CYCLES = 1  # to read that buffer along its rows
 TILE_BUFFER_CYCLES = 2  # to pass through the buffer of one register tile
+RAGGED_STORE_CYCLES = 3  # to check each store, if the last block has fewer rows than the others
+HANDOVER_CYCLES = 0.6  # for each element of a layer's result that the next layer reads on another core
 PARTIAL_SUM_CYCLES = 2  # for each element of each part of a split K, which comes from another core's cache
 
 # Copies that sort interleaved planes, for each vector.
@@ -136,7 +138,17 @@ def block_step(block_rows: int, block_vectors: int, rows: int, vectors: int, lan
 
 def rounds(groups: int, cores: int) -> float:
     """How long a launch takes, in multiples of the time of one work-group."""
-    return ceil_div(groups, cores) + (STRAGGLER_GROUPS if cores > 1 else 0)
+    if cores == 1:
+        return groups
+    # Cores that run unevenly share the work-groups by their speeds, and the last ends half a group late.
+    even, uneven = ceil_div(groups, cores), groups / cores + 0.5
+    return even + UNEVEN_SHARE * (uneven - even)
+
+
+def even_block_sizes(extent: int, wanted: tuple[int, ...]) -> set[int]:
+    """For each `wanted` size, the largest one that divides `extent`, if that is not much smaller."""
+    nearby = (range(size, size * 2 // 3, -1) for size in wanted)
+    return {size for sizes in nearby if (size := next((x for x in sizes if extent % x == 0), 0))}
 
 
 def block_sizes(extent: int, wanted: tuple[int, ...], multiple: int, cores: int) -> list[int]:

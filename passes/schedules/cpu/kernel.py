@@ -12,6 +12,7 @@ Rows belong to the tall operand and columns to the wide one, so with vectors alo
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
@@ -33,7 +34,7 @@ from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu.modes import Store, tall_and_wide
 from miopen_ir.passes.schedules.cpu.packing import local_planes, packed_block
 from miopen_ir.passes.schedules.cpu.params import CpuParams
-from miopen_ir.passes.schedules.cpu.prefetch import share_of_lines
+from miopen_ir.passes.schedules.cpu.prefetch import share_of_lines, stretch_of
 
 # Counting a loop's trips takes a noticeable share of the time beside a dozen products, which is all that 16
 # registers allow. So the loop over k of such a small register tile is unrolled.
@@ -183,15 +184,9 @@ class GemmKernel:
         view gives them the next to prefetch, be it in this slab, in the next, or in the next work-group.
         """
         view = self.b.resolver.resolve(block)
-        *outer, panels, steps, columns = types.shape_of(view.buffer)
-        plane = panels * steps * columns
+        plane = prod(types.shape_of(view.buffer)[-3:])  # its panels, steps and columns
         start = view.at([Expr(), Expr(), Expr()]).offset + plane
-
-        def in_buffer(_plane: Expr, _row: Expr, index: Expr) -> list[Expr | int]:
-            """It runs on past the end of the last dimension. That is safe, as a prefetch checks no bounds."""
-            return [*[0] * len(outer), 0, 0, start + index]
-
-        return self.b.window(view.buffer, (1, 1, self.params.planes * plane), in_buffer, "next")
+        return stretch_of(self.b, view.buffer, start, self.params.planes * plane)
 
     def _share_of_result(self, result: SSAValue, slab: Expr) -> SSAValue:
         """Each slab prefetches some rows of C, so that all are in the cache when the sums are stored."""

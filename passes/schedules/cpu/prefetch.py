@@ -5,14 +5,46 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
+from miopen_ir.dialect import types
 from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.views import SplatOp
-from miopen_ir.model.target import CACHE_LINE_BYTES
+from miopen_ir.model.sizes import typical
+from miopen_ir.model.target import CACHE_LINE_BYTES, KIB
 from miopen_ir.passes.analysis.traits import Walk, ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.schedules.cpu.copies import other_dim
 
 MAX_STEP_BYTES = 16  # With elements further apart, too few share a cache line to repay its prefetch.
+STREAM_LEAD_BYTES = 8 * KIB  # about what a core uses up while one line is on its way from memory
+MAX_STREAMED_LINES = 128  # for one tile. More would mean that the tiles skip most of that memory.
+
+
+def stretch_of(b: Builder, buffer: SSAValue, start: Expr, count: int, step: int = 1) -> SSAValue:
+    """A 1 x 1 x `count` view of every `step`th element of a buffer's memory, from the offset `start` on.
+
+    It runs on past the end of the last dimension. That is safe, as a prefetch checks no bounds.
+    """
+    outer = [0] * (len(types.shape_of(buffer)) - 1)
+    return b.window(buffer, (1, 1, count), lambda _plane, _row, index: [*outer, start + index * step], "next")
+
+
+def stream_ahead(b: Builder, operand: SSAValue, tile: SSAValue, number: Expr, tiles: int) -> list[SSAValue]:
+    """The lines for the tile `number` to prefetch, if `tiles` tiles go through `operand` from front to back.
+
+    Each takes an equal share of the operand's memory, which lies a little beyond all that it reads itself.
+    """
+    whole, own = b.resolver.resolve(operand), b.resolver.resolve(tile)
+    first, last = typical(whole.offset.least), typical(whole.offset.most)
+    elements_in_a_line = CACHE_LINE_BYTES // whole.dtype.itemsize
+    share = ceil_div(last - first + 1, typical(tiles))
+    lines = ceil_div(share, elements_in_a_line)
+    if lines > MAX_STREAMED_LINES or isinstance(whole.buffer.owner, SplatOp):
+        return []
+    within_a_tile = own.offset.substitute(dict.fromkeys(own.offset.variables - set(own.dims), Expr()))
+    reach = typical(within_a_tile.most - within_a_tile.least)
+    start = number * share + (first + reach + STREAM_LEAD_BYTES // whole.dtype.itemsize)
+    stretch = stretch_of(b, whole.buffer, start, lines, elements_in_a_line)
+    return [b.window(stretch, [lines], lambda line: [0, 0, line], "lines")]
 
 
 def share_of_lines(b: Builder, view: SSAValue, share: Expr, shares: int) -> list[SSAValue]:

@@ -28,7 +28,7 @@ from miopen_ir.passes.schedules.cpu.modes import Prefetch, Store, tall_and_wide
 
 # The sizes, in elements, near which blocks are tried.
 WIDTHS = (64, 128, 256, 512)
-HEIGHTS = (24, 48, 128, 256, 512, 2048)
+HEIGHTS = (16, 28, 48, 128, 256, 512, 2048)
 DEPTHS = (128, 256, 384, 576, 1152)
 EVEN_DEPTHS = range(48, MAX_PLAIN_TERMS + 1)  # where to look for a slab that divides K
 RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this much further from a wanted one.
@@ -130,6 +130,11 @@ class _Model:
             fresh_tall, fresh_wide = self._fresh_shares(across, down, width, splits)
             starting = slabs * costs.REGISTER_TILE_CYCLES * tiles
             fixed = starting + height * width * store.cycles + costs.WORK_GROUP_CYCLES
+            if self.all_rows % height:
+                fixed += costs.RAGGED_STORE_CYCLES * height * block_vectors
+            if self._is_in_a_network and across > 1 and self.cores > 1:
+                # The cores then share out the columns, where the next layer may share out the rows.
+                fixed += costs.HANDOVER_CYCLES * height * width
             # The elements in the work-group's buffers, apart from the tall operand's.
             held = depth * width + (height * width if store.mode is Store.BLOCK else 0)
             ways = []
@@ -183,6 +188,10 @@ class _Model:
         )
 
     @cached_property
+    def _is_in_a_network(self) -> bool:
+        return self.gemm.operands[self.wide].is_constant
+
+    @cached_property
     def _tall_bytes(self) -> int:
         return self.gemm.operands[self.tall].stored_bytes
 
@@ -195,8 +204,9 @@ class _Model:
             )
 
         wanted_vectors = tuple(width // self.lanes for width in WIDTHS)
+        even_heights = costs.even_block_sizes(self.all_rows, HEIGHTS)
         for rows, vectors in costs.register_tiles(self.target):
-            heights = sizes(self.all_rows, HEIGHTS, rows)
+            heights = sorted({*sizes(self.all_rows, HEIGHTS, rows), *even_heights})
             widths = sizes(self.all_vectors, wanted_vectors, vectors)
             for block_rows, block_vectors in product(heights, widths):
                 yield _Tiling(rows, vectors, block_rows, block_vectors)
@@ -238,7 +248,7 @@ class _Model:
         """The operands to prefetch: those that are likely to lie beyond the core's own caches."""
         tall, wide, c = (self.gemm.operands[role] for role in (self.tall, self.wide, "c"))
         # In a network, the layer before has left its result in the cache of whichever core computed it.
-        in_a_network = wide.is_constant and depth >= MIN_DEPTH_TO_HIDE_PREFETCHES
+        in_a_network = self._is_in_a_network and depth >= MIN_DEPTH_TO_HIDE_PREFETCHES
         least_bytes = MIN_PREFETCHED_BYTES if in_a_network else costs.streamed_bytes(self.target)
         roles = []
         reads_whole_rows = tall_mode is Read.DIRECT and tall.walks["k"].stride == 1 and tall.spread >= 1

@@ -25,6 +25,7 @@ from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import AXES, ceil_div, round_up
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
+from miopen_ir.passes.schedules.cpu.prefetch import stream_ahead
 from miopen_ir.passes.schedules.direct.params import DirectParams
 
 MAX_UNROLLED_K = 64
@@ -96,15 +97,23 @@ def build_gemm(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> 
             start = dict.fromkeys("gmnk", Expr())
             for digit, value in zip(digits, b.split_index(number, **{d.name: d.extent for d in digits})):
                 start[digit.axis] += value * (digit.weight * tile[digit.axis])
-            a_tile, b_tile, c_tile = (
-                b.tile(
-                    views[role], [start[axis] for axis in axes], [tile[axis] for axis in axes], f"{role}_tile"
-                )
-                for role, axes in AXES.items()
-            )
+            parts, ahead = [], []
+            for role, axes in AXES.items():
+                origin, shape = [start[axis] for axis in axes], [tile[axis] for axis in axes]
+                parts.append(b.tile(views[role], origin, shape, f"{role}_tile"))
+                if params.prefetch.includes(role):
+                    ahead += stream_ahead(b, getattr(op, role), parts[-1], number, tiles)
+            a_tile, b_tile, c_tile = parts
             unroll = params.unroll == 1 and highest(sizes["k"]) <= MAX_UNROLLED_K
             b.threadwise_gemm(
-                a_tile, b_tile, c_tile, params.lanes, params.vector, accumulate=False, unroll=unroll
+                a_tile,
+                b_tile,
+                c_tile,
+                params.lanes,
+                params.vector,
+                accumulate=False,
+                unroll=unroll,
+                ahead=ahead,
             )
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 from miopen_ir.model.params import MAX_UNROLLED, Params
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.schedules.base import Read
+from miopen_ir.passes.schedules.cpu.modes import Prefetch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +17,7 @@ class DirectParams(Params):
 
     A register tile is `g` by `m` by `n` elements, and an item computes `repeat` tiles. With `unroll` = 1, no
     loop over k is left. With `a` = `prepack`, a launch of its own first lays A out along `vector`.
+    The operands in `prefetch` are fetched from front to back, a little ahead of the tiles.
 
     The kernel has two forms, and the `perf_config` names the form by its `block_size`. The CPU form is
     written with 1, and has vectors of `lanes` along the axis `vector`. The GPU form is written with the
@@ -28,6 +30,7 @@ class DirectParams(Params):
         "vector": ("g", "m", "n", "k"),
         "unroll": (0, 1),
         "a": (Read.DIRECT, Read.PREPACK),
+        "prefetch": tuple(Prefetch),
     }
     lanes: int
     vector: str
@@ -39,6 +42,7 @@ class DirectParams(Params):
     block_size: int = 1
     split_k: int = 1
     a: Read = Read.DIRECT
+    prefetch: Prefetch = Prefetch.NONE
 
     def check_fields(self) -> None:
         accumulators = self.g * self.m * self.n

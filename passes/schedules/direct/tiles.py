@@ -18,6 +18,7 @@ from miopen_ir.passes.schedules.base import DEFAULT_SCRATCH_BYTES, Read, Request
 from miopen_ir.passes.schedules.cpu import costs as cpu_costs
 from miopen_ir.passes.schedules.cpu.copies import VECTOR_WIDTHS
 from miopen_ir.passes.schedules.cpu.costs import Choice
+from miopen_ir.passes.schedules.cpu.modes import Prefetch
 from miopen_ir.passes.schedules.direct.kernel import MAX_UNROLLED_K, runs_along
 
 MAX_NARROW_SIDE = 8  # With more rows and more columns than this, staging pays.
@@ -39,6 +40,7 @@ TILE_CYCLES = 20
 MASKS_PER_TILE = 10  # Setting the masks up costs as much as this many steps' masks.
 LANE_SUM_CYCLES = 8  # to add up the lanes of a vector along K
 EXTRA_STREAM_SLOWDOWN = 0.25  # for each group after the first in a tile, which the prefetcher has to follow
+SPILLED_WEIGHTS_SLOWDOWN = 1.15  # The registers hold a whole filter for one vector of groups, and no more.
 UNROLLED_FACTOR = 0.5  # the share of the cycles that is left when the loop over k is unrolled
 PREPACK_MULTIPLICATIONS = 20 * cpu_costs.LAUNCH_CYCLES  # A GEMM of this size repays packing on every run.
 
@@ -55,6 +57,7 @@ GPU_NEIGHBOURS = 16  # the items that the model takes for the lanes of one vecto
 # Spreading the tiles over the machine.
 CPU_GROUPS_PER_CORE = 8
 CPU_MIN_TILES_PER_CORE = 2  # With fewer, K is split.
+FAR_IN_CACHES = 0.7  # An input that would fill more of the second-level caches is prefetched.
 GPU_ITEMS_PER_UNIT = 512  # K is split to get this many.
 GPU_SMALL_GROUP, GPU_LARGE_GROUP = 64, 256
 GPU_ITEMS_PER_UNIT_FOR_LARGE_GROUPS = 1024
@@ -210,6 +213,8 @@ class _Model:
         cycles = count * (self.steps * step + (storing + TILE_CYCLES + MASKS_PER_TILE * masks))
         if self.on_cpu and axis in "mn":
             cycles *= 1 + EXTRA_STREAM_SLOWDOWN * (size["g"] - 1)
+        if shared_loads and axis == "g" and size["g"] > 1:
+            cycles *= SPILLED_WEIGHTS_SLOWDOWN
         if unroll:
             cycles *= UNROLLED_FACTOR
 
@@ -245,7 +250,11 @@ def _spread_over_cpu(tile: _Tile, gemm: Gemm, request: Request) -> Fields:
     """Makes enough work-groups to even out the cores, each long enough to hide its start."""
     cores = request.target.compute_units
     splits = _splits(gemm, cores, request) if tile.count < CPU_MIN_TILES_PER_CORE * cores else 1
-    return {"repeat": ceil_div(tile.count, CPU_GROUPS_PER_CORE * cores), "split_k": splits}
+    repeat = ceil_div(tile.count, CPU_GROUPS_PER_CORE * cores)
+    # With vectors along G, a tile takes one line of each pixel. The hardware prefetcher cannot follow that.
+    is_far = gemm.operands["b"].stored_bytes > cores * request.target.second_level_cache * FAR_IN_CACHES
+    prefetches = is_far and tile.fields["vector"] == "g" and tile.fields["unroll"]
+    return {"repeat": repeat, "split_k": splits, "prefetch": Prefetch.BC if prefetches else Prefetch.NONE}
 
 
 def _spread_over_gpu(tile: _Tile, gemm: Gemm, request: Request) -> Fields:
