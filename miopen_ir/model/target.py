@@ -64,6 +64,8 @@ class Target:
     """Whether K also stays whole by default, as upstream's tests expect of the chip that they name."""
     slow_instructions: tuple[str, ...] = ()
     """Those of its families that gain nothing on this machine, so that no default uses them."""
+    memory_bytes_per_cycle: float = 4.0
+    """What one CPU core can stream from main memory, however well it prefetches."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", MachineKind(self.kind))

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import platform
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+
+from miopen_ir.model.target import Target
+
+ZEN_MEMORY_BYTES_PER_CYCLE = 6.5  # Such a core keeps more loads in flight than a Xeon's.
 
 # The features, as Linux calls them, that each family in `Target.instructions` needs.
 _FEATURES = {
@@ -53,3 +58,11 @@ def instruction_families() -> tuple[str, ...]:
 def slow_families() -> tuple[str, ...]:
     """On Sapphire Rapids, `vdpbf16ps` takes four times as long as a multiply-add, for twice the work."""
     return ("avx512bf16",) if cpu_info().get("vendor_id") == "GenuineIntel" else ()
+
+
+def with_this_processor(target: Target) -> Target:
+    """Adds to a CPU's target what no driver reports."""
+    target = replace(target, instructions=instruction_families(), slow_instructions=slow_families())
+    if cpu_info().get("vendor_id") == "AuthenticAMD":
+        return replace(target, memory_bytes_per_cycle=ZEN_MEMORY_BYTES_PER_CYCLE)
+    return target

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from miopen_ir.model.target import CHIPS, KIB, MIB, SourceLanguage, Target
-from miopen_ir.runtime.processor import cpu_info, features, instruction_families, slow_families
+from miopen_ir.runtime.processor import cpu_info, features, instruction_families, with_this_processor
 
 LOCAL_MEMORY = 4 * MIB  # `runner.c` gives each thread room for this.
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
@@ -34,13 +34,11 @@ def chip_name() -> str:
 def describe(threads: int) -> Target:
     chip, sizes = CHIPS[chip_name()], _cache_sizes()
     return replace(
-        chip,
+        with_this_processor(chip),
         compute_units=threads,
         local_memory=LOCAL_MEMORY,
         first_level_cache=sizes.get(1, chip.first_level_cache),
         second_level_cache=sizes.get(2, chip.second_level_cache),
-        instructions=instruction_families(),
-        slow_instructions=slow_families(),
         language=SourceLanguage.C,
     )
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from miopen_ir.model.target import MachineKind, Target, known_chip
 from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.opencl.drivers import is_cpu
-from miopen_ir.runtime.processor import instruction_families, slow_families
+from miopen_ir.runtime.processor import with_this_processor
 
 _INTEL_VENDOR_ID = 0x8086
 _NVIDIA_VENDOR_ID = 0x10DE
@@ -27,13 +27,7 @@ def describe(device: cl.Device) -> Target:
         # OpenCL does not report the number of registers. AVX-512 and 64-bit Arm have 32, and the rest 16.
         is_arm = platform.machine().lower() in ("aarch64", "arm64")
         registers = 32 if lanes == 16 or is_arm else 16
-        return replace(
-            target,
-            lanes=lanes,
-            vector_registers=registers,
-            instructions=instruction_families(),
-            slow_instructions=slow_families(),
-        )
+        return with_this_processor(replace(target, lanes=lanes, vector_registers=registers))
     if device.vendor_id == _INTEL_VENDOR_ID:
         # A hardware thread has 128 registers, half of what AMD and NVIDIA give an item. It runs 8, 16 or 32
         # items in step, as the driver's compiler chooses. Intel's `ocloc` warns of a kernel that spills.

@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any
 
 from miopen_ir.model.target import KIB, Target
-from miopen_ir.passes.analysis.traits import Operand, ceil_div, round_up
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Operand, ceil_div, round_up
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu.modes import Store
 
@@ -36,7 +36,6 @@ IN_PLACE_FETCH_SHARE = 0.6  # the share of that for an operand read in place, wh
 PREPACKED_FETCH_SHARE = 0.5  # the share for an operand packed ahead, which is also read in address order
 CACHE_SAVING = 0.9  # the share of any of those that is saved if the core has read the element before
 COLD_START_CYCLES = 0.2  # for each element of the first block of weights, which nothing has prefetched
-MEMORY_CYCLES = 1.0  # However well it is prefetched, a core gets one from main memory no more often.
 MAX_FETCHED_SPREAD = 2.0  # Gaps between elements are charged up to this factor.
 
 # Packing and storing, for each vector.
@@ -98,6 +97,11 @@ class Staging:
 
 def streamed_bytes(target: Target) -> int:
     return STREAMED_IN_SECOND_LEVEL_CACHES * target.second_level_cache
+
+
+def memory_cycles(target: Target) -> float:
+    """The cycles that one core takes for each f32 that it streams from main memory."""
+    return ACCUMULATOR_BYTES / target.memory_bytes_per_cycle
 
 
 def are_cold_weights(operand: Operand) -> bool:

@@ -150,7 +150,7 @@ class _Model:
                 other_launches = tall.once + wide.once + store.once
                 if wide.mode is Read.PREPACK:
                     other_launches += costs.COLD_START_CYCLES * depth * width
-                    each_k += fresh_wide * max(0, width * costs.MEMORY_CYCLES - step)
+                    each_k += fresh_wide * max(0, width * costs.memory_cycles(self.target) - step)
                 each_group = fixed + slabs * depth * each_k
                 ways.append((rounds * each_group + other_launches, tall.mode, wide.mode))
             if ways:

@@ -148,7 +148,7 @@ def _choices_along(vector: str, gemm: Gemm, tile: int, target: Target) -> Iterat
                 cycles = rounds * (multiplying + fixed + reading) + tall_read.once + wide_read.once
                 filter_read, filter_columns = (wide_read, width) if wide == "a" else (tall_read, height)
                 if filter_read.mode is Read.PREPACK and waits_on_weights:
-                    fetching = planes * slabs * depth * filter_columns * costs.MEMORY_CYCLES
+                    fetching = planes * slabs * depth * filter_columns * costs.memory_cycles(target)
                     cycles += rounds * max(0, fetching - multiplying)
                 fields = {
                     "tile": tile,
