@@ -32,6 +32,7 @@ CYCLES_PER_VECTOR = 0.05
 
 # Bringing in one f32 that is not in this core's caches.
 FETCH_CYCLES = 0.5  # when a copy waits for its cache line
+STREAMED_FETCH_CYCLES = 3.0  # the same, for a long K whose every step is another row in main memory
 IN_PLACE_FETCH_SHARE = 0.6  # the share of that for an operand read in place, where arithmetic hides the rest
 PREPACKED_FETCH_SHARE = 0.5  # the share for an operand packed ahead, which is also read in address order
 CACHE_SAVING = 0.9  # the share of any of those that is saved if the core has read the element before

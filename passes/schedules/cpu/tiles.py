@@ -34,6 +34,7 @@ EVEN_DEPTHS = range(48, MAX_PLAIN_TERMS + 1)  # where to look for a slab that di
 RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this much further from a wanted one.
 SMALL_BUDGET_ELEMENTS = 32_000  # If a work-group's buffers must be smaller than this,
 SHALLOW_DEPTH = 32  # a slab of this depth is tried too.
+MAX_STREAMED_DEPTH = 160
 MAX_WIDE_SHARE = 0.5  # the share of the buffers that the wide operand's block may take
 MIN_SPLIT_DEPTH = 512  # the least of K that a part of a split K gets
 CORES_PER_PART = 4  # K is split into as many parts as there are cores, or into one part for this many.
@@ -234,6 +235,9 @@ class _Model:
 
         if even:
             depths.update(map(nearest_even, DEPTHS))
+        if any(map(self._streams_along_k, "ab")):
+            # The next slab is prefetched, and has to fit in the cache beside this one.
+            depths = {depth for depth in depths if depth <= MAX_STREAMED_DEPTH} or depths
         if self.budget < SMALL_BUDGET_ELEMENTS and k > SHALLOW_DEPTH:
             depths.add(SHALLOW_DEPTH)
         return sorted(depths)
@@ -249,7 +253,7 @@ class _Model:
         tall, wide, c = (self.gemm.operands[role] for role in (self.tall, self.wide, "c"))
         # In a network, the layer before has left its result in the cache of whichever core computed it.
         in_a_network = self._is_in_a_network and depth >= MIN_DEPTH_TO_HIDE_PREFETCHES
-        least_bytes = MIN_PREFETCHED_BYTES if in_a_network else costs.streamed_bytes(self.target)
+        least_bytes = MIN_PREFETCHED_BYTES if in_a_network else self.target.second_level_cache
         roles = []
         reads_whole_rows = tall_mode is Read.DIRECT and tall.walks["k"].stride == 1 and tall.spread >= 1
         if reads_whole_rows and tall.stored_bytes > least_bytes and depth <= MAX_DEPTH_TO_PREFETCH_ROWS:
@@ -264,7 +268,20 @@ class _Model:
             roles.append(self.wide)
         if wide_mode is Read.PREPACK and costs.are_cold_weights(wide):
             roles.append(self.wide)
+        roles += [role for role in "ab" if self._streams_along_k(role) and role not in roles]
         return Prefetch.of(roles)
+
+    def _streams_along_k(self, role: str) -> bool:
+        """Whether K is long and each step of it is another row of a large operand.
+
+        That is how backward weights reads the pixels of channels-last tensors.
+        """
+        if any(operand.is_weights for operand in self.gemm.operands.values()):
+            return False
+        operand = self.gemm.operands[role]
+        is_long = self.sizes["k"] > max(self.sizes[free_axis(role)], MAX_PLAIN_TERMS)
+        is_large = operand.stored_bytes > self.target.second_level_cache
+        return is_long and is_large and operand.walks[free_axis(role)].stride == 1
 
     @cached_property
     def _waits_on_wide_pack(self) -> bool:
@@ -287,10 +304,12 @@ class _Model:
         strip_bytes = depth * min(ACCUMULATOR_BYTES * abs(walks["k"].stride), CACHE_LINE_BYTES)
         return costs.LONG_STRIP_SLOWDOWN if strip_bytes > self.target.first_level_cache // 2 else 1.0
 
-    def _fetch_cycles(self, operand: Operand) -> float:
+    def _fetch_cycles(self, role: str) -> float:
         """The cycles to bring one element into the cache. Taps that overlap share their lines."""
+        operand = self.gemm.operands[role]
         spread = min(operand.spread, costs.MAX_FETCHED_SPREAD)
-        return costs.FETCH_CYCLES * spread * operand.view.dtype.itemsize / ACCUMULATOR_BYTES
+        cycles = costs.STREAMED_FETCH_CYCLES if self._streams_along_k(role) else costs.FETCH_CYCLES
+        return cycles * spread * operand.view.dtype.itemsize / ACCUMULATOR_BYTES
 
     def _pack_cycles(self, role: str) -> float:
         """The cycles to pack one element, with loads in the cheaper direction."""
@@ -298,12 +317,12 @@ class _Model:
         along_k, across = (operand.walks[axis].vector_cycles(lanes) for axis in AXES[role][1:])
         if role == self.wide:
             along_k += transpose_cycles(lanes)
-        return (min(along_k, across) + costs.PACK_CYCLES) / lanes + self._fetch_cycles(operand)
+        return (min(along_k, across) + costs.PACK_CYCLES) / lanes + self._fetch_cycles(role)
 
     def _reads(self, role: str, depth: int, whole_slabs: bool) -> list[Staging]:
         """The ways in which an operand can be read."""
         operand = self.gemm.operands[role]
-        fetch = self._fetch_cycles(operand)
+        fetch = self._fetch_cycles(role)
         found = [Staging(Read.PACK, self._pack_cycles(role), fetching=fetch)]
         if operand.is_plain and whole_slabs and self._can_read_in_place(role, depth):
             in_place = costs.IN_PLACE_FETCH_SHARE * fetch
