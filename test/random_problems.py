@@ -201,7 +201,8 @@ def random_direct_tiles(rng, split_k):
     lanes, vector = rng.choice([1, 4, 8, 16]), rng.choice("gmnk")
     tile = {axis: rng.randint(1, 2) * (lanes if axis == vector else 1) for axis in "gmn"}
     loops = {"repeat": rng.randint(1, 3), "unroll": rng.randint(0, 1), "a": rng.choice(["direct", "prepack"])}
-    return DirectParams(lanes=lanes, vector=vector, split_k=split_k, **loops, **tile)
+    prefetch = "bc" if loops["repeat"] == 2 else "none"
+    return DirectParams(lanes=lanes, vector=vector, split_k=split_k, prefetch=prefetch, **loops, **tile)
 
 
 def _gpu_tiles(rng, split_k):

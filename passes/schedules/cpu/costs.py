@@ -19,7 +19,7 @@ from miopen_ir.passes.schedules.cpu.modes import Store
 LAUNCH_CYCLES = 60_000
 WORK_GROUP_CYCLES = 300
 REGISTER_TILE_CYCLES = 40  # to start and end the loop over k
-UNEVEN_SHARE = 0.8  # how often other work slows one core and not the others
+UNEVEN_SHARE = 0.5  # how often other work slows one core and not the others
 
 # One step of k in a register tile.
 MULTIPLY_ADDS_PER_CYCLE = 2  # of whole vectors

@@ -28,7 +28,7 @@ from miopen_ir.passes.schedules.cpu.modes import Prefetch, Store, tall_and_wide
 
 # The sizes, in elements, near which blocks are tried.
 WIDTHS = (64, 128, 256, 512)
-HEIGHTS = (16, 28, 48, 128, 256, 512, 2048)
+HEIGHTS = (28, 48, 128, 256, 512, 2048)
 DEPTHS = (128, 256, 384, 576, 1152)
 EVEN_DEPTHS = range(48, MAX_PLAIN_TERMS + 1)  # where to look for a slab that divides K
 RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this much further from a wanted one.

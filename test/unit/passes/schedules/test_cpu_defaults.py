@@ -39,3 +39,22 @@ def test_k_is_split_for_a_small_result_and_not_for_a_large_one():
 def test_winograd_sends_an_activation_through_memory_only_while_it_is_small():
     assert default((256, 256), 14, taps=3)["b"] == "prepack"
     assert "b" not in default((128, 128), 28, taps=3)
+
+
+CHANNELS_LAST = {"filter_layout": "gkyxc", "input_layout": "nhwgc", "output_layout": "nhwgk"}
+
+
+def test_a_long_sum_over_channels_last_pixels_is_prefetched_in_shallow_slabs():
+    streamed = default((256, 64), 56, direction="backward_weight", **CHANNELS_LAST)
+    assert streamed["prefetch"] == "ab"
+    assert int(streamed["k_per_block"]) <= 160
+    assert "prefetch" not in default((256, 64), 56, direction="backward_weight")
+
+
+def test_a_depthwise_layer_is_prefetched_only_beyond_the_caches():
+    assert default((144, 144), 56, taps=3, groups=144, **CHANNELS_LAST)["prefetch"] == "bc"
+    assert "prefetch" not in default((144, 144), 7, taps=3, groups=144, **CHANNELS_LAST)
+
+
+def test_blocks_divide_the_rows_where_a_store_is_most_of_the_work():
+    assert 8 * 112 * 112 % int(default((16, 96), 112, **CHANNELS_LAST)["n_per_block"]) == 0
