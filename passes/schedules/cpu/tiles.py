@@ -281,7 +281,8 @@ class _Model:
         operand = self.gemm.operands[role]
         is_long = self.sizes["k"] > max(self.sizes[free_axis(role)], MAX_PLAIN_TERMS)
         is_large = operand.stored_bytes > self.target.second_level_cache
-        return is_long and is_large and operand.walks[free_axis(role)].stride == 1
+        across, along = operand.walks[free_axis(role)], operand.walks["k"]
+        return is_long and is_large and across.stride == 1 and along.stride > MAX_STRIDE_ALONG_K
 
     @cached_property
     def _waits_on_wide_pack(self) -> bool:
