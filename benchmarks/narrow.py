@@ -25,8 +25,11 @@ LAYOUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"NHWC": channels_last,
 TYPES: dict[str, tuple[Any, Any, float]] = {
     "u8": (np.uint8, np.int8, 0),
     "i8": (np.int8, np.int8, 0),
+    "quantized": (np.uint8, np.int8, 0),
     "bf16": (ml_dtypes.bfloat16, ml_dtypes.bfloat16, 2**-8),
 }
+X_ZERO_POINT, Y_SCALE, Y_ZERO_POINT = 7, 8, 128
+QUANTIZATION = miopen_ir.Quantization(1, X_ZERO_POINT, 1, 0, Y_SCALE, Y_ZERO_POINT)
 
 
 def calls_for(data: Data, names: list[str], **keywords: Any) -> dict[str, Callable[[], Any]]:
@@ -34,10 +37,15 @@ def calls_for(data: Data, names: list[str], **keywords: Any) -> dict[str, Callab
     x, w = np.abs(np.round(data.x * 4)), np.round(data.w / data.w.std() * 4)
     layer = partial(miopen_ir.Conv, **data.settings, winograd=False, dynamic=False, **keywords)
     calls: dict[str, Callable[[], Any]] = {"f32": partial(layer(w), x)}
-    expected = calls["f32"]()
+    sums = calls["f32"]()
     for name in names:
         data_type, filter_type, tolerance = TYPES[name]
-        calls[name] = partial(layer(w.astype(filter_type)), x.astype(data_type))
+        if name == "quantized":
+            convolve = layer(w.astype(filter_type), quantization=QUANTIZATION)
+            calls[name] = partial(convolve, x.astype(data_type) + X_ZERO_POINT)
+            expected = np.clip(np.rint(sums / Y_SCALE) + Y_ZERO_POINT, 0, 255)
+        else:
+            calls[name], expected = partial(layer(w.astype(filter_type)), x.astype(data_type)), sums
         error = np.abs(calls[name]().astype(np.float32) - expected).max()
         assert error <= tolerance * np.abs(expected).max(), f"{name} is off by {error}"
     return calls
@@ -53,13 +61,13 @@ def main() -> None:
     parser.add_argument("--arch", help="holds all types to these instructions")
     arguments = parser.parse_args()
     rows = []
-    print(f"{'f32, ms':>8}", *(f"{name:>6}" for name in arguments.types))
+    print(f"{'f32, ms':>8}", *(f"{name:>9}" for name in arguments.types))
     for problem in resnet_problems(arguments.batch):
         if problem.direction is Direction.FORWARD:
             data = Data.random(problem).map(LAYOUTS[arguments.layout])
             calls = calls_for(data, arguments.types, device=arguments.device, arch=arguments.arch)
             rows.append(seconds := race(calls, arguments.rounds))
-            gains = (f"{seconds['f32'] / seconds[name]:5.2f}x" for name in arguments.types)
+            gains = (f"{seconds['f32'] / seconds[name]:8.2f}x" for name in arguments.types)
             layer = f"{problem.input_shape} * {problem.filter_shape}, stride {problem.stride[0]}"
             print(f"{seconds['f32'] * 1e3:8.2f}", *gains, layer, flush=True)
     for name in arguments.types:
