@@ -18,10 +18,12 @@ from miopen_ir.dialect.constants import constant_array
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.fused import Combiner, FillValueOp, FusedEpilogueOp, MapOp, ReductionOp
-from miopen_ir.dialect.gemm import CopyOp, FillOp, GemmOp, GridwiseGemmOp, ProductOp, ReduceOp, ScratchOp
+from miopen_ir.dialect.gemm import CopyOp, FillOp, GemmOp, GridwiseGemmOp, ReduceOp, ScratchOp, WholeProductOp
 from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp
+from miopen_ir.dialect.words import WordsOp
 from miopen_ir.errors import IRError
+from miopen_ir.instructions import instruction_named
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import Tensor
 from miopen_ir.model.problem import ConvProblem, GemmProblem
@@ -33,6 +35,7 @@ from miopen_ir.verification.formulas import evaluate_formula
 from miopen_ir.verification.ir_views import Memory, view_of_tensor
 from miopen_ir.verification.reference import Array
 from miopen_ir.verification.signature import Parameter, constant_buffers, parameters_of, with_constants
+from miopen_ir.verification.words import unpacked
 
 MAX_VIEW_ELEMENTS = 2**26  # A view is expanded in memory, at some 40 bytes an element.
 # Winograd's matrices were rounded to f32, and applying one to the rows and the columns rounds a few times.
@@ -49,7 +52,7 @@ _COMPUTING: tuple[type[Operation], ...] = (
     ReductionOp,
     *tensor.TENSOR_OPS,
 )
-_VIEWS = (TransformOp, CastOp, EpilogueOp, FusedEpilogueOp, FillValueOp)
+_VIEWS = (TransformOp, CastOp, EpilogueOp, FusedEpilogueOp, FillValueOp, WordsOp)
 _PASSIVE = (*_VIEWS, SplatOp, ScratchOp, ConstantOp, ReturnOp)
 
 
@@ -155,7 +158,7 @@ class Evaluator:
                 self._define(op.result, rounded_to(self._tensor_result(op), types.dtype_of(op.result)))
             case ConvOp():
                 self._convolve(op)
-            case ProductOp():
+            case WholeProductOp():
                 self._multiply(op)
             case FillOp():
                 memory.write(op.target, exactly(0))
@@ -199,11 +202,14 @@ class Evaluator:
     def _may_use_winograd(self, problem: ConvProblem) -> bool:
         return self._winograd and problem.filter_size == (3, 3)
 
-    def _multiply(self, op: ProductOp) -> None:
+    def _multiply(self, op: WholeProductOp) -> None:
         a = _through_matrix(self.memory.read(op.a), op.matrices.get("a"))
         b = _through_matrix(self.memory.read(op.b), op.matrices.get("b"))
+        dtype = types.dtype_of(op.a)
+        if op.instruction is not None:
+            dtype, a, b = _from_words(op, op.instruction.data, a, b)
         a_by_rows = Bounded(a.values.swapaxes(1, 2), a.slack.swapaxes(1, 2))  # The IR's A is G x K x M.
-        product = _matrix_product(a_by_rows, b, dtype=types.dtype_of(op.a))
+        product = _matrix_product(a_by_rows, b, dtype=dtype)
         self.memory.write(op.c, _through_matrix(product, op.matrices.get("c")))
 
     def _convolve(self, op: ConvOp) -> None:
@@ -217,6 +223,15 @@ class Evaluator:
         pixels = reference.written_pixels(problem)
         only = None if pixels is None else _to_stored_order(pixels, op, problem.result)
         self.memory.write(op.tensors[op.written], result, only)
+
+
+def _from_words(op: WholeProductOp, name: str, a: Bounded, b: Bounded) -> tuple[DType, Bounded, Bounded]:
+    """The type of the values that the instruction `name` multiplies, and those of A and of B."""
+    row = instruction_named(name)
+    first, second = (b, a) if op.swapped else (a, b)
+    first = unpacked(first, row.a, row.k_pack, bool(op.flipped))
+    second = unpacked(second, row.b, row.k_pack, flipped=False)
+    return (row.a.dtype, second, first) if op.swapped else (row.a.dtype, first, second)
 
 
 def _reduce(combiner: Combiner, term: Scalar, sources: Sequence[Bounded], result: SSAValue) -> Bounded:

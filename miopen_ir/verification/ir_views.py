@@ -15,7 +15,8 @@ from xdsl.ir import SSAValue
 from miopen_ir.algebra import Kind, Transform, TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import FillValueOp, FusedEpilogueOp
-from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, buffer_of, chain_of
+from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, ViewOp, buffer_of, chain_of
+from miopen_ir.dialect.words import WordsOp
 from miopen_ir.verification.bounds import (
     Bounded,
     distance,
@@ -26,6 +27,7 @@ from miopen_ir.verification.bounds import (
 )
 from miopen_ir.verification.formulas import evaluate_formula
 from miopen_ir.verification.reference import Array
+from miopen_ir.verification.words import packed
 
 
 class Memory:
@@ -45,18 +47,24 @@ class Memory:
 
     def read(self, view: SSAValue) -> Bounded:
         """The elements that a view shows, in its shape."""
-        located, buffer = _locate(view), buffer_of(view)
+        chain, buffer = list(chain_of(view)), buffer_of(view)
+        if (cut := _topmost_cut(chain)) is not None:
+            return self._read_above(chain[: cut + 1])
+        located = _locate(view)
         if isinstance(buffer.owner, SplatOp):
             found = exactly(buffer.owner.value.value.data)
         else:
             found = self._load(buffer, np.where(located.inside, located.address, 0))
-        fill = 0.0
-        for op in reversed(list(chain_of(view))):
-            if isinstance(op, CastOp):
-                found = rounded_to(found, op.dtype)
-            elif isinstance(op, FillValueOp):
-                fill = op.number
-        return _filled(found, located.inside, fill, types.shape_of(view))
+        return _filled(_cast(found, chain), located.inside, _fill_of(chain), types.shape_of(view))
+
+    def _read_above(self, chain: Sequence[ViewOp]) -> Bounded:
+        """Reads the source of the chain's lowest op as a tensor, and shows that through the chain."""
+        lowest = chain[-1]
+        found = self.read(lowest.source)
+        if isinstance(lowest, WordsOp):
+            found = packed(found, types.dtype_of(lowest.source), lowest.packing)
+        layers = [layer for op in reversed(chain) if isinstance(op, TransformOp) for layer in op.layers]
+        return view_of_tensor(_cast(found, chain), layers, _fill_of(chain))
 
     def write(self, view: SSAValue, new: Bounded, only: Array | None = None) -> None:
         """Store `new`, which broadcasts to the view's shape. `only` is a mask of the elements to store."""
@@ -112,6 +120,27 @@ class Memory:
                 for end in (found.values - found.slack, found.values + found.slack):
                     slack = slack + distance(result_with(**{name: end}).values, values)
         return Bounded(values, slack)
+
+
+def _topmost_cut(chain: Sequence[ViewOp]) -> int | None:
+    """The position of the topmost op above which coordinates alone do not say what a read gives.
+
+    That is an op that makes words, or a fill value that takes over from another.
+    """
+    fills = [at for at, op in enumerate(chain) if isinstance(op, FillValueOp)]
+    words = [at for at, op in enumerate(chain) if isinstance(op, WordsOp)]
+    return min([*fills[:-1], *words], default=None)
+
+
+def _cast(found: Bounded, chain: Sequence[ViewOp]) -> Bounded:
+    for op in reversed(chain):
+        if isinstance(op, CastOp):
+            found = rounded_to(found, op.dtype)
+    return found
+
+
+def _fill_of(chain: Sequence[ViewOp]) -> float:
+    return next((op.number for op in chain if isinstance(op, FillValueOp)), 0.0)
 
 
 def inside_of(view: SSAValue) -> Array:

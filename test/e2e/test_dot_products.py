@@ -17,6 +17,8 @@ from random_problems import (
 )
 
 import miopen_ir
+from miopen_ir.dialect.build import build_module
+from miopen_ir.dialect.function import functions_of
 from miopen_ir.instructions import INSTRUCTIONS, Scope
 from miopen_ir.loader import load_problem, load_program
 from miopen_ir.model.dtypes import DType
@@ -25,12 +27,16 @@ from miopen_ir.model.problem import ConvProblem, Direction, Epilogue, GemmProble
 from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.model.quantization import Requantization
 from miopen_ir.model.target import CHIPS
+from miopen_ir.passes.conv.affix_params import AffixParams
+from miopen_ir.passes.conv.conv_to_gemm import ConvToGemm
+from miopen_ir.passes.gemm.gemm_to_gridwise import GemmToGridwise
 from miopen_ir.passes.schedules.cpu.modes import tall_and_wide
 from miopen_ir.passes.schedules.dot.direct import DirectDotSchedule
 from miopen_ir.passes.schedules.dot.operands import packings
 from miopen_ir.passes.schedules.dot.schedule import DotSchedule
 from miopen_ir.runtime.native.compiler import FOR_THIS_PROCESSOR, OPTIMIZING, flags_for
 from miopen_ir.verification.arrays import make_arrays
+from miopen_ir.verification.evaluation import evaluate
 from miopen_ir.verification.running import TEST_SCALARS, run_and_verify, verify_buffers
 
 ROWS = [name for name, row in INSTRUCTIONS.items() if row.scope is Scope.VECTOR]
@@ -116,6 +122,20 @@ def test_natively(name, seed):
 def test_through_opencl(name):
     problem, options = case(name, 12)
     check(problem, load_problem(problem, options, "opencl"), 0)
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_numpy_evaluates_the_gridwise_level_as_the_problem_says(name):
+    problem, options = case(name, 15)
+    (function,) = functions_of(build_module(problem))
+    for step in (AffixParams(options=options), ConvToGemm(), GemmToGridwise(options=options)):
+        step.run(function)
+    before = make_arrays(problem, integers=True)
+    scalars = [TEST_SCALARS[scalar] for scalar in problem.epilogue.scalars]
+    found = evaluate(function, [*before.values(), *scalars])
+    after = {tensor: found[position].values for position, tensor in enumerate(before)}
+    verdict = verify_buffers(problem, before, after, None)
+    assert verdict.ok, verdict
 
 
 @needs("gcc")
