@@ -1,155 +1,66 @@
-"""Compiles a workload's kernels for AMD gfx908 and NVIDIA sm_90, with no GPU, and prints what they use.
+"""Compiles a workload's kernels for AMD's and NVIDIA's chips, with no GPU, and prints what they use.
 
-Needs clang (15 or later), with Debian's rocm-device-libs for gfx908, and libclc and ptxas for sm_90.
+AMD's need clang and ROCm's device libraries, which CLANG and DEVICE_LIBS can name. NVIDIA's need clang,
+libclc and ptxas. With --matrix-instructions they need a clang that knows gfx942, and NVRTC.
 """
 
 from __future__ import annotations
 
-import re
-import shutil
-import subprocess
 import sys
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
+
+import gpu_compilers
+from gpu_compilers import LOCAL_LOAD, MATRIX_INSTRUCTION, MULTIPLY_ADD, Usage, count
 
 from miopen_ir.compiler import compile_problem
 from miopen_ir.errors import Error
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem, Problem
-from miopen_ir.model.target import MachineKind, Target
+from miopen_ir.model.target import CHIPS, SourceLanguage
 from miopen_ir.tools.cli import ArgumentParser, run_tool
 from miopen_ir.workloads import read_workload
 
 RESNET50 = Path(__file__).resolve().parents[2] / "shared" / "workloads" / "resnet50_v1.5.sh"
-TARGET_SHARE = 0.65  # the median over the forward layers on gfx908
+TARGET_SHARE = 0.65  # of multiply-adds, as the median over the forward layers on gfx908
+GENERAL_CHIPS = ("gfx908", "sm_90")
+MATRIX_CHIPS = ("gfx90a", "gfx942", "gfx1100", "sm_80", "sm_90")
 
 
-@dataclass(frozen=True)
-class Usage:
-    """Of one kernel. `spills` counts the bytes of each item's private data that had to go to memory."""
-
-    registers: int
-    spills: int
-    local_memory: int
-    occupancy: float  # of the waves that a compute unit can hold
-    share: float | None  # of multiply-adds among the main loop's instructions, if there is a loop
+def options_for(chip: str, matrix_instructions: bool) -> Options:
+    """The tiles that the real chip would get."""
+    device = replace(CHIPS[chip], upstream_tiles=False)
+    if matrix_instructions and chip in gpu_compilers.NVIDIA_SHARED_MEMORY:
+        device = replace(device, language=SourceLanguage.CUDA)
+    return Options(device=device, matrix_instructions=matrix_instructions)
 
 
-def find(what: str, package: str, *patterns: str) -> str:
-    for pattern in patterns:
-        found = sorted(Path("/").glob(pattern[1:])) if pattern.startswith("/") else [shutil.which(pattern)]
-        if found and found[0]:
-            return str(found[0])
-    raise Error(f"{what} is missing; install {package}")
-
-
-def run(*command: str, source: str = "") -> str:
-    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise Error(f"{command[0]} failed:\n{done.stderr}")
-    return done.stdout + done.stderr
-
-
-def clang(source: str, *flags: str) -> str:
-    compiler = find("clang", "clang-15", "clang-15", "clang")
-    return run(
-        compiler, "-x", "cl", "-cl-std=CL1.2", "-O3", "-w", "-S", "-o", "-", *flags, "-", source=source
-    )
-
-
-def number(pattern: str, text: str) -> int:
-    found = re.search(pattern, text)
-    if not found:
-        raise Error(f"the compiler's report has no '{pattern}'")
-    return int(found[1])
-
-
-def multiply_add_share(assembly: str, multiply_add: str) -> float | None:
-    """In the outermost loop with the most multiply-adds. LLVM's comments name the loop of each block."""
-    loops: dict[str, list[str]] = defaultdict(list)
-    outermost: dict[str, str] = {}
-    for block in re.split(r"^(?=(?:\.L|\$L__)BB\d+_\d+:|(?:;|//) %bb\.)", assembly, flags=re.MULTILINE):
-        inside = re.search(r"(?:in Loop: Header=|Parent Loop )(BB\w+)", block)
-        header = re.match(r"\S*?(BB\w+):", block) if "Loop Header" in block else None
-        if header:
-            outermost[header[1]] = inside[1] if inside else header[1]
-        if member := header or inside:
-            loops[member[1]] += re.findall(r"^\t(?:@!?%p\d+ )?([a-z][\w.]+)", block, flags=re.MULTILINE)
-    nests: dict[str, list[str]] = defaultdict(list)
-    for name, instructions in loops.items():
-        nests[outermost.get(name, name)] += instructions
-    counts = [
-        (sum(bool(re.match(multiply_add, word)) for word in words), len(words)) for words in nests.values()
-    ]
-    products, total = max(counts, default=(0, 0))
-    return products / total if products else None
-
-
-def on_gfx908(source: str, kernels: dict[str, int]) -> list[Usage]:
-    libraries = find(
-        "ROCm's device library", "rocm-device-libs", "/usr/lib/*/amdgcn/bitcode", "/opt/rocm/amdgcn/bitcode"
-    )
-    text = clang(
-        source, "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx908", f"--rocm-device-lib-path={libraries}"
-    )
-    usages = []
-    for name, items in kernels.items():
-        body = text[text.index(f"\n{name}:") :]
-        code = body[: body.index(".Lfunc_end")]
-        local = number(r"; LDSByteSize: (\d+)", body)
-        # A compute unit has 64 KiB and four SIMDs of ten waves. Accumulation registers here only take spills.
-        groups = 65536 // local if local else 40
-        waves = min(number(r"; Occupancy: (\d+)", body), groups * -(-items // 64) / 4)
-        spills = number(r"; ScratchSize: (\d+)", body) + 4 * number(r"; NumAgprs: (\d+)", body)
-        share = multiply_add_share(code, r"v_(fmac?|mac|mad)_f32|v_(fma|mad)_mix_f32|v_mad_i32_i24")
-        usages.append(Usage(number(r"; NumVgprs: (\d+)", body), spills, local, waves / 10, share))
-    return usages
-
-
-def on_sm_90(source: str, kernels: dict[str, int]) -> list[Usage]:
-    """The share is counted in PTX, because ptxas cannot print the machine code that it makes of it."""
-    library = find("libclc", "libclc-15", "/usr/lib/clc/nvptx64--nvidiacl.bc", "/usr/lib*/clc/nvptx64--*.bc")
-    linked = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", library]
-    text = clang(source, "-target", "nvptx64--nvidiacl", "-march=sm_80", "-fverbose-asm", *linked)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "kernels.ptx"
-        path.write_text(text)
-        assembler = find("ptxas", "the CUDA toolkit", "ptxas")
-        report = run(assembler, "-v", "-arch=sm_90", "-o", str(path.with_suffix(".cubin")), str(path))
-    usages = []
-    for name, items in kernels.items():
-        own = report.split(f"Function properties for {name}\n")[1].split("Compiling entry")[0]
-        code = text.split(f".entry {name}(")[1].split("\n}")[0]
-        registers = number(r"Used (\d+) registers", own)
-        local = number(r"(\d+) bytes smem", own) if "smem" in own else 0
-        # A multiprocessor has 64 warps, 32 groups, 228 KiB, and 4 x 16384 registers given out 256 at a time.
-        warps = -(-items // 32)
-        by_registers = 4 * (16384 // (-(-registers // 8) * 256)) // warps
-        groups = min(32, 64 // warps, by_registers, 228 * 1024 // (local + 1024))
-        share = multiply_add_share(code, r"fma\.rn\.f32")
-        usages.append(
-            Usage(registers, number(r"(\d+) bytes stack frame", own), local, groups * warps / 64, share)
-        )
-    return usages
-
-
-# Each with the limits that its driver reports: an MI100 and an H100 SXM.
-CHIPS: dict[str, tuple[Callable[[str, dict[str, int]], list[Usage]], Target]] = {
-    "gfx908": (on_gfx908, Target(MachineKind.GPU, 120, 64 * 1024, 256)),
-    "sm_90": (on_sm_90, Target(MachineKind.GPU, 132, 48 * 1024, 1024, wave_size=32)),
-}
-
-
-def measure(problem: Problem, chip: str, options: Options) -> tuple[str, dict[str, Usage]]:
+def measure(problem: Problem, chip: str, options: Options) -> tuple[str, list[Usage]]:
     """The perf_config, and what each kernel uses."""
     program = compile_problem(problem, options)
     (function,) = program.plan.functions
     kernels = {launch.kernel: launch.local_size[0] for launch in function.launches}
-    return function.perf_config or "", dict(zip(kernels, CHIPS[chip][0](program.source, kernels)))
+    if chip in gpu_compilers.AMD_UNITS:
+        compile_for = gpu_compilers.with_clang_for_amd
+    elif options.language is SourceLanguage.CUDA:
+        compile_for = gpu_compilers.with_nvrtc
+    else:
+        compile_for = gpu_compilers.with_clang_for_nvidia
+    return function.perf_config or "", compile_for(program.source, kernels, chip)
+
+
+def density(usage: Usage, matrix_instructions: bool) -> float:
+    """Matrix instructions for each load from local memory, or else the share of multiply-adds.
+
+    It is counted in the main loop. A compiler leaves no loop over a few slabs, and then the kernel stands in.
+    """
+    if matrix_instructions:
+        code = usage.main_loop or usage.whole
+        return count(MATRIX_INSTRUCTION, code) / max(count(LOCAL_LOAD, code), 1)
+    return count(MULTIPLY_ADD, usage.main_loop) / max(len(usage.main_loop), 1)
 
 
 def describe(problem: Problem) -> tuple[str, str]:
@@ -162,31 +73,41 @@ def describe(problem: Problem) -> tuple[str, str]:
 
 def survey(problems: Sequence[Problem], chip: str, options: Options) -> bool:
     """Prints a row for each problem's main kernel, and a summary. Returns whether the targets are met."""
-    row = "{:16} {:24} {:26} {:>9} {:>6} {:>6} {:>9} {:>5}"
-    print(row.format(chip, "layer", "perf_config", "registers", "spills", "local", "occupancy", "FMA"))
+    matrix = bool(options.matrix_instructions)
+    title, shown = ("per load", "{:.2f}".format) if matrix else ("FMA", "{:.0%}".format)
+    row = "{:16} {:24} {:>9} {:>6} {:>6} {:>9} {:>8} {:>5}  {}"
+    print(
+        row.format(chip, "layer", "registers", "spills", "local", "occupancy", title, "loop", "perf_config")
+    )
     mains: dict[str, list[Usage]] = defaultdict(list)
-    spills = []
+    kernels: list[Usage] = []
     for problem in problems:
         perf_config, usages = measure(problem, chip, options)
-        spills += [usage.spills for usage in usages.values()]
-        main = max(usages.values(), key=lambda usage: (usage.local_memory, usage.share or 0))
+        kernels += usages
+        main = max(usages, key=lambda usage: (usage.local_memory, len(usage.main_loop)))
         direction, layer = describe(problem)
         mains[direction].append(main)
-        spilled, share = max(u.spills for u in usages.values()), f"{main.share:.0%}" if main.share else "-"
-        figures = main.registers, spilled, main.local_memory, f"{main.occupancy:.0%}", share
-        print(row.format(direction, layer, perf_config, *figures), flush=True)
-    met = not any(spills)
+        memory = main.registers, max(usage.spills for usage in usages), main.local_memory
+        figures = f"{main.occupancy:.0%}", shown(density(main, matrix)), len(main.main_loop)
+        print(row.format(direction, layer, *memory, *figures, perf_config), flush=True)
+    spilling = sum(usage.spills > 0 for usage in kernels)
+    met = not spilling
     for direction, found in mains.items():
-        shares = [usage.share for usage in found if usage.share] or [0]
+        densities = [value for usage in found if (value := density(usage, matrix))] or [0]
         registers, local = max(u.registers for u in found), max(u.local_memory for u in found)
         print(
-            f"{chip} {direction}: {len(found)} layers, multiply-adds {median(shares):.1%} (median; "
-            f"{min(shares):.0%} to {max(shares):.0%}), at most {registers} registers and "
+            f"{chip} {direction}: {len(found)} layers, {title} {shown(median(densities))} (median; "
+            f"{shown(min(densities))} to {shown(max(densities))}), at most {registers} registers and "
             f"{local} local bytes, median occupancy {median(u.occupancy for u in found):.0%}"
         )
-        met &= (chip, direction) != ("gfx908", "forward") or median(shares) >= TARGET_SHARE
-    verdict = "met" if met else "MISSED"
-    print(f"{chip}: {sum(map(bool, spills))} of {len(spills)} kernels spill; targets {verdict}\n")
+        met &= matrix or (chip, direction) != ("gfx908", "forward") or median(densities) >= TARGET_SHARE
+    if matrix:
+        staging = [usage for usage in kernels if usage.local_memory]
+        lacking = sum(not density(usage, matrix) for usage in staging)
+        looping = sum(bool(usage.main_loop) for usage in staging)
+        print(f"{chip}: {len(staging)} GEMM kernels, {looping} with a loop, {lacking} lack the instruction")
+        met &= not lacking and all(usage.local_memory for found in mains.values() for usage in found)
+    print(f"{chip}: {spilling} of {len(kernels)} kernels spill; targets {'met' if met else 'MISSED'}\n")
     return met
 
 
@@ -196,17 +117,22 @@ def main() -> int:
     )
     parser.add_argument("--commands-file", default=RESNET50, help="a workload file (default: ResNet-50)")
     parser.add_argument("--batch", type=int, default=64, help="default: 64")
-    parser.add_argument("--chip", choices=list(CHIPS), help="default: both")
+    chips = [*gpu_compilers.AMD_UNITS, *gpu_compilers.NVIDIA_SHARED_MEMORY]
+    parser.add_argument("--chip", choices=chips, help="default: gfx908 and sm_90, or all that follow gfx908")
+    parser.add_argument("--matrix-instructions", action="store_true", help="use them, on ResNet-50 in fp16")
     parser.add_argument("--forward", action="store_true", help="leave out the backward directions")
     parser.add_argument("--nhwc", action="store_true", help="channels last")
     parser.add_argument(
         "--upstream-tiles", action="store_true", help="the tiles of --arch gfx908 with no device"
     )
     arguments = parser.parse_args()
-    defines = {"cmd": "conv", "bs": str(arguments.batch)} if arguments.commands_file == RESNET50 else {}
+    matrix = arguments.matrix_instructions
+    defines = {"cmd": "convfp16" if matrix else "conv", "bs": str(arguments.batch)}
     layouts = [word for name in ("in", "fil", "out") for word in (f"--{name}_layout", "NHWC")]
     workload = read_workload(
-        arguments.commands_file, defines, ["-n", str(arguments.batch), *layouts * arguments.nhwc]
+        arguments.commands_file,
+        defines if arguments.commands_file == RESNET50 else {},
+        ["-n", str(arguments.batch), *layouts * arguments.nhwc],
     )
     if workload.broken:
         raise Error(workload.broken[0])
@@ -214,8 +140,8 @@ def main() -> int:
     if arguments.forward:
         problems = [problem for problem in problems if describe(problem)[0] == "forward"]
     results = []
-    for chip in [arguments.chip] if arguments.chip else CHIPS:
-        options = Options(arch="gfx908") if arguments.upstream_tiles else Options(device=CHIPS[chip][1])
+    for chip in [arguments.chip] if arguments.chip else MATRIX_CHIPS if matrix else GENERAL_CHIPS:
+        options = Options(arch="gfx908") if arguments.upstream_tiles else options_for(chip, matrix)
         results.append(survey(problems, chip, options))
     return 0 if all(results) else 1
 

@@ -12,7 +12,7 @@ from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from miopen_ir.codegen import buffer_ops, conversions, dot_products
+from miopen_ir.codegen import buffer_ops, conversions, dot_products, matrix_instructions
 from miopen_ir.codegen.language import Spelling
 from miopen_ir.codegen.sizes import RECIPROCAL_BITS, division_helper
 from miopen_ir.codegen.text import Precedence, float_literal
@@ -25,6 +25,7 @@ from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.sizes import DivideBySizeOp, SizeOp
 from miopen_ir.dialect.types import lanes_of
 from miopen_ir.errors import IRError
+from miopen_ir.instructions import Scope
 
 _FLOAT_COMPARISONS = {"oeq": "==", "ogt": ">", "oge": ">=", "olt": "<", "ole": "<=", "une": "!="}
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -109,7 +110,17 @@ def _multiply_add(writer: KernelWriter, op: vector.FMAOp) -> None:
 
 
 def _instruction(writer: KernelWriter, op: MultiplyAddOp) -> None:
-    code = f"{dot_products.dot_product(writer, op)}({', '.join(map(writer.use, op.operands))})"
+    arguments, language = list(map(writer.use, op.operands)), writer.language
+    if op.instruction.scope is Scope.VECTOR:
+        helper = dot_products.dot_product(writer, op)
+    elif language.waves is None:
+        raise IRError(op, f"{op.instruction.name} takes a whole wave, so it has no {language.name} form")
+    else:
+        helper = matrix_instructions.define_helper(op.instruction, language.waves, writer.helpers)
+        # It waits for other items, so it may not be written where its result is used, such as in a branch.
+        writer.declare(op.result, f"{helper}({', '.join([*arguments, writer.exchange, language.item_id])})")
+        return
+    code = f"{helper}({', '.join(arguments)})"
     _define_sum(writer, op.result, op.c, code, Precedence.ATOM)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
+from miopen_ir.codegen.matrix_instructions import WaveSyntax
 from miopen_ir.codegen.text import Helpers
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.model.dtypes import DType
@@ -57,6 +58,7 @@ class Language:
 
     hot_condition: Callable[[str, Helpers], str]  # marks a loop's test as nearly always true
     vector_memory: type[VectorMemory]
+    waves: WaveSyntax | None = None  # for matrix instructions, in a language that has work-groups
 
     ops: Mapping[type[Operation], Spelling]
     repeat_their_operands: tuple[type[Operation], ...]  # so an operand of theirs always gets a variable

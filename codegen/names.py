@@ -17,7 +17,7 @@ _RESERVED = re.compile(
     |signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while|asm|typeof|true|false
     |kernel|global|local|constant|private|generic|pipe|uniform|complex|imaginary|vec_step|main|linux|unix
     |read_only|write_only|read_write|barrier|select|all|max|exp|tanh|sqrt|prefetch(_ahead)?|printf
-    |exp2|log2|log10|a?(sin|cos|tan)h?|pow|fma|hot_loop|splat|shuffle|local_array
+    |exp2|log2|log10|a?(sin|cos|tan)h?|pow|fma|hot_loop|multiply_add_\w+|splat|shuffle|local_array
     |alignas|alignof|(and|not|or|xor)(_eq)?|bitand|bitor|compl|catch|class|co_(await|return|yield)|concept
     |const(eval|expr|init)|(const|dynamic|reinterpret|static)_cast|decltype|delete|explicit|export|friend
     |mutable|namespace|new|noexcept|nullptr|operator|protected|public|requires|static_assert|template|this

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IndexType, MemRefType, i1
@@ -22,6 +23,7 @@ from miopen_ir.codegen.text import Helpers, Precedence, comment, indented
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import COMMENT, VARIABLE_NAMES
 from miopen_ir.dialect.declarations import plain, plain_list
+from miopen_ir.dialect.instructions import exchanged_words
 from miopen_ir.dialect.kernel import LaunchOp
 from miopen_ir.dialect.types import dtype_of, lanes_of
 from miopen_ir.errors import IRError
@@ -60,7 +62,7 @@ class KernelWriter:
         self._type_names: dict[int, str] = {}  # by the identities of the launch's types
         self._symbols: dict[str, str] = {}  # the code for each run-time size that the kernel takes
         self._sizes: dict[str, str] = {}  # the variable of each formula in those
-        self._size_lines: list[str] = []
+        self._opening_lines: list[str] = []
         self._depth = 1
         self._reads: set[str] = set()  # the loop-carried variables that the current op has used
         self._vector_index_bits = 32 if plain(launch.index_bits) == 32 else 64
@@ -81,7 +83,7 @@ class KernelWriter:
         _, items = self.launch.extents
         head = self.language.kernel_head.format(name=name, items=items, parameters=declarations)
         return (
-            "\n".join([head + " {", *self._size_lines, *self._lines_with_better_names(), "}\n"])
+            "\n".join([head + " {", *self._opening_lines, *self._lines_with_better_names(), "}\n"])
             + entry_points
         )
 
@@ -130,8 +132,17 @@ class KernelWriter:
         if code not in self._sizes:
             variable = self._sizes[code] = self.names.fresh(name)
             scalar = self.language.index_types[self._vector_index_bits]
-            self._size_lines.append(indented(f"const {scalar} {variable} = {code};", 1))
+            self._opening_lines.append(indented(f"const {scalar} {variable} = {code};", 1))
         return self._sizes[code]
+
+    @cached_property
+    def exchange(self) -> str:
+        """The local array for the twins of matrix instructions. It is declared at the kernel's start."""
+        name, form = self.names.fresh("exchange"), self.language.allocations["local"]
+        self._opening_lines.append(
+            indented(form.format(scalar="int", name=name, size=exchanged_words(self.launch)), 1)
+        )
+        return name
 
     def write_block(self, block: Block) -> None:
         for op in block.ops:

@@ -35,7 +35,8 @@ PASS_FILES = (
     "gemm/gridwise_gemm_to_blockwise.py",
     # As soon as there are launches, so that the costly passes below see each kernel only once.
     "kernel/share_kernels.py",
-    # These two divide the work further: among a work-group's items, and among loops and lanes.
+    # These three divide the work further: among a work-group's waves, among items, and among loops and lanes.
+    "kernel/blockwise_gemm_to_wavewise.py",
     "kernel/blockwise_gemm_to_threadwise.py",
     "kernel/threadwise_gemm_lowering.py",
     # Only now is the range of every index known, and with it which bounds checks can go.

@@ -38,6 +38,14 @@ TILES = {
     "direct_gpu": (DEPTHWISE, "gpu", None),
     "direct_cpu": (DEPTHWISE, "cpu:8", None),
 }
+# A twin is slow under Oclgrind, so these have fewer pixels. Each block has two waves.
+SMALL = "conv batch=1 in_channels=3 out_channels=5 input_size=3,6 filter_size=2,3 padding=0,1,1,1 dtype="
+WAVES = "m_per_block=16,n_per_block=32,m_per_wave=16,n_per_wave=16,kpack_per_block="
+TILES |= {
+    "mfma": (SMALL + "f16", "gpu", f"matrix:instruction=mfma_f32_16x16x16f16,{WAVES}4"),
+    "wmma": (SMALL + "bf16", "gpu", f"matrix:instruction=wmma_f32_16x16x16_bf16,{WAVES}2,kpack=8"),
+    "mma": (SMALL + "f16", "gpu", f"matrix:instruction=mma_m16n8k16_f16,{WAVES}4"),
+}
 CASES = {
     f"{schedule}_{direction}": (text + words, arch, perf_config)
     for schedule, (text, arch, perf_config) in TILES.items()
@@ -56,6 +64,11 @@ CASES = {
         "direction=backward_data",
         "cpu:8",
         "direct:lanes=8,vector=n,m=3,n=24,unroll=1",
+    ),
+    "mma_vectors": (
+        "conv batch=1 in_channels=80 out_channels=5 input_size=3 filter_size=1 input_layout=nwgc dtype=i8",
+        "gpu",
+        f"matrix:instruction=mma_m16n8k32_s8,{WAVES}4,kpack=16",
     ),
     "gpu_half": (VECTORS + " dtype=bf16", "gpu", "4,8,8,8,4,4"),
 }

@@ -15,13 +15,13 @@ from xdsl.ir import Attribute
 from miopen_ir.dialect import types
 from miopen_ir.dialect.annotations import XDLOPS
 from miopen_ir.dialect.build import build_module
+from miopen_ir.instructions import Scope, instructions_of
 from miopen_ir.model.open_problems import opened
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import Problem
 from miopen_ir.model.target import DEFAULT_ARCH, choose_target
 from miopen_ir.support.files import write_whole
 from miopen_ir.syntax import verify_module
-from miopen_ir.syntax.upstream import MATRIX_REMARK
 from miopen_ir.tools import gen_harness, output
 from miopen_ir.tools.cli import FAILURE, run_tool
 from miopen_ir.tools.gen_flags import (
@@ -57,9 +57,11 @@ def _make_parser() -> tuple[LlvmStyleParser, list[str]]:
         help="make these run-time sizes: any of n, d, h and w, or a GEMM's g and m",
     )
     parser.add_switch("-c", help="lower to the flat level")
-    parser.add_switch("-x2", help="ask for AMD's matrix instructions; the general schedule is used")
+    parser.add_switch("-x2", help="use the chip's matrix instructions")
     for flag in ("-mfma", "-wmma"):
-        parser.add_argument(flag, choices=("on", "off", "infer"), help="on is the same as -x2")
+        parser.add_argument(
+            flag, choices=("on", "off", "infer"), help="on is -x2; infer is that if the chip has this family"
+        )
     problem_flags = add_problem_flags(parser)
     gen_harness.add_harness_flags(parser)
     output.add_compiler_flags(parser)
@@ -100,6 +102,22 @@ def _read_driver_command(words: list[str], options: Options) -> tuple[list[Probl
     return command.problems, replace(command.options, **typed)
 
 
+def _matrix_instructions(arguments: argparse.Namespace, options: Options) -> bool | None:
+    """What the flags say of matrix instructions. `off` and `infer` count only for the chip's own family."""
+    if options.matrix_instructions is not None:
+        return options.matrix_instructions
+    chip = choose_target(options.arch, None, None)
+    settings = {family: getattr(arguments, family) for family in ("mfma", "wmma")}
+    if arguments.x2 or "on" in settings.values():
+        is_only_printed = arguments.emit == "mlir" and not arguments.c  # Otherwise a pass makes the remark.
+        if is_only_printed and not instructions_of(chip, Scope.WAVE):
+            reason = f"{options.arch or DEFAULT_ARCH} has no matrix instructions"
+            print(f"remark: {reason}, so the general schedule is used; try --arch gfx90a", file=sys.stderr)
+        return True
+    own = next((setting for family, setting in settings.items() if family in chip.instructions), None)
+    return None if own is None else own == "infer"
+
+
 def _build(problems: list[Problem], options: Options, arguments: argparse.Namespace) -> ModuleOp:
     attributes: dict[str, Attribute] = {
         "arch": StringAttr(options.arch or DEFAULT_ARCH),
@@ -107,9 +125,8 @@ def _build(problems: list[Problem], options: Options, arguments: argparse.Namesp
     }
     if options.perf_config:
         attributes["perf_config"] = StringAttr(options.perf_config)
-    if arguments.x2 or "on" in (arguments.mfma, arguments.wmma):
-        attributes[XDLOPS.name] = BoolAttr.from_bool(True)
-        print(f"remark: {MATRIX_REMARK}", file=sys.stderr)
+    if (wanted := _matrix_instructions(arguments, options)) is not None:
+        attributes[XDLOPS.name] = BoolAttr.from_bool(wanted)
     functions = []
     for index, problem in enumerate(problems):
         name = arguments.kernel_name or ""

@@ -28,6 +28,11 @@ def add_compiler_flags(parser: LlvmStyleParser) -> None:
         "--tuning-db", metavar="FILE", help="use the records of this database, or of its export"
     )
     parser.add_switch("--winograd", default=True, group=group, help="--winograd=false rules Winograd out")
+    group.add_argument(
+        "--matrix-instructions",
+        choices=("on", "off"),
+        help="a GPU's MFMA, WMMA or mma.sync; by default as the IR says, or else on for a real GPU",
+    )
 
 
 def compiler_options(arguments: argparse.Namespace) -> Options:
@@ -47,6 +52,7 @@ def compiler_options(arguments: argparse.Namespace) -> Options:
         perf_config=perf_config or None,
         workspace_limit=arguments.workspace_limit,
         winograd=arguments.winograd,
+        matrix_instructions={"on": True, "off": False}.get(arguments.matrix_instructions),
     )
 
 

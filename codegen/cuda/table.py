@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from miopen_ir.codegen.buffer_ops import local_arrays
 from miopen_ir.codegen.common_ops import COMMON_OPS, shuffle_by_lanes
-from miopen_ir.codegen.cuda.lanewise import CudaLanewise, math_function
+from miopen_ir.codegen.cuda.lanewise import ON_THE_DEVICE, CudaLanewise, math_function
 from miopen_ir.codegen.cuda.prelude import PRELUDE
 from miopen_ir.codegen.cuda.vector_memory import CudaVectorMemory
 from miopen_ir.codegen.language import Language
+from miopen_ir.codegen.matrix_instructions import WaveSyntax
 from miopen_ir.dialect import flat, flat_math
 from miopen_ir.dialect.attributes import get_params
+from miopen_ir.dialect.instructions import exchanged_words
 from miopen_ir.dialect.kernel import BarrierOp, LaunchOp
 from miopen_ir.errors import IRError
+from miopen_ir.instructions import WORD_BITS
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.target import KIB, MachineKind
 
@@ -28,6 +31,7 @@ def _check_launch(launch: LaunchOp) -> None:
     if items > _MOST_THREADS:
         raise IRError(launch, f"a block has at most {_MOST_THREADS} threads, but this kernel has {items}")
     shared = sum(size + -size % _ALIGNMENT for size in local_arrays(launch))
+    shared += WORD_BITS // 8 * exchanged_words(launch)
     if shared > _MOST_SHARED_BYTES:
         raise IRError(
             launch,
@@ -68,6 +72,17 @@ CUDA = Language(
     unroll="#pragma unroll {trips}",
     hot_condition=lambda condition, helpers: condition,
     vector_memory=CudaVectorMemory,
+    waves=WaveSyntax(
+        vector="{scalar}x{lanes}",
+        local_words="int *",
+        always_inline="",  # Every helper is.
+        barrier="__syncthreads();",
+        as_float="as_type<float>({})",
+        as_int="as_type<int>({})",
+        asm="asm",
+        has_ptx=f"{ON_THE_DEVICE} && __CUDA_ARCH__ >= 800",
+        has_amd_builtins=False,
+    ),
     ops={
         **COMMON_OPS,
         BarrierOp: lambda writer, op: writer.line("__syncthreads();"),

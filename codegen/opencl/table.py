@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from miopen_ir.codegen.common_ops import COMMON_OPS, Formula, relu
 from miopen_ir.codegen.language import Language, Spelling
+from miopen_ir.codegen.matrix_instructions import OPENCL_WAVES
 from miopen_ir.codegen.opencl import hints, vectors
 from miopen_ir.codegen.opencl.lanewise import OpenCLLanewise
 from miopen_ir.codegen.opencl.vector_memory import OpenCLVectorMemory
@@ -41,6 +42,7 @@ OPENCL = Language(
     unroll="#pragma unroll {trips}",
     hot_condition=hints.hot_condition,
     vector_memory=OpenCLVectorMemory,
+    waves=OPENCL_WAVES,
     ops={
         **COMMON_OPS,
         BarrierOp: lambda writer, op: writer.line("barrier(CLK_LOCAL_MEM_FENCE);"),

@@ -42,6 +42,7 @@ def compile(
     workspace_limit: int | None = None,
     winograd: bool = True,
     constant_filter: bool = False,
+    matrix_instructions: bool | None = None,
 ) -> Compiled:
     """Compiles for `arch`: `cpu`, `cpu:avx512`, `gpu`, or a chip such as `gfx906`, which is the default.
 
@@ -50,6 +51,8 @@ def compile(
     """
     if not isinstance(problem, Problem):
         raise ArgumentError(f"problem must be a ConvProblem or a GemmProblem, not {type(problem).__name__}")
-    options = make_options(arch, perf_config, workspace_limit, winograd, constant_filter, num_cu)
+    options = make_options(
+        arch, perf_config, workspace_limit, winograd, constant_filter, num_cu, matrix_instructions
+    )
     program = load_program(problem, options)
     return Compiled(problem, program.source, program.plan, options)

@@ -41,8 +41,8 @@ def conv(
     `activation` is "relu", "relu6", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "mish",
     "hardsigmoid", "leaky_relu", "elu", `("leaky_relu", slope)`, `("elu", alpha)` or `("clip", low, high)`.
     With `quantization`, bytes and an int32 bias give bytes, as in ONNX's QLinearConv.
-    The other keywords are `flip`, `input_cast`, `filter_cast`, `winograd`, `workspace_limit`, `arch`,
-    `perf_config`, `device` and `dynamic`.
+    The other keywords are `flip`, `input_cast`, `filter_cast`, `winograd`, `matrix_instructions`,
+    `workspace_limit`, `arch`, `perf_config`, `device` and `dynamic`.
     """
     settings = (Direction.FORWARD, stride, padding, dilation, groups)
     operands = {"input": x, "filter": w}

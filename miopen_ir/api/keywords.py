@@ -38,6 +38,7 @@ class Keywords(TypedDict, total=False):
     arch: str | None
     perf_config: str | None
     winograd: bool
+    matrix_instructions: bool | None  # a GPU's; None: those of a real GPU
     device: DeviceSpec
     dynamic: bool | None  # whether the batch and the spatial sizes are run-time sizes; None: once they vary
 
@@ -63,6 +64,7 @@ def make_options(
     winograd: bool = True,
     constant_filter: bool = False,
     num_cu: int | None = None,
+    matrix_instructions: bool | None = None,
 ) -> Options:
     """The compiler's options for these keywords, which are checked."""
     for name, text in (("arch", arch), ("perf_config", perf_config)):
@@ -72,6 +74,10 @@ def make_options(
         workspace_limit = integer("workspace_limit", workspace_limit)
         if workspace_limit < 0:
             raise ArgumentError(f"workspace_limit must be 0 or more bytes, but is {workspace_limit}")
+    if matrix_instructions not in (True, False, None):
+        raise ArgumentError(
+            f"matrix_instructions must be True, False or None, but is {matrix_instructions!r}"
+        )
     return Options(
         arch=arch,
         num_cu=None if num_cu is None else integer("num_cu", num_cu),
@@ -79,6 +85,7 @@ def make_options(
         workspace_limit=workspace_limit,
         winograd=bool(winograd),
         constant_filter=bool(constant_filter),
+        matrix_instructions=None if matrix_instructions is None else bool(matrix_instructions),
     )
 
 

@@ -42,6 +42,7 @@ def load(
     function: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dynamic: bool | None = None,
+    matrix_instructions: bool | None = None,
 ) -> Model:
     """Reads a program from an `.onnx` or `.mlir` file or an `onnx.ModelProto`, and compiles it.
 
@@ -49,7 +50,7 @@ def load(
     any are left, the first run compiles the program for its sizes, and the next that differs compiles it for
     all. With `dynamic=True` the first run does that, and with False each set of sizes is compiled in.
     """
-    options = make_options(arch, winograd=winograd)
+    options = make_options(arch, winograd=winograd, matrix_instructions=matrix_instructions)
     program = read_program(source, function)
     if device is None:
         opened = runtime.preferred_device("gpu" if program.has_gpu_tiles else arch)

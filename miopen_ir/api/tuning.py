@@ -32,6 +32,7 @@ def tune(
     winograd: bool = True,
     constant_filter: bool = False,
     device: DeviceSpec = None,
+    matrix_instructions: bool | None = None,
 ) -> TuningResult:
     """Searches for `budget` seconds, and stores the winner if it is right and beats the default.
 
@@ -43,7 +44,8 @@ def tune(
             "to tune calls on arrays, use tune_calls"
         )
     settings = Settings(budget=budget, candidate_limit=candidate_limit, retune=retune)
-    job = Job(problem, make_options(arch, None, workspace_limit, winograd, constant_filter))
+    options = make_options(arch, None, workspace_limit, winograd, constant_filter, None, matrix_instructions)
+    job = Job(problem, options)
     address = runtime.open_device(device, prove=False).address()
     return _tune([job], settings, address, database)[0]
 

@@ -61,7 +61,7 @@ def _declare(
 ARCH = _declare([FuncOp, ModuleOp], "arch", STRING, "The target of the ops inside that name none.")
 NUM_CU = _declare([FuncOp, ModuleOp], "num_cu", INTEGER, "The compute units of that target.")
 XDLOPS = _declare(
-    [FuncOp, ModuleOp], "xdlopsV2", BOOLEAN, "Whether the ops inside ask for AMD's matrix instructions."
+    [FuncOp, ModuleOp], "xdlopsV2", BOOLEAN, "Whether the ops inside use the target's matrix instructions."
 )
 
 KERNEL = _declare(

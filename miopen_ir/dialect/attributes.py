@@ -210,8 +210,8 @@ class ScheduledOp(IRDLOperation):
     params = opt_attr_def(PARAMS)
     """The schedule and the tiles that were chosen."""
     xdlops = opt_attr_def(BOOLEAN, attr_name="xdlopsV2")
-    """Asks for AMD's matrix instructions."""
+    """Whether to use the target's matrix instructions. A function's value overrules this one."""
 
 
 # What the ops that replace a convolution inherit from it.
-TARGET_ATTRIBUTES = ("arch", "num_cu", "perf_config", "params")
+TARGET_ATTRIBUTES = ("arch", "num_cu", "perf_config", "params", "xdlopsV2")

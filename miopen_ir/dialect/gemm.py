@@ -78,11 +78,11 @@ class ProductOp(IRDLOperation):
     def _verify_words(self, name: str) -> None:
         if name not in INSTRUCTIONS:
             raise VerifyException(f"unknown instruction '{name}'; there are {', '.join(INSTRUCTIONS)}")
-        sums = INSTRUCTIONS[name].c.dtype
-        are_words = dtype_of(self.a) is dtype_of(self.b) is DType.I32 and not self.matrices
+        word, sums = INSTRUCTIONS[name].a.word_type, INSTRUCTIONS[name].c.dtype
+        are_words = dtype_of(self.a) is dtype_of(self.b) is word and not self.matrices
         if not are_words or dtype_of(self.c).accumulator is not sums:
             raise VerifyException(
-                f"{name} multiplies words of i32, with no matrices, and gives sums of {sums}"
+                f"{name} multiplies words of {word}, with no matrices, and gives sums of {sums}"
             )
 
 

@@ -42,7 +42,7 @@ from miopen_ir.dialect.gemm import ProductOp, TransferOp
 from miopen_ir.dialect.matrices import MATRIX
 from miopen_ir.dialect.sizes import INTEGER_OR_SIZE, SIZES
 from miopen_ir.dialect.types import INDEX, shape_of
-from miopen_ir.instructions import INSTRUCTIONS
+from miopen_ir.instructions import INSTRUCTIONS, Scope
 from miopen_ir.model.dtypes import DType
 
 VECTOR_WIDTHS = (1, 2, 4, 8, 16)
@@ -280,6 +280,8 @@ class BlockwiseOp(IRDLOperation):
     """On a GPU: the rows and columns of the box that each item takes."""
     along = opt_attr_def(INTEGER)
     """On a GPU: the dimension, 1 or 2, along which neighbouring items and the lanes of a vector lie."""
+    waves = opt_attr_def(INTEGERS)
+    """On a GPU: the rows and columns of a grid of wave tiles. The above then share out one such tile."""
 
 
 @irdl_op_definition
@@ -411,6 +413,8 @@ class ThreadwiseGemmOp(KernelProductOp, ThreadwiseOp):
         super().verify_()
         self.verify_ahead(1)
         self.verify_whole_vectors(self.sizes[plain(self.vector)])
+        if self.instruction and INSTRUCTIONS[self.instruction.data].scope is not Scope.VECTOR:
+            raise VerifyException(f"{self.instruction.data} takes a whole wave, and not one item")
         if self.instruction and INSTRUCTIONS[self.instruction.data].lanes != plain(self.lanes):
             raise VerifyException(f"{self.instruction.data} does not have {plain(self.lanes)} lanes")
         steps = plain(self.steps)

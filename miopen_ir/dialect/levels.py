@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from miopen_ir.dialect import conv, fused, gemm, kernel, loops, tensor
+from miopen_ir.dialect import conv, fused, gemm, instructions, kernel, loops, tensor
 from miopen_ir.dialect.walking import all_ops
 
 
@@ -42,6 +42,7 @@ _LEVELS: dict[type[Operation], Level] = {
     **dict.fromkeys((fused.MapOp, fused.ReductionOp), Level.GRIDWISE),
     **dict.fromkeys((gemm.GridwiseGemmOp, gemm.FillOp, gemm.CopyOp, gemm.ReduceOp), Level.GRIDWISE),
     **dict.fromkeys((kernel.BlockwiseCopyOp, kernel.BlockwiseGemmOp), Level.BLOCKWISE),
+    instructions.WavewiseGemmOp: Level.BLOCKWISE,
     **dict.fromkeys((kernel.ThreadwiseCopyOp, kernel.ThreadwiseGemmOp), Level.THREADWISE),
     **dict.fromkeys((loops.LoadOp, loops.StoreOp, loops.PrefetchOp, kernel.IndexOp), Level.LOOPS),
 }

@@ -54,6 +54,7 @@ OPS_BY_LEVEL: dict[str, list[type[Operation]]] = {
         sizes.SizeOp,
         kernel.BlockwiseCopyOp,
         kernel.BlockwiseGemmOp,
+        instructions.WavewiseGemmOp,
     ],
     "threadwise": [kernel.ThreadwiseCopyOp, kernel.ThreadwiseGemmOp],
     "loops": [loops.LoadOp, loops.StoreOp, loops.PrefetchOp, flat.ShuffleOp],

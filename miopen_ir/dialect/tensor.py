@@ -211,11 +211,12 @@ class TensorReduceOp(TensorElementwiseOp):
 
 
 class TensorProductOp(StoredTensorOp):
-    """An op that becomes GEMMs. It hands `arch`, `num_cu` and `perf_config` on to them."""
+    """An op that becomes GEMMs. It hands `arch`, `num_cu`, `perf_config` and `xdlopsV2` on to them."""
 
     arch = opt_attr_def(StringAttr)
     num_cu = opt_attr_def(IntegerAttr)
     perf_config = opt_attr_def(StringAttr)
+    xdlops = opt_attr_def(IntegerAttr, attr_name="xdlopsV2")
 
 
 @irdl_op_definition

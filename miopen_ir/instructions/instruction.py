@@ -13,8 +13,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
-from miopen_ir.algebra import View
+from miopen_ir.algebra import Access, Expr, View
+from miopen_ir.algebra.access import dimension_vars
 from miopen_ir.model.dtypes import DType
 
 WORD_BITS = 32
@@ -55,8 +57,27 @@ class Fragment:
         return self.elements * self.bits // WORD_BITS
 
     @property
+    def values_in_a_word(self) -> int:
+        return WORD_BITS // self.bits
+
+    @property
+    def word_type(self) -> DType:
+        """Narrow values travel side by side in words of i32."""
+        return self.dtype if self.dtype is self.dtype.accumulator else DType.I32
+
+    @property
     def matrix_shape(self) -> tuple[int, ...]:
         return tuple(size for _, size in self.view.base)
+
+    def at(self, lane: Expr, element: Expr) -> tuple[Expr, Expr]:
+        """The row and the column of one of a lane's elements."""
+        values = dict(zip(dimension_vars(self.view.shape, self.view.names), (lane, element)))
+        row, column = (coordinate.substitute(values) for coordinate in self._access.coordinates)
+        return row, column
+
+    @cached_property
+    def _access(self) -> Access:
+        return self.view.access()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +94,11 @@ class Instruction:
     """A built-in function or a line of assembly, in the form that the family's writer in `codegen` takes."""
     cycles: float = 1.0
     """How long it takes when many run at once, in multiples of the time of a multiply-add of f32."""
+    mantissa_bits: int | None = None
+    """Set if it rounds its operands to this many bits, as tf32 does. Then only a `perf_config` chooses it."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # The views would take long to hash.
 
     @property
     def lanes(self) -> int:
@@ -99,3 +125,19 @@ class Instruction:
     def k_pack(self) -> int:
         """How many values of K one lane holds, and so how many lie side by side in a packed operand."""
         return self.b.elements
+
+    @property
+    def k_words(self) -> int:
+        return self.k // self.a.values_in_a_word
+
+    @property
+    def exchanged_words(self) -> int:
+        """The local memory that each item needs for the portable twin of a wave's instruction."""
+        return self.a.words + self.b.words if self.scope is Scope.WAVE else 0
+
+    def word_at(self, role: str, lane: Expr, word: int) -> tuple[Expr, Expr]:
+        """Where a word of the fragment "a" or "b" lies: its row of A or column of B, and its word of K."""
+        fragment: Fragment = getattr(self, role)
+        row, column = fragment.at(lane, Expr.of(word * fragment.values_in_a_word))
+        line, k = (row, column) if role == "a" else (column, row)
+        return line, k // fragment.values_in_a_word

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.instructions.cpu import CPU_INSTRUCTIONS
+from miopen_ir.instructions.gpu import GPU_INSTRUCTIONS
 from miopen_ir.instructions.instruction import Instruction, Scope
 from miopen_ir.model.target import Target
 
-INSTRUCTIONS: dict[str, Instruction] = {row.name: row for row in CPU_INSTRUCTIONS}
+INSTRUCTIONS: dict[str, Instruction] = {row.name: row for row in (*CPU_INSTRUCTIONS, *GPU_INSTRUCTIONS)}
 
 
 def instruction_named(name: str) -> Instruction:

@@ -33,6 +33,8 @@ class Options:
     """The kernels are for `--emit=c`, so an `arch` in the IR counts only if it names a CPU."""
     readable: bool = True
     """Whether a person may read the source. If not, its variables get plain names and it has no comments."""
+    matrix_instructions: bool | None = None
+    """Whether to use a GPU's. None leaves it to the IR's `xdlopsV2`, and then uses those of a real GPU."""
 
     @property
     def language(self) -> SourceLanguage:

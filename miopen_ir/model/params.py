@@ -17,6 +17,7 @@ from miopen_ir.model.target import MachineKind
 
 SCHEDULES = {
     "gpu": "miopen_ir.passes.schedules.gpu.schedule:GpuSchedule",
+    "matrix": "miopen_ir.passes.schedules.matrix.schedule:MatrixSchedule",
     "cpu": "miopen_ir.passes.schedules.cpu.schedule:CpuSchedule",
     "dot": "miopen_ir.passes.schedules.dot.schedule:DotSchedule",
     "winograd": "miopen_ir.passes.schedules.winograd.schedule:WinogradSchedule",
@@ -38,6 +39,10 @@ _MAX_DIGITS = 19  # A longer number is refused as text, without being converted.
 
 UPSTREAM_FIELDS = ("block_size", "m_per_block", "n_per_block", "k_per_block", "m_per_thread", "n_per_thread")
 """The fields of the GPU schedule that upstream's `perf_config` lists, in its order."""
+
+MATRIX_FIELD_COUNTS = {"": 8, "v2": 9, "v3": 11, "v4": 14}
+"""By version. Only the number of fields tells upstream's lists for matrix instructions from its others."""
+_UPSTREAM_WAVES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +74,11 @@ class Params(ABC):
     @abstractmethod
     def check_fields(self) -> None:
         """Calls `require` for each rule that relates one field to another."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a field is still to be chosen, as the instruction is in upstream's lists."""
+        return False
 
     def require(self, holds: bool, rule: str) -> None:
         if not holds:
@@ -110,7 +120,9 @@ def make_params(kind: str, values: Mapping[str, Any]) -> Params:
 def parse_perf_config(text: str) -> Params:
     prefix, _, body = text.strip().rpartition(":")
     words = [word.strip() for word in body.split(",")]
-    if prefix in ("", "v2"):
+    if len(words) == MATRIX_FIELD_COUNTS.get(prefix):
+        kind, values = "matrix", _matrix_fields(text, prefix, words)
+    elif prefix in ("", "v2"):
         kind, values = "gpu", _listed_fields(text, words, with_split=prefix == "v2")
     else:
         kind, values = prefix, _named_fields(text, words)
@@ -126,6 +138,28 @@ def _listed_fields(text: str, words: list[str], with_split: bool) -> dict[str, s
             f"invalid perf_config '{text}': it needs {len(wanted)} fields, {spelled}, but has {len(words)}"
         )
     return dict(zip(wanted, words))
+
+
+def _matrix_fields(text: str, version: str, words: list[str]) -> dict[str, str]:
+    """Upstream's list for matrix instructions. Its later fields tune choices that we do not have."""
+    names = ["m_per_block", "n_per_block", "kpack_per_block", "m_per_wave", "n_per_wave", "kpack", "split_k"]
+    if version == "v4":
+        names.insert(names.index("kpack"), "side")
+    given = dict(zip(names if version else names[:-1], map(_number_or_word, words)))
+    numbers = {name: value for name, value in given.items() if isinstance(value, int) and value > 0}
+    if wrong := [name for name in given if name not in numbers]:
+        raise ArgumentError(
+            f"invalid perf_config '{text}': {wrong[0]} must be a whole number from 1 to 2**30"
+        )
+    if version in ("v2", "v3"):
+        # For MFMA the fifth field is the instruction's side, and the block is cut into at most four waves.
+        side = numbers["side"] = numbers["n_per_wave"]
+        down = max(1, min(numbers["m_per_block"] // numbers["m_per_wave"], _UPSTREAM_WAVES))
+        if numbers["m_per_block"] % numbers["m_per_wave"] == 0:
+            numbers["m_per_wave"] = numbers["m_per_block"] // down
+        numbers["n_per_wave"] = max(numbers["n_per_block"] // (_UPSTREAM_WAVES // down), side)
+    instruction = {16: "any16", 32: "any32"}.get(numbers.pop("side", 0), "any")
+    return {"instruction": instruction} | {name: str(value) for name, value in numbers.items()}
 
 
 def _named_fields(text: str, words: list[str]) -> dict[str, str]:

@@ -66,6 +66,10 @@ class Target:
     """Those of its families that gain nothing on this machine, so that no default uses them."""
     memory_bytes_per_cycle: float = 4.0
     """What one CPU core can stream from main memory, however well it prefetches."""
+    flushes_halves: bool = False
+    """Whether its matrix instructions read subnormal f16 as zero, so that no default uses those of f16."""
+    failed_instructions: tuple[str, ...] = ()
+    """The names of the matrix instructions that did not pass their trial on this device."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", MachineKind(self.kind))
@@ -120,16 +124,17 @@ CHIPS: dict[str, Target] = {
     "gfx803": _amd(64, 64),  # MI8
     "gfx900": _amd(64, 64),  # MI25
     "gfx906": replace(_amd(64, 64), upstream_grid=True),  # MI60
-    "gfx908": _amd(120, 64, "mfma"),  # MI100
-    "gfx90a": _amd(104, 64, "mfma"),  # MI210, or one of the two dies of an MI250
-    "gfx942": _amd(304, 64, "mfma"),  # MI300X
-    "gfx950": _amd(256, 64, "mfma"),  # MI350X
+    "gfx908": _amd(120, 64, "mfma", "mfma.i8x16"),  # MI100
+    # MI210, or one of the two dies of an MI250
+    "gfx90a": replace(_amd(104, 64, "mfma", "mfma.bf16", "mfma.i8x16"), flushes_halves=True),
+    "gfx942": _amd(304, 64, "mfma", "mfma.bf16", "mfma.i8x32"),  # MI300X
+    "gfx950": _amd(256, 64, "mfma", "mfma.bf16", "mfma.i8x32"),  # MI350X
     "gfx1030": _amd(80, 32),  # Radeon RX 6900 XT
     "gfx1100": _amd(96, 32, "wmma"),  # Radeon RX 7900 XTX
     "gfx1101": _amd(60, 32, "wmma"),  # Radeon RX 7800 XT
     "gfx1102": _amd(32, 32, "wmma"),  # Radeon RX 7600
-    "sm_70": _nvidia(80, "mma.sync"),  # V100
-    "sm_75": _nvidia(40, "mma.sync"),  # T4
+    "sm_70": _nvidia(80),  # V100
+    "sm_75": _nvidia(40),  # T4
     "sm_80": _nvidia(108, "mma.sync"),  # A100
     "sm_86": _nvidia(84, "mma.sync"),  # A40
     "sm_89": _nvidia(142, "mma.sync"),  # L40S

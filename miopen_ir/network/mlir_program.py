@@ -89,7 +89,7 @@ def _has_gpu_tiles(op: Operation) -> bool:
     if params is None and isinstance(op, ScheduledOp) and op.perf_config is not None:
         with suppress(ArgumentError):  # The pass that reads it reports it, with its place.
             params = parse_perf_config(op.perf_config.data)
-    return params is not None and params.machine is MachineKind.GPU
+    return params is not None and not params.is_open and params.machine is MachineKind.GPU
 
 
 def _is_private(function: FuncOp) -> bool:

@@ -139,7 +139,7 @@ def _usable(records: list[Record], options: Options) -> list[Record]:
     Those that were tuned under the same limits come first, and then those that were tuned under none.
     """
     exact = options_text(options)
-    unlimited = options_text(replace(options, winograd=True, workspace_limit=None))
+    unlimited = options_text(replace(options, winograd=True, workspace_limit=None, matrix_instructions=None))
     usable = [
         record
         for record in records

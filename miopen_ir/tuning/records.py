@@ -34,6 +34,8 @@ def options_text(options: Options) -> str:
         words.append("constant_filter")
     if not options.winograd:
         words.append("no_winograd")
+    if options.matrix_instructions is not None:
+        words.append("matrix_instructions" if options.matrix_instructions else "no_matrix_instructions")
     if options.workspace_limit is not None:
         words.append(f"workspace_limit={options.workspace_limit}")
     return " ".join(words)

@@ -12,7 +12,7 @@ import numpy as np
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import Tensor
-from miopen_ir.model.problem import Problem
+from miopen_ir.model.problem import ConvProblem, Problem
 from miopen_ir.verification import reference
 from miopen_ir.verification.arrays import bits, logical_view
 from miopen_ir.verification.bounds import Bounded, bounded_sums, distance, half_spacing, through_epilogue
@@ -20,6 +20,8 @@ from miopen_ir.verification.reference import Array
 
 # An element whose limit exceeds this share of its array's typical size would pass with nearly any value.
 _USELESS_LIMIT = 0.25
+
+_TF32_BITS = 11
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def verify(
     if keeps_some and (trespass := _trespass(result, written, before[result.name], after)) is not None:
         return trespass
 
+    if "tf32" in (perf_config or ""):
+        views |= _in_tf32(problem, views)
     winograd = (perf_config or "").startswith("winograd")
     exact = problem.dtype.is_integer or (exact and not winograd)
     tally = Tally()
@@ -83,6 +87,17 @@ def verify(
             error = np.where(written, error, 0)
         tally.add(result.name, dict(zip_longest(result.dims, index)), got, expected.values, error, limit)
     return tally.verdict()
+
+
+def _in_tf32(problem: Problem, views: Mapping[str, Array]) -> dict[str, Array]:
+    """The operands as whoever asks for tf32 wants them rounded: to 11 bits, with ties away from zero."""
+    rounded = {}
+    for name in problem.operand_names if isinstance(problem, ConvProblem) else ("a", "b"):
+        if not getattr(problem, f"{name}_cast", None):  # No cast leaves more bits than that.
+            fraction, exponent = np.frexp(views[name].astype(np.float64))
+            steps = np.trunc(np.ldexp(fraction, _TF32_BITS) + np.copysign(0.5, fraction))
+            rounded[name] = np.ldexp(steps, exponent - _TF32_BITS).astype(np.float32)
+    return rounded
 
 
 def changed_input(name: str, before: Array, after: Array) -> Verdict | None:

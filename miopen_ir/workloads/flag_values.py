@@ -30,9 +30,9 @@ def between(low: int, high: int) -> Callable[[str], int]:
 
 
 def switch(text: str) -> bool:
-    if not re.fullmatch(r"(?i)[01](\.0*)?|true|false", text):
+    if not re.fullmatch(r"(?i)[01](\.0*)?|true|false|on|off", text):
         raise ValueError("0 or 1")
-    return text[0] in "1tT"
+    return text[0] in "1tT" or text.lower() == "on"
 
 
 def real(text: str) -> float:

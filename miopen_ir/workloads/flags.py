@@ -73,6 +73,7 @@ COMPILE_FLAGS = [
     Flag("perf_config", "", None, "algorithm and tile parameters", str),
     Flag("workspace_limit", "", None, "bytes of scratch memory, such as 0 or 64M", byte_count),
     Flag("winograd", "", True, "allow the Winograd algorithm", switch),
+    Flag("matrix_instructions", "", None, "use a GPU's matrix instructions: on or off", switch),
 ]
 _EPILOGUE = [
     Flag("alpha", "A", 1.0, "result = alpha * sum + beta * result", real),

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 
+from miopen_ir.dialect.instructions import exchanged_words
 from miopen_ir.dialect.kernel import AllocOp, LaunchOp
 from miopen_ir.dialect.types import dtype_of
 from miopen_ir.errors import IRError
+from miopen_ir.instructions import WORD_BITS
 from miopen_ir.model.target import Target
 from miopen_ir.passes.base import ops_of
 
@@ -23,6 +25,7 @@ def check_launches(module: ModuleOp, device: Target) -> None:
         items, taken = launch.extents[1], {"local": 0, "private": 0}
         for op in ops_of(launch, AllocOp):
             taken[op.space.data] += op.result.type.element_count() * dtype_of(op.result).itemsize
+        taken["local"] += WORD_BITS // 8 * exchanged_words(launch)
         for what, needed, limit in (
             ("items in a work-group", items, device.max_work_group),
             ("bytes of local memory", taken["local"], device.local_memory),

@@ -19,6 +19,7 @@ from miopen_ir.algebra.access import checks_within, dimension_vars
 from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import FillValueOp, FusedEpilogueOp
+from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, ViewOp, WindowOp
 from miopen_ir.dialect.words import WordsOp, shape_in_words
 from miopen_ir.errors import ArgumentError
@@ -27,7 +28,7 @@ from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides
 from miopen_ir.model.scalar import Scalar
-from miopen_ir.model.sizes import typical
+from miopen_ir.model.sizes import divides, typical
 from miopen_ir.passes.analysis.indices import Indices
 
 _NO_ACCESS = Access(())
@@ -195,11 +196,13 @@ def _read_at_once(values: Resolved, position: Var, packing: Packing) -> Resolved
         or values.casts
         or has_float_fill
         or type(values.buffer.owner) is SplatOp
+        # C forbids reading what a kernel has written as another type.
+        or type(values.buffer.owner) is AllocOp
     ):
         return None
 
     def shared(access: Access) -> tuple[Check, ...]:
-        return tuple(shared_by_lanes(check, position) for check in access.checks)
+        return tuple(_counting_words(shared_by_lanes(check, position), count) for check in access.checks)
 
     access = Access((start // count,), shared(values.access))
     if any(position in check.value.variables for check in access.checks):
@@ -209,6 +212,13 @@ def _read_at_once(values: Resolved, position: Var, packing: Packing) -> Resolved
     )
     is_ready = unit is DType.I32 and not packing.flipped
     return Resolved(values.buffer, values.dims, access, (), fills, None, unit, None if is_ready else packing)
+
+
+def _counting_words(check: Check, count: int) -> Check:
+    """A check in steps of one word, where it has steps of `count` values. A vector of words can share it."""
+    if check.value % count == Expr() and divides(count, check.extent):
+        return Check(check.value // count, check.extent // count, check.name)
+    return check
 
 
 class Resolver:

@@ -155,6 +155,7 @@ class _Rewriter:
                 "arch": op.arch,
                 "num_cu": op.num_cu,
                 "perf_config": op.perf_config,
+                "xdlopsV2": op.xdlops,
             }
             new.attributes.update({name: hint for name, hint in hints.items() if hint is not None})
         self.buffers.block.add_op(new)

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
+from miopen_ir.dialect.instructions import WavewiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp, LaunchOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.errors import ArgumentError
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing
 from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.passes.kernel.blockwise_gemm_to_wavewise import BlockwiseGemmToWavewise
 from miopen_ir.passes.schedules.base import schedule_of
+from miopen_ir.passes.schedules.matrix.fragments import lower_wavewise_gemm
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,15 @@ class BlockwiseGemmToThreadwise(FunctionPass):
     """Splits each blockwise copy and GEMM into what one item does at a time: vectors and register tiles.
 
     The schedule in the launch's `params` does the splitting. Each copy runs its vectors along whichever
-    dimension the view's address makes cheapest.
+    dimension the view's address makes cheapest. A wavewise GEMM becomes the loads of one lane's fragments,
+    and a `miopen.multiply_add` for each pair of them.
     """
 
     name = "miopen-blockwise-gemm-to-threadwise"
     accepts = Level.BLOCKWISE
 
     def run(self, function: FuncOp) -> None:
+        BlockwiseGemmToWavewise().run(function)
         resolver = Resolver()
         for launch in ops_of(function, LaunchOp):
             schedule, (_, items), (_, item_id) = schedule_of(launch), launch.extents, launch.ids
@@ -43,3 +48,7 @@ class BlockwiseGemmToThreadwise(FunctionPass):
                     else:
                         assert isinstance(op, BlockwiseGemmOp)
                         schedule.lower_blockwise_gemm(op, builder, item)
+            for wavewise in ops_of(launch, WavewiseGemmOp):
+                with replacing(wavewise) as block:
+                    builder = Builder(block, launch.body.block, resolver)
+                    lower_wavewise_gemm(wavewise, builder, resolver.indices.expr(item_id))

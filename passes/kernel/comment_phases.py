@@ -13,7 +13,14 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from miopen_ir.dialect.annotations import COMMENT
-from miopen_ir.dialect.flat import BufferLoadOp, BufferPrefetchOp, BufferStoreOp, ConvertOp, FlattenOp
+from miopen_ir.dialect.flat import (
+    BufferLoadOp,
+    BufferPrefetchOp,
+    BufferStoreOp,
+    ConvertOp,
+    FlattenOp,
+    ShuffleOp,
+)
 from miopen_ir.dialect.function import names_in_plan
 from miopen_ir.dialect.instructions import MultiplyAddOp
 from miopen_ir.dialect.kernel import AllocOp, BarrierOp, LaunchOp
@@ -173,13 +180,12 @@ def _blocks(op: Operation) -> list[Block]:
 
 
 def _loaded_from(values: Iterable[SSAValue]) -> tuple[SSAValue, ...]:
-    """The buffer of each value, if all are loaded and at most widened or broadcast. Otherwise nothing."""
+    """The buffer of each value, if all are loaded and then only widened or moved. Otherwise nothing."""
     buffers = []
     for value in values:
         owner = value.owner
-        while type(owner) is ConvertOp or type(owner) is vector.BroadcastOp:
-            (source,) = owner.operands
-            owner = source.owner
+        while type(owner) is ConvertOp or type(owner) is vector.BroadcastOp or type(owner) is ShuffleOp:
+            owner = owner.operands[0].owner
         if type(owner) is not BufferLoadOp:
             return ()
         buffers.append(owner.buffer)

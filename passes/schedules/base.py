@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar, NamedTuple, Self
 
@@ -16,6 +16,7 @@ from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ProductOp, Re
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp, LaunchOp
 from miopen_ir.dialect.matrices import Matrix
 from miopen_ir.errors import ArgumentError
+from miopen_ir.instructions import Instruction
 from miopen_ir.model.params import Params
 from miopen_ir.model.target import MIB, Target
 from miopen_ir.passes.analysis.traits import Gemm, sums_bytes
@@ -43,6 +44,14 @@ class Read(StrEnum):
     """A launch of its own first packs the whole operand into scratch."""
 
 
+class MatrixOffer(NamedTuple):
+    """The matrix instructions that a schedule may use."""
+
+    instructions: tuple[Instruction, ...] = ()
+    is_asked_for: bool = False
+    """If so, they are used even where another schedule seems better."""
+
+
 @dataclass(frozen=True)
 class Request:
     """What the schedules are asked to propose parameters for."""
@@ -51,6 +60,7 @@ class Request:
     target: Target
     workspace_limit: int | None
     allow_winograd: bool
+    matrix: MatrixOffer = field(default_factory=MatrixOffer)
 
     @property
     def scratch_budget(self) -> int:
@@ -84,6 +94,13 @@ class Schedule(Params):
     @abstractmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
         """Parameters that fit the request, cheapest first, or none if the schedule does not apply."""
+
+    def completed(self, gemm: Gemm, offer: MatrixOffer) -> Self:
+        """Fills in what parameters that are `is_open` leave to the target and to the operands' types."""
+        return self
+
+    def check_operands(self, gemm: Gemm) -> None:
+        """Refuses a GEMM whose types the kernel cannot multiply."""
 
     def variations(self, gemm: Gemm) -> Iterator[Self]:
         """Neighbours of these parameters that the cost model cannot rank well, for a tuner to try."""

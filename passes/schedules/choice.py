@@ -27,7 +27,16 @@ from miopen_ir.passes.remarks import remark
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, Schedule, schedule_of
 from miopen_ir.passes.schedules.direct.schedule import DirectSchedule
 from miopen_ir.passes.schedules.maps.params import MapParams
+from miopen_ir.passes.schedules.matrix.offer import (
+    heeds_request,
+    matrix_offer,
+    why_unused,
+    with_request_in_ir,
+)
+from miopen_ir.passes.schedules.matrix.params import MatrixParams
 from miopen_ir.passes.schedules.ranking import advice_on_idle_units, best_params, check_params, parse_schedule
+
+MATRIX = MatrixParams.kind
 
 FormsOn = Callable[[MachineKind], Forms]
 """Gives an op's forms in a kernel for that kind of machine. There are none if the op holds no GEMM."""
@@ -55,10 +64,13 @@ class Chooser:
         """Chooses parameters for `op`, and stores them in its `params` attribute.
 
         `problems` are the texts under which a tuning record may be filed, the most exact one first.
-        Parameters that the op already has are kept, unless the options name an `arch` or a `perf_config`.
+        Parameters that the op already has are kept, unless the options ask for others.
         """
         options, present = self.options, schedule_of(op)
-        if present is not None and options.arch is None and options.perf_config is None:
+        asks_anew = (options.arch, options.perf_config) != (None, None)
+        if present is not None and options.matrix_instructions is not None:
+            asks_anew |= options.matrix_instructions != (present.kind == MATRIX)
+        if present is not None and not asks_anew:
             # They may have been chosen for another machine.
             if options.device is not None and (forms := forms_on(present.machine)):
                 check_params(present, forms, options.device, options)
@@ -75,32 +87,55 @@ class Chooser:
             op.params = ParamsAttr(MapParams.for_target(target_of(op, self.options)))
 
     def _choose(self, op: ScheduledOp, forms_on: FormsOn, problems: Iterable[str]) -> Schedule:
-        options, target = self.options, target_of(op, self.options)
+        options, target = with_request_in_ir(self.options, op), target_of(op, self.options)
         forms = forms_on(target.kind)
         if not forms:
             return DirectSchedule.without_a_gemm(target)
         if perf_config := options.perf_config or plain(op.perf_config):
             given = parse_schedule(perf_config)
-            check_params(given, forms_on(given.machine), target, options)
-            return given
+            is_ruled_out = given.kind == MATRIX and self.options.matrix_instructions is False
+            if not given.is_open and not is_ruled_out:
+                check_params(given, forms_on(given.machine), target, options)
+                return given
+            if followed := self._followed(op, given, forms, target):
+                return followed
         for problem in problems if options.lookup else ():
-            if tuned := self._tuning_record(problem, forms_on, target):
+            if tuned := self._tuning_record(problem, forms_on, target, options):
                 TUNED.put(self.function, UnitAttr())
                 return tuned
         if isinstance(op, GridwiseGemmOp):
             options = replace(options, workspace_limit=0)  # It is too late to split K, or to pack ahead.
         signatures = tuple((tile, gemm.signature) for tile, gemm in forms.items())
-        key = (target, options.workspace_limit, signatures)
+        key = (target, options.workspace_limit, options.matrix_instructions, signatures)
         if key not in self._modelled:
             self._modelled[key] = best_params(forms, target, options)
             advice = advice_on_idle_units(self._modelled[key], forms, target, options)
             if advice and not isinstance(op, GridwiseGemmOp):
                 remark(op, advice)
-        return self._modelled[key]
+        chosen = self._modelled[key]
+        if options.matrix_instructions and chosen.kind != MATRIX:
+            message = f"no matrix instructions are used, because {why_unused(forms, target, options)}"
+            _tell(op, message, as_warning=self.options.matrix_instructions is True)
+        return chosen
 
-    def _tuning_record(self, problem: str, forms_on: FormsOn, target: Target) -> Schedule | None:
+    def _followed(self, op: ScheduledOp, given: Schedule, forms: Forms, target: Target) -> Schedule | None:
+        """A `perf_config` for matrix instructions, with its instruction. None if it cannot be followed."""
+        options = replace(self.options, matrix_instructions=True)
+        try:
+            given.require(self.options.matrix_instructions is not False, "matrix instructions are off")
+            given.require(IMPLICIT_GEMM in forms, "the op is already lowered with Winograd's algorithm")
+            completed = given.completed(forms[IMPLICIT_GEMM], matrix_offer(target, options))
+            check_params(completed, forms, target, options)
+        except ArgumentError as error:
+            _tell(op, f"the default tiles are used: {error}", as_warning=bool(options.perf_config))
+            return None
+        return completed
+
+    def _tuning_record(
+        self, problem: str, forms_on: FormsOn, target: Target, options: Options
+    ) -> Schedule | None:
         """The stored parameters for `problem`. A record that does not fit gets a warning instead."""
-        options, gemms = self.options, forms_on(target.kind).values()
+        gemms = forms_on(target.kind).values()
         assert options.lookup is not None
         has_constant = any(operand.is_constant for gemm in gemms for operand in gemm.operands.values())
         text = options.lookup(problem, target, has_constant or options.constant_filter)
@@ -110,11 +145,21 @@ class Chooser:
             tuned = parse_schedule(text)
             if tuned.winograd_tile != IMPLICIT_GEMM and not options.winograd:
                 return None
+            if not heeds_request(tuned, target, options):
+                return None
             check_params(tuned, forms_on(tuned.machine), target, options)
         except ArgumentError as error:
             warnings.warn(f"passing over the tuning record of '{problem}': {error}", stacklevel=1)
             return None
         return tuned
+
+
+def _tell(op: Operation, message: str, as_warning: bool) -> None:
+    """A request in the IR may have been meant for another machine, so it only gets a remark."""
+    if as_warning:
+        warnings.warn(message, stacklevel=1)
+    else:
+        remark(op, message)
 
 
 def warn_if_too_late(function: FuncOp, options: Options) -> None:
@@ -125,7 +170,8 @@ def warn_if_too_late(function: FuncOp, options: Options) -> None:
     chosen = plain(PERF_CONFIG.of(function))
     if options.perf_config:
         option = "perf_config"
-        agrees = parse_schedule(options.perf_config).perf_config in (chosen or "").split(" + ")
+        given, texts = parse_schedule(options.perf_config), (chosen or "").split(" + ")
+        agrees = given.perf_config in texts or (given.is_open and texts[0].startswith(given.kind))
     else:
         option, wanted = "arch", target_of(function, options).kind
         agrees = all(params.machine is wanted for params in filter(None, map(get_params, launches)))

@@ -11,6 +11,7 @@ from miopen_ir.model.options import Options
 from miopen_ir.model.params import SCHEDULES, params_class, parse_perf_config
 from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.schedules.base import Candidate, Forms, Request, Schedule
+from miopen_ir.passes.schedules.matrix.offer import matrix_offer
 
 _WORTH_FILLING_A_GPU = 2**23  # multiplications. With fewer, the launch itself takes much of the time.
 
@@ -28,7 +29,7 @@ def ranked_candidates(forms: Forms, target: Target, options: Options) -> Iterato
     The specialized schedules go first. If the caller takes only their first candidate, the cost models of the
     others never run.
     """
-    request = Request(forms, target, options.workspace_limit, options.winograd)
+    request = Request(forms, target, options.workspace_limit, options.winograd, matrix_offer(target, options))
     classes = [found for found in map(params_class, SCHEDULES) if issubclass(found, Schedule)]
     for specialized in (True, False):
         proposals = [found.candidates(request) for found in classes if found.is_specialized == specialized]
@@ -72,6 +73,7 @@ def check_params(schedule: Schedule, forms: Forms, target: Target, options: Opti
     def require(needed: int, what: str, limit: int) -> None:
         schedule.require(needed <= limit, f"it needs {needed} {what}, and the limit is {limit}")
 
+    schedule.check_operands(gemm)
     fitted = schedule.fitted_to(gemm.sizes)
     if options.workspace_limit is not None:
         require(fitted.scratch_bytes(gemm.sizes), "bytes of scratch", options.workspace_limit)

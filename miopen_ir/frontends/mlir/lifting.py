@@ -13,7 +13,7 @@ from miopen_ir.dialect.types import dtype_of, is_static, shape_of
 from miopen_ir.dialect.views import chain_of
 from miopen_ir.model.problem import ConvProblem, Direction
 
-_HINTS = ("arch", "num_cu", "perf_config")
+_HINTS = ("arch", "num_cu", "perf_config", "xdlopsV2")
 _NOT_ON_TENSORS = ("params", "gemm_id", "output_padding", "a_matrix", "b_matrix", "c_matrix")
 
 

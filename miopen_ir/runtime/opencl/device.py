@@ -15,6 +15,7 @@ from miopen_ir.runtime.opencl.build import BuildFailure, build_program, start_co
 from miopen_ir.runtime.opencl.drivers import WHAT_TO_INSTALL, Driver, driver_of
 from miopen_ir.runtime.opencl.executable import OpenCLExecutable
 from miopen_ir.runtime.opencl.launcher import Launcher
+from miopen_ir.runtime.opencl.matrix_trial import TWINS_ONLY, after_trials, needs_twins
 from miopen_ir.runtime.opencl.network import OpenCLNetwork
 from miopen_ir.runtime.opencl.target import describe
 from miopen_ir.runtime.opencl.trial import trial_failure
@@ -28,7 +29,7 @@ class OpenCLDevice(Device):
         self.launcher = Launcher(queue)
         self.name = device.name.strip()
         self.driver = f"{device.platform.name.strip()} {device.driver_version.strip()}"
-        self.target = describe(device)
+        self.target = after_trials(describe(device), self.context, device)
         self.largest_buffer = device.max_mem_alloc_size
         self.memory = device.global_mem_size
         self.shares_host_memory = self.launcher.shares_host_memory
@@ -68,8 +69,11 @@ class OpenCLDevice(Device):
         # The drivers that we know compute rightly if they build at all, so their trial's time is saved.
         if driver_of(self._device.platform) is Driver.OTHER:
             self._require_trial()
+        options = program.plan.build_options
+        if needs_twins(program.source, self.target):
+            options += f" {TWINS_ONLY}"
         try:
-            return build_program(self.context, self._device, program.source, program.plan.build_options)
+            return build_program(self.context, self._device, program.source, options)
         except BuildFailure as log:
             self._require_trial()  # If the driver can build nothing, that is the more useful message.
             saved = save_source(program.source, ".cl")

@@ -36,7 +36,8 @@ def describe(device: cl.Device) -> Target:
         target = replace(target, wave_size=_NVIDIA_WAVE_SIZE)
     # Standard OpenCL reports neither a GPU's wave size nor its instructions, so they come from the table.
     if chip := known_chip(_chip_name(device)):
-        return replace(target, wave_size=chip.wave_size, instructions=chip.instructions)
+        target = replace(target, wave_size=chip.wave_size, flushes_halves=chip.flushes_halves)
+        return replace(target, instructions=chip.instructions)
     return target
 
 

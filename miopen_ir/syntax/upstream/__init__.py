@@ -14,12 +14,11 @@ from miopen_ir.syntax.upstream.custom_forms import parse_custom_form, parse_enum
 from miopen_ir.syntax.upstream.dictionary_form import derived_attributes, has_2021_form, print_2021_form
 from miopen_ir.syntax.upstream.modernize import finish, modernize
 from miopen_ir.syntax.upstream.names import ATTRIBUTE_NAMES, ENUM_NAMES, OP_NAMES, TRANSIENT_OPS, is_note
-from miopen_ir.syntax.upstream.requests import MATRIX_REMARK, translate_perf_config
+from miopen_ir.syntax.upstream.requests import translate_perf_config
 
 __all__ = [
     "ATTRIBUTE_NAMES",
     "ENUM_NAMES",
-    "MATRIX_REMARK",
     "OP_NAMES",
     "TRANSIENT_OPS",
     "derived_attributes",

@@ -13,17 +13,14 @@ from miopen_ir.dialect.annotations import ARCH, XDLOPS
 from miopen_ir.dialect.attributes import ScheduledOp
 from miopen_ir.dialect.declarations import STRING, plain
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.params import parse_perf_config
+from miopen_ir.model.params import MATRIX_FIELD_COUNTS, parse_perf_config
 from miopen_ir.syntax.upstream.dictionaries import rename
 
-MATRIX_REMARK = "AMD's matrix instructions (xdlops) are not generated; the general schedule is used"
 _MATRIX_FEATURES = {"xdlops", "mfma", "wmma"}
 
 # Upstream has two families of perf_config, which only the number of fields tells apart. These counts, by
 # version, are those of its general schedule. The first seven fields mean what ours do.
 _GENERAL_FIELDS = {"v2": 7, "v3": 9}
-# These are the counts of its schedule for matrix instructions. The first version had no prefix.
-_MATRIX_FIELDS = {"": 8, "v2": 9, "v3": 11, "v4": 14}
 _NUMBERS = re.compile(r"(?:(?P<version>v[234]):)?(?P<fields>\s*-?\d+\s*(?:,\s*-?\d+\s*)*)")
 
 
@@ -46,11 +43,7 @@ def modernize_target(op: Operation) -> None:
 
 
 def read_requests(op: ScheduledOp) -> Iterator[str]:
-    """Puts the op's `perf_config` in our terms, and yields a remark for each request that is not met."""
-    function = op.parent_op()
-    of_function = XDLOPS.of(function) if isinstance(function, FuncOp) else None
-    if plain(XDLOPS.around(op) if of_function is None else of_function):
-        yield MATRIX_REMARK
+    """Puts the op's `perf_config` in our terms, and yields a remark if that cannot be done."""
     if isinstance(op.perf_config, StringAttr):
         text, remark = translate_perf_config(op.perf_config.data)
         op.perf_config = StringAttr(text) if text else None
@@ -67,15 +60,14 @@ def translate_perf_config(text: str) -> tuple[str | None, str | None]:
     if found is None:
         return text, None
     version, fields = found["version"] or "", found["fields"].split(",")
-    if len(fields) == _MATRIX_FIELDS[version]:
-        reason = "it is for AMD's matrix instructions"
-    elif version in ("", "v2"):
+    is_for_matrices = len(fields) == MATRIX_FIELD_COUNTS[version]
+    if not is_for_matrices and version in ("", "v2"):
         return text, None
-    elif len(fields) != _GENERAL_FIELDS.get(version):
+    if not is_for_matrices and len(fields) != _GENERAL_FIELDS.get(version):
         reason = f"no {version} form of {len(fields)} fields is known"
     else:
         # The last two fields pick upstream's pipelining and the swizzle of its stores, which we do not have.
-        ours = "v2:" + ",".join(fields[: _GENERAL_FIELDS["v2"]])
+        ours = text if is_for_matrices else "v2:" + ",".join(fields[: _GENERAL_FIELDS["v2"]])
         try:
             return parse_perf_config(ours).perf_config, None
         except ArgumentError as error:

@@ -56,7 +56,7 @@ class GpuSchedule(GpuParams, Schedule):
         kernel.build_gemm(op, self, launcher)
 
     def lower_blockwise_copy(self, op: BlockwiseCopyOp, b: Builder, item: Expr) -> None:
-        kernel.copy_own_part(op, self, b, item)
+        kernel.copy_own_part(op, op.source, op.target, self.block_size, b, item)
 
     def lower_blockwise_gemm(self, op: BlockwiseGemmOp, b: Builder, item: Expr) -> None:
         kernel.multiply_own_part(op, self, b, item)

@@ -120,15 +120,20 @@ class Sharing:
         shape = (1, 1, self.part_shape[dim])
         return b.window(operand, shape, lambda _, __, slot: (0, k, self._coordinate(dim, place, slot)), name)
 
+    def owner_and_slot(self, at: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+        """The item that has the element at this row and column, and the element's place in its part."""
+        dims = list(zip(at, self.items, self.runs))
+        across, along = _oriented([x // run % items for x, items, run in dims], self.along)
+        return across * self.neighbours + along, [
+            x // (run * items) * run + x % run for x, items, run in dims
+        ]
+
     def in_registers(self, b: Builder, item: Expr, dtype: DType, name: str) -> SSAValue:
         """A block spread over private memory. For each item, the others' elements are out of range."""
         own = b.alloc(name, "private", (1, *_oriented(self.part_shape[1:], self.along)), dtype)
 
         def place(_: Expr, *at: Expr) -> list[Expr]:
-            dims = list(zip(at, self.items, self.runs))
-            across, along = _oriented([x // run % items for x, items, run in dims], self.along)
-            owner = across * self.neighbours + along
-            slots = [x // (run * items) * run + x % run for x, items, run in dims]
+            owner, slots = self.owner_and_slot(at)
             return [owner - item, *_oriented(slots, self.along)]
 
         return b.window(own, (1, *self.shape), place, f"{name}_block")

@@ -93,17 +93,17 @@ def upstream_choice(gemm: Gemm, request: Request) -> Fields:
     if fills_the_chip or sizes["k"] < MIN_K_TO_SPLIT_UPSTREAM or request.target.upstream_grid:
         return fields
     each_slab = depth * m * n / items + costs.SLAB_INSTRUCTIONS
-    splits = _Model(gemm, request).best_split(groups, items, ceil_div(sizes["k"], depth), each_slab)
+    splits = Model(gemm, request).best_split(groups, items, ceil_div(sizes["k"], depth), each_slab)
     return fields | {"split_k": splits}
 
 
 def best_choices(gemm: Gemm, request: Request) -> list[Choice]:
     """The model's best choices, cheapest first. If none fits the device, the smallest tile stands in."""
-    choices = sorted(_Model(gemm, request).choices(), key=lambda choice: choice[0])
+    choices = sorted(Model(gemm, request).choices(), key=lambda choice: choice[0])
     return choices[:CANDIDATES] or [(inf, TILES_FOR_TINY_GROUPS[-1].fields(1))]
 
 
-class _Model:
+class Model:
     def __init__(self, gemm: Gemm, request: Request) -> None:
         self.sizes, self.target, self.scratch_budget = gemm.sizes, request.target, request.scratch_budget
         self.sources = [Source.of(gemm.operands[role].view) for role in "ab"]
@@ -139,12 +139,7 @@ class _Model:
             )
             traffic = costs.INSTRUCTIONS_PER_FETCHED_VALUE * depth * (m + n) / items
             each_slab = multiplying + fetching + traffic + costs.SLAB_INSTRUCTIONS
-            slabs = ceil_div(sizes["k"], depth)
-            for splits in sorted(self._splits(groups, items, slabs)):
-                is_uneven = splits > 1 and sizes["k"] % (splits * depth) > 0
-                slowdown = costs.UNEVEN_SPLIT_SLOWDOWN if is_uneven else 1
-                wave = ceil_div(slabs, splits) * each_slab * slowdown + start_and_end
-                total = wave * self._rounds(groups * splits, items) + self._reduction(splits)
+            for total, splits in self.launches(groups, items, depth, each_slab, start_and_end):
                 yield total, tile.fields(depth, splits)
 
     def best_split(self, groups: int, items: int, slabs: int, each_slab: float) -> int:
@@ -155,6 +150,17 @@ class _Model:
             return wave * self._rounds(groups * splits, items) + self._reduction(splits)
 
         return min(sorted(self._splits(groups, items, slabs)), key=instructions)
+
+    def launches(
+        self, groups: int, items: int, depth: int, each_slab: float, start_and_end: float
+    ) -> Iterator[tuple[float, int]]:
+        """The cost of the whole GEMM, given that of one wave's parts, for each split of K worth trying."""
+        slabs = ceil_div(self.sizes["k"], depth)
+        for splits in sorted(self._splits(groups, items, slabs)):
+            is_uneven = splits > 1 and self.sizes["k"] % (splits * depth) > 0
+            slowdown = costs.UNEVEN_SPLIT_SLOWDOWN if is_uneven else 1
+            wave = ceil_div(slabs, splits) * each_slab * slowdown + start_and_end
+            yield wave * self._rounds(groups * splits, items) + self._reduction(splits), splits
 
     def _depths(self) -> list[int]:
         """Powers of two, and whole periods of K's digits, such as the 9 taps of a 3x3 filter."""

@@ -95,13 +95,13 @@ func.func @standard_ops(%x: f32) {
 // CHECK-LABEL: func.func @configs
 // CHECK-NEXT: miopen.fill %arg0 {perf_config = "v2:64,32,32,4,2,2,2"}
 // CHECK-NEXT: miopen.fill %arg0 {perf_config = "v2:64,32,32,4,2,2,2"}
-// CHECK-COUNT-3: miopen.fill %arg0 :
+// CHECK-NEXT: miopen.fill %arg0 {perf_config = "matrix:instruction=any16,m_per_block=16,n_per_block=16,m_per_wave=16,n_per_wave=16,kpack=1,split_k=5"}
+// CHECK-NEXT: miopen.fill %arg0 {perf_config = "matrix:instruction=any16,m_per_block=32,kpack_per_block=8"}
+// CHECK-NEXT: miopen.fill %arg0 :
 func.func @configs(%c: memref<4xf32>) {
   miopen.fill %c {perf_config = "v2:64,32,32,4,2,2,2"} : memref<4xf32>
   miopen.fill %c {perf_config = "v3:64,32,32,4,2,2,2,1,2"} : memref<4xf32>
-  // expected-remark @+1 {{cannot be followed, so the default tiles are used: it is for AMD's matrix}}
   miopen.fill %c {perf_config = "v2:16,16,4,16,16,1,5,1,1"} : memref<4xf32>
-  // expected-remark @+1 {{it is for AMD's matrix instructions}}
   miopen.fill %c {perf_config = "v4:32,64,8,32,32,16,4,1,1,2,0,0,1,1"} : memref<4xf32>
   // expected-remark @+1 {{must divide}}
   miopen.fill %c {perf_config = "v3:256,32,32,4,4,4,1,1,2"} : memref<4xf32>
@@ -110,9 +110,9 @@ func.func @configs(%c: memref<4xf32>) {
 
 // -----
 
-// A function's features overrule those of its ops.
+// CHECK: func.func @wanted({{.*}} {xdlopsV2 = true}
+// CHECK: func.func @unwanted({{.*}} {xdlopsV2 = false}
 func.func @wanted(%c: memref<4xf32>) attributes {features = #rock<GemmFeatures mfma|dot>} {
-  // expected-remark @+1 {{matrix instructions}}
   miopen.fill %c : memref<4xf32>
   return
 }

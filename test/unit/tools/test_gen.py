@@ -101,7 +101,7 @@ def test_flags_for_upstreams_host_program_get_a_remark_and_change_nothing(capsys
                 "-rand_type",
                 "float",
                 "-perf_config",
-                "v3:32,64,8,32,32,4,4,1,2,1,1",
+                "v3:32,64,8,32,32,4,4,1,2,1",
             ]
         )
         == 0
@@ -142,7 +142,29 @@ def test_a_driver_command_gives_a_function_for_each_direction(capsys):
     assert {op.attributes["arch"].data for op in ops} == {"cpu"}
 
 
-def test_matrix_instructions_get_a_remark(capsys):
+@pytest.mark.parametrize(
+    ("flags", "instruction"),
+    [
+        ("--arch gfx908 -x2", "mfma"),
+        ("--arch gfx942 -mfma=on -wmma=off", "mfma"),
+        ("--arch gfx1100 -mfma=infer -wmma=infer", "wmma"),
+        ("--arch sm_80 --matrix-instructions=on", "mma_"),
+        ("--arch gfx90a --perf_config v3:32,64,8,32,32,4,1,1,2,1,1", "mfma"),
+        ("--arch gfx90a", None),
+        ("--arch gfx90a -mfma=off -wmma=infer", None),
+        ("--arch gfx906 -mfma=infer", None),
+        ("--arch gfx90a -x2 --matrix-instructions=off", None),
+    ],
+)
+def test_flags_choose_matrix_instructions(capsys, flags, instruction):
+    problem = "--operation gemm -m 32 -n 32 -k 32 -t f16 --emit=plan"
+    assert gen.main([*problem.split(), *flags.split()]) == 0
+    printed = capsys.readouterr()
+    assert f"matrix:instruction={instruction}" in printed.out if instruction else "matrix:" not in printed.out
+    assert printed.err == ""
+
+
+def test_matrix_instructions_on_a_chip_without_any_get_a_remark(capsys):
     assert gen.main(["-p", "-x2"]) == 0
     printed = capsys.readouterr()
     assert "xdlopsV2 = true" in printed.out

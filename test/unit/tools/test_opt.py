@@ -170,7 +170,8 @@ def expecting(comment, text=BROKEN):
         BROKEN.replace("%out) {", "%out) {\n// expected-error @above {{give 3}}"),
         BROKEN.replace("%out) {", "%out) {\n\n// expected-error @-2 {{give 3}}"),
         expecting(
-            "expected-remark @+1 {{xdlops}}", CONVOLUTION.replace("%out) {", "%out) features = xdlops {")
+            "expected-remark @+1 {{cannot be followed}}",
+            CONVOLUTION.replace("%out) {", '%out) {perf_config = "v3:1,2",'),
         ),
         expecting("there is no expected-error here", CONVOLUTION),
     ],

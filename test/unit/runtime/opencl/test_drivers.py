@@ -133,10 +133,11 @@ def an_nvidia_gpu(major, minor):
 @pytest.mark.parametrize(
     ("gpu", "wave_size", "instructions"),
     [
-        (a_gpu(AMD, "gfx90a:sramecc+:xnack-"), 64, ("mfma",)),
+        (a_gpu(AMD, "gfx90a:sramecc+:xnack-"), 64, ("mfma", "mfma.bf16", "mfma.i8x16")),
         (a_gpu(AMD, "gfx1101"), 32, ("wmma",)),
         (a_gpu(AMD, "gfx999"), 64, ()),
         (an_nvidia_gpu(9, 0), 32, ("mma.sync",)),
+        (an_nvidia_gpu(7, 5), 32, ()),
         (an_nvidia_gpu(6, 1), 32, ()),
     ],
 )
