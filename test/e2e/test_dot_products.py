@@ -83,7 +83,9 @@ def case(name, seed):
         problem = with_bytes(rng, problem) if row.c.dtype.is_integer else problem
         tiles = random_cpu_tiles(rng, split_k=rng.choice([1, 1, 1, 2]))
         if tiles.lanes == row.lanes and packings(row, operand_types(problem), *tall_and_wide(tiles.vector)):
-            return problem, Options(perf_config=DotSchedule(**vars(tiles), instruction=name).perf_config)
+            line_up = int(tiles.read(tall_and_wide(tiles.vector)[0]) == "pack" and rng.random() < 0.5)
+            schedule = DotSchedule(**vars(tiles), instruction=name, line_up=line_up)
+            return problem, Options(perf_config=schedule.perf_config)
 
 
 def check(problem, executable, seed):

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from miopen_ir.dialect.gemm import GridwiseGemmOp, WholeProductOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.instructions import INSTRUCTIONS, Instruction, Packing
 from miopen_ir.model.target import MachineKind
-from miopen_ir.passes.analysis.traits import Gemm
+from miopen_ir.passes.analysis.traits import AXES, Gemm
 from miopen_ir.passes.builders.builder import flag
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Request
+from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request
 from miopen_ir.passes.schedules.cpu import tiles
 from miopen_ir.passes.schedules.cpu.costs import Choice
-from miopen_ir.passes.schedules.cpu.kernel import GemmKernel
 from miopen_ir.passes.schedules.cpu.modes import tall_and_wide
 from miopen_ir.passes.schedules.cpu.schedule import CpuSchedule
-from miopen_ir.passes.schedules.dot.kernel import FlippedKernel
+from miopen_ir.passes.schedules.dot.kernel import DotKernel, FlippedKernel
 from miopen_ir.passes.schedules.dot.operands import (
     VECTOR_INSTRUCTIONS,
     gemm_in_words,
@@ -35,16 +34,26 @@ _EXCESS_ROW_COST = 2.5
 
 @dataclass(frozen=True, kw_only=True)
 class DotSchedule(CpuSchedule):
-    """The CPU schedule with a dot-product `instruction` in its register tiles. `k_per_block` counts words."""
+    """The CPU schedule with a dot-product `instruction` in its register tiles. `k_per_block` counts words.
+
+    With `line_up` = 1, the bytes of the tall operand are copied into rows before they are read as words.
+    """
 
     kind = "dot"
-    choices: ClassVar = {**CpuSchedule.choices, "instruction": VECTOR_INSTRUCTIONS}
+    choices: ClassVar = {**CpuSchedule.choices, "instruction": VECTOR_INSTRUCTIONS, "line_up": (0, 1)}
     instruction: str
+    line_up: int = 0
 
     def check_fields(self) -> None:
         super().check_fields()
         lanes = INSTRUCTIONS[self.instruction].lanes
         self.require(self.lanes == lanes, f"{self.instruction} needs lanes={lanes}")
+        tall, _ = tall_and_wide(self.vector)
+        self.require(not self.line_up or self.read(tall) is Read.PACK, f"line_up=1 needs {tall}=pack")
+
+    def local_memory(self, sizes: dict[str, int]) -> int:
+        row_bytes = self.k_per_block * INSTRUCTIONS[self.instruction].k_pack + self.lanes
+        return super().local_memory(sizes) + self.line_up * self.height * row_bytes
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
@@ -52,6 +61,10 @@ class DotSchedule(CpuSchedule):
             gemm = request.forms[IMPLICIT_GEMM]
             choices = [choice for vector in "nm" for choice in _choices(gemm, request, vector)]
             yield from cls._cheapest_first(choices, request)
+
+    def variations(self, gemm: Gemm) -> Iterator[Self]:
+        """Only an operand that is packed can be lined up, so that keeps the ways of reading as they are."""
+        return iter(()) if self.line_up else super().variations(gemm)
 
     def convert_operands(self, op: WholeProductOp) -> None:
         if op.instruction is not None:
@@ -69,7 +82,7 @@ class DotSchedule(CpuSchedule):
         op.swapped = flag(tall == "b")
 
     def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
-        (FlippedKernel if op.flipped else GemmKernel)(op, self, launcher).build()
+        (FlippedKernel if op.flipped else DotKernel)(op, self, launcher, bool(self.line_up)).build()
 
 
 def _choices(gemm: Gemm, request: Request, vector: str) -> Iterator[Choice]:
@@ -81,11 +94,28 @@ def _choices(gemm: Gemm, request: Request, vector: str) -> Iterator[Choice]:
     tall, _ = tall_and_wide(vector)
     # Beside the sums and a row of vectors, a tile needs a broadcast, and perhaps a spare register.
     free_registers = request.target.vector_registers - 1 - instruction.spare_registers
-    for cycles, fields in tiles.choices_along(gemm_in_words(gemm, packed), request, vector):
+    in_words = gemm_in_words(gemm, packed)
+    lined_up = _lined_up(gemm, in_words, tall, instruction)
+    for cycles, fields in tiles.choices_along(lined_up or in_words, request, vector):
+        if lined_up and fields[tall] is Read.PACK:
+            fields["line_up"] = 1
         if (fields["rows"] + 1) * fields["vectors"] <= free_registers:
             height = fields["n_per_block" if vector == "m" else "m_per_block"]
             correcting = _EXCESS_ROW_COST / height if packed[tall].flipped else 0
             yield cycles * instruction.cycles * (1 + correcting), fields | {"instruction": instruction.name}
+
+
+def _lined_up(gemm: Gemm, in_words: Gemm, tall: str, instruction: Instruction) -> Gemm | None:
+    """The GEMM in words as it costs with `line_up`, or None if that would not be cheaper."""
+    values, words = gemm.operands[tall], in_words.operands[tall]
+    if not words.view.parts or not values.view.dtype.is_integer:
+        return None
+    along_k = replace(values.walks["k"], loads=instruction.k_pack)
+    as_parts = min(words.walks[axis].vector_cycles(instruction.lanes) for axis in AXES[tall][1:])
+    if along_k.stride != 1 or along_k.vector_cycles(instruction.lanes) >= as_parts:
+        return None
+    operand = replace(words, walks=words.walks | {"k": along_k})
+    return Gemm(in_words.sizes, in_words.operands | {tall: operand})
 
 
 def _quickest_instruction(

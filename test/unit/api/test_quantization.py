@@ -45,7 +45,8 @@ class Layer:
     ("layer", "layout"),
     [
         ({}, channels_last),
-        ({"types": (I8, I8, I8), "channels": 3, "stride": 2}, np.asarray),
+        ({"types": (I8, I8, I8), "channels": 3, "stride": 2}, channels_last),
+        pytest.param({"types": (I8, I8, I8), "channels": 5, "stride": 2}, np.asarray, marks=LONG),
         ({"types": (U8, U8, I8), "has_w_zero_point": True, "groups": 2}, channels_last),
         ({"channels": 20, "groups": 20}, channels_last),
         pytest.param(
