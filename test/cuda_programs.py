@@ -12,13 +12,12 @@ import numpy as np
 import pytest
 from cuda_on_cpu import cupy
 from gpu_runner.hosts import BoundFunction, CudaHost
+from tensor_programs import buffers_for
 
 from miopen_ir.compiler import compile_module
-from miopen_ir.dialect.function import functions_of
 from miopen_ir.model.options import Options
 from miopen_ir.model.target import CHIPS, SourceLanguage
 from miopen_ir.verification.arrays import poisoned
-from miopen_ir.verification.signature import constant_buffers
 
 needs_nvrtc = pytest.mark.skipif(
     not (find_spec("cuda") and find_spec("cuda.bindings")), reason="NVRTC is not installed"
@@ -86,14 +85,9 @@ class CudaOnCpu:
 def run_module(module, arguments, chip="sm_90"):
     """Compiles a function on tensors as CUDA, and returns its results and its source."""
     program = compile_module(module, in_cuda(Options(), chip))
-    ((function,), (lowered,)) = program.plan.functions, functions_of(module)
-    constants, inputs = constant_buffers(lowered), iter(arguments)
-    arrays, results = {}, []
-    for position, buffer in enumerate(x for x in function.buffers if x.role != "scratch"):
-        given = constants[position] if position in constants else next(inputs, None)
-        if given is None:
-            given = poisoned(buffer.dtype, buffer.elements).reshape(buffer.shape)
-            results.append(given)
-        arrays[buffer.name] = np.require(given, requirements=["C", "W"])
+    arrays, results = buffers_for(module, arguments)
+    for buffer in program.plan.functions[0].buffers:
+        if buffer.name in results:
+            arrays[buffer.name] = poisoned(buffer.dtype, buffer.elements).reshape(buffer.shape)
     CudaOnCpu(program).run(arrays, {})
-    return results, program.source
+    return [arrays[name] for name in results], program.source

@@ -40,11 +40,15 @@ def random_program(seed, steps=7):
     return module_of(build, *arguments), arguments, expected
 
 
-def assert_agrees(found, expected):
+def tolerance_for(expected):
     """Each of a few ops rounds in f32, and a wrong element is wrong by about its own size."""
+    return 2e-5 * max(1, np.abs(expected).max())
+
+
+def assert_agrees(found, expected):
     for result, wanted in zip(found, expected, strict=True):
-        scale = max(1, np.abs(wanted).max())
-        np.testing.assert_allclose(np.reshape(result, wanted.shape), wanted, rtol=0, atol=2e-5 * scale)
+        found_here = np.reshape(result, wanted.shape)
+        np.testing.assert_allclose(found_here, wanted, rtol=0, atol=tolerance_for(wanted))
 
 
 class _Program:

@@ -7,6 +7,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
 from miopen_ir.dialect.constants import constant_array
+from miopen_ir.dialect.function import argument_names, functions_of
 from miopen_ir.dialect.tensor import TensorConvOp, TensorMatmulOp, tensor_type
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import dtype_of, shape_of
@@ -14,6 +15,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar_values import rounded
 from miopen_ir.passes.analysis.tensor_values import result_of
 from miopen_ir.verification import reference
+from miopen_ir.verification.signature import constant_buffers, with_constants
 
 
 def module_of(build, *arrays):
@@ -23,6 +25,14 @@ def module_of(build, *arrays):
     results = results if isinstance(results, list | tuple) else [results]
     block.add_op(ReturnOp(*results))
     return ModuleOp([FuncOp("main", (block.arg_types, [value.type for value in results]), Region(block))])
+
+
+def buffers_for(lowered, arguments):
+    """The buffers that a fully lowered module reads, by name, and the names of its results."""
+    (function,) = functions_of(lowered)
+    given = with_constants([np.ascontiguousarray(array) for array in arguments], constant_buffers(function))
+    names = argument_names(function)
+    return dict(zip(names, given)), names[len(given) :]
 
 
 def evaluate(function, arrays):

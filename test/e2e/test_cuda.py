@@ -13,12 +13,17 @@ from random_programs import assert_agrees, random_program
 from random_sizes import check_at_many_sizes, randomly_opened
 from tensor_programs import module_of
 
+from miopen_ir.codegen.cuda.table import CUDA
+from miopen_ir.codegen.program import LANGUAGES, emit_program
 from miopen_ir.compiler import compile_module, compile_problem
+from miopen_ir.dialect.build import build_module
 from miopen_ir.dialect.flat_math import LIBRARY_FUNCTIONS
 from miopen_ir.loader import load_program
 from miopen_ir.model import scalar
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem_text import problem_from_text, problem_to_text
+from miopen_ir.model.target import SourceLanguage
+from miopen_ir.passes.pipeline import lower
 from miopen_ir.syntax import parse_module
 from miopen_ir.tools import gen
 from miopen_ir.verification.running import run_and_verify
@@ -111,6 +116,26 @@ def test_library_functions(size):
     in_numpy = [getattr(np, re.sub("^a", "arc", name))(x.astype(float)) for name in names]
     np.testing.assert_allclose(result, np.arange(1, len(names) + 1) @ in_numpy + x**x, rtol=1e-5, atol=1e-4)
     assert ("floatx4 each_sin" in source) == (size > 37)
+    assert_nvrtc_is_silent(source)
+
+
+@pytest.mark.parametrize("seed", quick_and_long(range(1, 24, 2), []))
+def test_masks_gathers_and_shuffles(seed, monkeypatch):
+    """No GPU schedule uses them, but IR that is written by hand may. A CPU's kernels are full of them."""
+    monkeypatch.setitem(LANGUAGES, SourceLanguage.CUDA, replace(CUDA, check_launch=lambda launch: None))
+    problem, module = random_problem(seed), build_module(random_problem(seed))
+    lower(module, random_options(seed, "cpu"))
+    program = emit_program(module, SourceLanguage.CUDA)
+    report = run_and_verify(problem, CudaOnCpu(program), seed=seed)
+    assert report.ok, report
+    assert_nvrtc_is_silent(program.source)
+
+
+@needs_nvrtc
+def test_offsets_beyond_32_bits():
+    problem = problem_from_text("gemm m=65536 n=65536 k=8")
+    source = compile_problem(problem, in_cuda(Options(perf_config=SMALL_TILES))).source
+    assert "const slong group = blockIdx.x;" in source
     assert_nvrtc_is_silent(source)
 
 

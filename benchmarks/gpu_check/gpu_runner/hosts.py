@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -55,8 +56,6 @@ class OpenCLHost:
     language = "opencl"
 
     def __init__(self) -> None:
-        import os
-
         import pyopencl as cl
 
         if "PYOPENCL_CTX" in os.environ:
