@@ -14,6 +14,7 @@ from device_programs import run_on_device
 from random_programs import random_program
 
 from miopen_ir.compiler import compile_problem
+from miopen_ir.model.open_problems import opened, problem_at
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem_text import problem_from_text
 from miopen_ir.runtime import open_device
@@ -73,6 +74,28 @@ CASES = {
     "gpu_half": (VECTORS + " dtype=bf16", "gpu", "4,8,8,8,4,4"),
 }
 
+# The same with run-time sizes. Each runs at the least sizes, at its own, and at two others.
+OPEN_CASES = {
+    f"open_{name}": CASES[name]
+    for name in [
+        *(f"{schedule}_{direction}" for schedule in TILES for direction in DIRECTIONS),
+        "gpu_default",
+        "gpu_split",
+    ]
+} | {
+    "open_winograd": (
+        IMAGE,
+        "cpu",
+        "winograd:lanes=4,rows=3,vectors=2,m_per_block=6,n_per_block=8,k_per_block=8",
+    )
+}
+OPEN_SIZES = [
+    {"n": 1, "h": 1, "w": 1},
+    {"n": 2, "h": 5, "w": 6},
+    {"n": 3, "h": 2, "w": 9},
+    {"n": 1, "h": 4, "w": 8},
+]
+
 
 def without_barrier(which):
     def plant(source):
@@ -123,6 +146,15 @@ def program_is_right(name, device):
     return all(np.allclose(found, wanted, rtol=1e-4, atol=1e-4) for found, wanted in pairs)
 
 
+def open_case_is_right(name, device):
+    text, arch, perf_config = OPEN_CASES[name]
+    general = opened(problem_from_text(text), "nhw")
+    program = compile_problem(general, Options(device=device.target, arch=arch, perf_config=perf_config))
+    return all(
+        run_and_verify(problem_at(general, at), device.load(program, sizes=at)).ok for at in OPEN_SIZES
+    )
+
+
 def run(name, device):
     text, arch, perf_config = CASES["gpu_tiny" if name in FAULTS else name]
     problem = problem_from_text(text)
@@ -138,5 +170,8 @@ if __name__ == "__main__":
         print(f"\n== {case}", file=sys.stderr, flush=True)
         # Within one context, Oclgrind lets a new buffer inherit what it knew of a freed one.
         fresh = open_device(cl.Context([simulator]))
-        is_right = program_is_right(case, fresh) if case in PROGRAMS else run(case, fresh).ok
+        if case in OPEN_CASES:
+            is_right = open_case_is_right(case, fresh)
+        else:
+            is_right = program_is_right(case, fresh) if case in PROGRAMS else run(case, fresh).ok
         print(case, "right" if is_right else "wrong", flush=True)

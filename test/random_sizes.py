@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from miopen_ir.model.layout import Layout
 from miopen_ir.model.open_problems import openable_sizes, opened, problem_at, problem_symbols
+from miopen_ir.model.plan import Plan
 from miopen_ir.model.problem_text import problem_to_text
 from miopen_ir.verification.running import run_and_verify
 
@@ -35,6 +36,8 @@ def sizes_to_try(general, seed, count):
 
 
 def check_at_many_sizes(general, executable, seed, count=8):
+    stored = Plan((executable.general,)).to_json()
+    assert Plan.from_json(stored).to_json() == stored
     for index, sizes in enumerate(sizes_to_try(general, seed, count)):
         report = run_and_verify(
             problem_at(general, sizes), executable.at(sizes), seed=seed, integers=index % 2 == 1

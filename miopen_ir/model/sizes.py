@@ -29,6 +29,8 @@ from miopen_ir.support.memo import memoized
 MAX_SYMBOL = 2**31 - 1
 """Kernels take each symbol as a 32-bit integer."""
 
+_COARSE_STEP = 256
+
 Sizes = Mapping[str, int]
 """The value of each symbol, by name."""
 
@@ -444,7 +446,10 @@ def _rounded_up(size: int) -> int:
                 term, divisor = term * dividend, divisor * quotient.divisor
             else:
                 whole, rest = split(dividend, quotient.divisor)
-                term *= whole + upper_bound(rest) // quotient.divisor
+                most = upper_bound(rest)
+                if type(most) is int and most:  # Each place in a tile would otherwise get a term of its own.
+                    most += -most % _COARSE_STEP
+                term *= whole + most // quotient.divisor
         total -= split(-term, divisor)[0]
     return total
 

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 
 import oclgrind_cases
 import pytest
-from oclgrind_cases import CASES, PROGRAMS
+from oclgrind_cases import CASES, OPEN_CASES, PROGRAMS
 
 from miopen_ir.compiler import compile_module
 from miopen_ir.model.options import Options
@@ -87,6 +87,19 @@ def test_maps_reductions_and_fused_programs_are_clean(check, names):
     if check == "uninitialized":
         names = [name for name in names if not joins_vectors(name)]
         assert len(names) > len(PROGRAMS) / 2
+    right, reports = simulate(check, names)
+    assert {name: report[:2000] for name, report in reports.items() if report} == {}
+    assert [name for name in names if not right[name]] == []
+
+
+@pytest.mark.parametrize(
+    ("check", "names"),
+    [
+        pytest.param("races", ["open_gpu_forward", "open_cpu_data"], id="few"),
+        *(pytest.param(check, list(OPEN_CASES), id=check, marks=pytest.mark.long) for check in CHECKS),
+    ],
+)
+def test_kernels_with_run_time_sizes_are_clean(check, names):
     right, reports = simulate(check, names)
     assert {name: report[:2000] for name, report in reports.items() if report} == {}
     assert [name for name in names if not right[name]] == []

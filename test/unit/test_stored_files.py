@@ -12,6 +12,7 @@ from miopen_ir.tuning.database import Database
 from miopen_ir.tuning.exchange import read_records
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
+PLAN_2 = STORED.with_name("plan-2") / "plan.json"
 # One record for each kind of parameters. Their device and times are placeholders.
 RECORDS = [
     (
@@ -55,6 +56,18 @@ def test_a_record_still_applies_to_its_problem(stored, name, command, arch, perf
     assert (function["perf_config"], function["tuned"]) == (perf_config, True)
 
 
-def test_a_plan_keeps_every_field():
-    text = (STORED / "plan.json").read_text("utf-8")
+@pytest.mark.parametrize("path", [STORED / "plan.json", PLAN_2])
+def test_a_plan_keeps_every_field(path):
+    text = path.read_text("utf-8")
     assert json.loads(Plan.from_json(text).to_json()) == json.loads(text)
+
+
+def test_a_plan_of_version_2_gives_buffers_and_grids_at_any_size():
+    (general,) = Plan.from_json(PLAN_2.read_text("utf-8")).functions
+    function = general.at({"n": 3, "h": 9, "w": 20})
+    shapes = {buffer.name: buffer.shape for buffer in function.buffers}
+    assert (shapes["input"], shapes["output"]) == ((3, 1, 8, 9, 20), (3, 1, 4, 4, 9))
+    assert function.launches[-1].global_size == (7 * 16,)  # 108 pixels take seven tiles of 16.
+    assert sorted(function.launches[-1].sizes) == [3, 9, 20]
+    assert not general.accepts({"n": 3, "h": 2, "w": 20})
+    assert not general.accepts({"n": 2**10, "h": 2**10, "w": 2**10})

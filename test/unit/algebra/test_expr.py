@@ -1,12 +1,14 @@
 """The laws of index expressions, each checked at every point of a small grid."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 from random_indices import DIVISORS, as_expr, every_point, random_formula, random_variables
 
 from miopen_ir.algebra import Expr, Var
+from miopen_ir.model.sizes import evaluate, symbol
 
 
 def samples(seed, count=250):
@@ -107,3 +109,34 @@ def test_rules_fire(expr, text):
 def test_only_positive_divisors(divisor):
     with pytest.raises(ZeroDivisionError, match=f"divided by {divisor}"):
         N // divisor
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_same_laws_hold_with_run_time_sizes(seed):
+    """Sizes are the extents of the variables, and stand in for some of the factors and divisors."""
+    rng, sizes = random.Random(seed), {"h": symbol("h", 5), "w": symbol("w", 3)}
+    stand_ins = ["h", "w", "(h * w)", "(2 * w)", "((h + 1) // 2)", "(w + 2)"]
+    extents = {"x": "h * w", "y": "w", "z": "4"}
+    for _ in range(100):
+        chosen = dict(zip(rng.sample(["2", "3", "4", "6", "12"], 3), rng.choices(stand_ins, k=3)))
+        formula = random_formula(rng, rng.randint(1, 3))
+        formula = re.sub(
+            r"(?<=[*%/] )\d+", lambda number, chosen=chosen: chosen.get(number[0], number[0]), formula
+        )
+        variables = {name: Expr.var(name, eval(extent, dict(sizes))) for name, extent in extents.items()}
+        expr = eval(formula, variables | sizes)
+        for at in ({"h": 1, "w": 1}, {"h": 2, "w": 7}, {"h": 5, "w": 3}, {"h": 8, "w": 4}):
+            points = every_point(
+                [Var(name, 0, eval(extent, dict(at)) - 1) for name, extent in extents.items()]
+            )
+            python = str(expr).replace("floordiv", "//").replace("mod", "%")
+            values = eval(formula, points | at)
+            assert np.all(eval(python, points | at) == values), (formula, at)
+            assert evaluate(expr.least, at) <= np.min(values) and np.max(values) <= evaluate(expr.most, at)
+
+
+def test_addresses_simplify_with_run_time_sizes():
+    n, h, w = symbol("n", 2), symbol("h", 5), symbol("w", 7)
+    pixel = Expr.var("pixel", n * h * w)
+    assert pixel // (h * w) * h * w + pixel // w % h * w + pixel % w == pixel
+    assert (pixel // (h * w)).most == n - 1
