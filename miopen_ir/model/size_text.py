@@ -15,8 +15,8 @@ from types import MappingProxyType
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.sizes import Size, Sizes, symbol
 
-MAX_TEXT = 4000  # characters
-MAX_TERMS = 64  # A product of sums has exponentially many, so a short text could take very long.
+MAX_TEXT = 20_000  # characters
+MAX_TERMS = 256  # A product of sums has exponentially many, so a short text could take very long.
 MAX_DEGREE = 12
 
 _OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {

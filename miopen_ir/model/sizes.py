@@ -447,8 +447,8 @@ def _rounded_up(size: int) -> int:
             else:
                 whole, rest = split(dividend, quotient.divisor)
                 most = upper_bound(rest)
-                if type(most) is int and most:  # Each place in a tile would otherwise get a term of its own.
-                    most += -most % _COARSE_STEP
+                if most != 0:  # Each place in a tile would otherwise get a term of its own.
+                    most += _COARSE_STEP - _terms(most).get((), 0) % _COARSE_STEP
                 term *= whole + most // quotient.divisor
         total -= split(-term, divisor)[0]
     return total
