@@ -42,7 +42,12 @@ def shuffle(writer: KernelWriter, op: ShuffleOp) -> None:
     available = [(source, lane) for source in op.sources for lane in range(lanes_of(source))]
     picks = [available[pick] for pick in plain_list(op.picks)]
     by_source = {source: [lane for other, lane in picks if other is source] for source, _ in picks}
-    if all(len(lanes) in VECTOR_WIDTHS for lanes in by_source.values()):
+    lane_by_lane = [(source, [lane]) for source, lane in picks]
+    if writer.launch.extents[1] > 1:
+        # A GPU's lanes are registers, so this costs nothing. Swizzles that change a vector's width crash
+        # Oclgrind's search for uninitialized values.
+        writer.define(op.result, _joined(writer, op.result, lane_by_lane))
+    elif all(len(lanes) in VECTOR_WIDTHS for lanes in by_source.values()):
         gathered = [(source, lane) for source, lanes in by_source.items() for lane in lanes]
         code = _joined(writer, op.result, list(by_source.items()))
         order = [gathered.index(pick) for pick in picks]
@@ -52,7 +57,7 @@ def shuffle(writer: KernelWriter, op: ShuffleOp) -> None:
     elif dtype_of(op.result).itemsize == 4 and all(lanes_of(source) > 1 for source in by_source):
         writer.define(op.result, _blended(writer, list(by_source), picks), Precedence.CHOICE)
     else:
-        writer.define(op.result, _joined(writer, op.result, [(source, [lane]) for source, lane in picks]))
+        writer.define(op.result, _joined(writer, op.result, lane_by_lane))
 
 
 def _joined(writer: KernelWriter, result: SSAValue, groups: Sequence[tuple[SSAValue, list[int]]]) -> str:
