@@ -64,7 +64,9 @@ class Walk:
         others_at_zero = {other: Expr() for other in view.offset.variables - {variable}}
         place_in_run = Expr.of(Var("place", 0, run - 1))
         first_run = view.offset.substitute(others_at_zero).substitute({variable: place_in_run})
-        stride, varies = typical(sum(first_run.terms.values())), is_dynamic(extent)
+        if is_dynamic(*first_run.numbers()):  # A run may end sooner at other sizes, and its divisions stay.
+            first_run = first_run.with_numbers(typical)
+        stride, varies = sum(first_run.terms.values()), is_dynamic(extent)
         return Walk(
             stride, typical(run), typical(extent), checked, view.dtype.itemsize, varies, len(view.parts) or 1
         )
