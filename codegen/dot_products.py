@@ -39,9 +39,10 @@ _FAMILIES = {
 }
 _LEAST_NORMAL = "0x1p-126f"
 _SUMS_STAY_IN_REGISTERS = [
-    "// Without this, GCC at -O1 keeps two copies of each sum that an `asm` updates, and spills them.",
+    "// Without these, GCC at -O1 spills sums. It keeps two copies of each one that an `asm` updates,",
+    "// and it hoists constants into registers that the sums need.",
     "#if defined(__GNUC__) && !defined(__clang__)",
-    '#pragma GCC optimize("no-tree-coalesce-vars")',
+    '#pragma GCC optimize("no-tree-coalesce-vars", "ira-loop-pressure")',
     "#endif",
 ]
 

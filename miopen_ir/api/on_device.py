@@ -16,7 +16,6 @@ from miopen_ir.api.operation import RESULT, VECTORS, Operation
 from miopen_ir.errors import ArgumentError
 from miopen_ir.runtime import open_device
 from miopen_ir.runtime.executable import Prepared, Scalars
-from miopen_ir.runtime.opencl import cl
 from miopen_ir.runtime.opencl.device import OpenCLDevice
 from miopen_ir.runtime.opencl.device_arrays import (
     DeviceArray,
@@ -106,13 +105,6 @@ def snapshot(label: str, array: DeviceArray, spec: Any) -> DeviceArray:
     copy = copy_array(_device_of({label: array}, spec).queue, label, array)
     copy.finish()
     return copy
-
-
-def uploaded(vector: NDArray[Any], beside: DeviceArray) -> DeviceArray:
-    """A copy of a NumPy vector, in the context and on the queue of another array."""
-    flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-    buffer = cl.Buffer(beside.context, flags, hostbuf=vector) if vector.size else None
-    return DeviceArray(beside.queue or beside.context, vector.shape, vector.dtype, data=buffer)
 
 
 def _device_of(arrays: Mapping[str, DeviceArray], spec: Any) -> OpenCLDevice:

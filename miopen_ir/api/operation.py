@@ -77,7 +77,7 @@ def with_epilogue(
     """Returns the operation with this epilogue, and adds the epilogue's vectors to `operands`."""
     if bias is None and batch_norm is None and activation is None:
         return operation
-    read_shapes, labels, settings, keywords, _, epsilon, *others = operation
+    read_shapes, labels, settings, keywords, _, epsilon, constant, in_place, quantization = operation
     if bias is not None:
         operands["bias"] = bias
         labels += ("bias",)
@@ -88,7 +88,9 @@ def with_epilogue(
         operands.update(zip(BATCH_NORM_TENSORS, vectors))
         labels += _BATCH_NORM_LABELS
     # `_replace` would say this more briefly, but it is slow, and this runs in every call.
-    return Operation(read_shapes, labels, settings, keywords, activation, epsilon, *others)
+    return Operation(
+        read_shapes, labels, settings, keywords, activation, epsilon, constant, in_place, quantization
+    )
 
 
 def with_residual(operation: Operation, operands: dict[str, Any], residual: object, out: object) -> Operation:

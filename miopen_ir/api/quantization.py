@@ -148,6 +148,6 @@ def _beside(weights: Any, vector: NDArray[Any]) -> Any:
     """The vector as an array of the same kind as `weights`."""
     if isinstance(weights, np.ndarray):
         return vector
-    from miopen_ir.api import on_device
+    from miopen_ir.runtime.opencl.device_arrays import uploaded
 
-    return on_device.uploaded(vector, weights)
+    return uploaded(vector, weights)

@@ -165,7 +165,7 @@ class _RegisterTile:
         Where taps overlap, several elements are one load, and the first of them stands for all. This order
         puts all uses of a load side by side, and finishes the cells one by one, so few registers are live.
         """
-        first_with: dict[tuple[str, *tuple[Access, ...]], _Element] = {}
+        first_with: dict[tuple[str, tuple[Access, ...]], _Element] = {}
         offsets: dict[tuple[str, _Element], int] = {}
         lane = Expr.of(lane_variable(self.lanes))
 
@@ -174,9 +174,9 @@ class _RegisterTile:
             starts = zip((g, step * self.stride["k"], free), AXES[role])
             at = [lane + start if axis == self.axis else Expr.of(start) for start, axis in starts]
             view = self.b.resolver.resolve(getattr(self.op, role))
-            access, *other_parts = (part.at(at) for part in (view, *view.parts[1:]))
-            found = first_with.setdefault((role, access, *other_parts), (g, step, free))
-            offsets[role, found] = typical(access.coordinates[0].constant)
+            accesses = tuple(part.at(at) for part in (view, *view.parts[1:]))
+            found = first_with.setdefault((role, accesses), (g, step, free))
+            offsets[role, found] = typical(accesses[0].offset.constant)
             return found
 
         products = [

@@ -65,6 +65,14 @@ def new_array(
     return DeviceArray(queue, tuple(shape), dtype, strides=None if strides is None else tuple(strides))
 
 
+def uploaded(vector: np.ndarray[Any, Any], beside: DeviceArray) -> DeviceArray:
+    """A copy of a NumPy vector, in the context and on the queue of another array."""
+    assert beside.context is not None
+    flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+    buffer = cl.Buffer(beside.context, flags, hostbuf=vector) if vector.size else None
+    return DeviceArray(beside.queue or beside.context, vector.shape, vector.dtype, data=buffer)
+
+
 def fill_zeros(array: DeviceArray) -> DeviceArray:
     """Fills an array that has its buffer to itself, and returns it."""
     assert array.queue is not None
