@@ -17,7 +17,7 @@ LEFT_OUT = [
     "training_dropout(?!_zero)",  # They expect NumPy's random numbers.
     # It counts taps beyond the padding. ONNX Runtime and PyTorch do not.
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-    "gather_2d_indices",  # Its indices are data.
+    "gather_2d_indices|gathernd|scatternd",  # Their indices are data.
     "cast(like)?_.*(FLOAT[468]|INT[24])",
     "castlike_.*DOUBLE",  # It has an input of float64.
 ]

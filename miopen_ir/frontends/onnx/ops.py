@@ -5,6 +5,7 @@ from __future__ import annotations
 from miopen_ir.frontends.onnx import (
     elementwise,
     folding,
+    indexing,
     integer_products,
     movement,
     normalization,
@@ -23,6 +24,7 @@ LOWERINGS: dict[str, Lowering] = {
     **reductions.LOWERINGS,
     **elementwise.LOWERINGS,
     **movement.LOWERINGS,
+    **indexing.LOWERINGS,
     **resize.LOWERINGS,
     **quantization.LOWERINGS,
     **integer_products.LOWERINGS,

@@ -25,6 +25,17 @@ def case(op, *arrays, **attributes):
     return pytest.param(*one_node(op, *arrays, **attributes), id=" ".join(words))
 
 
+def grid(*lists):
+    return np.stack(np.meshgrid(*lists, indexing="ij"), -1)
+
+
+INDEX_TUPLES = [
+    grid([0, 1], [2, 3], range(5), range(4)),
+    grid([1], [5, 0, -3], [4, 2]),
+    grid([1, 0], [2, 1, 0]).swapaxes(0, 1),
+    np.int64([[0, 3, 1], [1, -1, 1], [0, 0, 4]]),
+    ints(1, 2, 3, 0),
+]
 UNARY = (
     "Abs Neg Exp Erf Floor Ceil Round Sign Sin Cos Atan Tanh Sinh Cosh Asinh Reciprocal Relu LeakyRelu Elu"
 )
@@ -114,6 +125,10 @@ CASES = [
     case("Slice", VECTOR, ints(4), ints(2)),
     case("Gather", IMAGE, np.int64(-1), axis=1),
     case("Gather", IMAGE, np.int64([[2, 1, 0], [4, 4, 0]]), axis=2),
+    *(case("GatherND", IMAGE, indices) for indices in INDEX_TUPLES),
+    *(case("ScatterND", IMAGE, x, normal(*x.shape[:-1], *IMAGE.shape[x.shape[-1] :])) for x in INDEX_TUPLES),
+    case("GatherND", BYTES, grid([0, 0], [1, 0, 1])),
+    case("ScatterND", BYTES, ints(0, 1), BYTES[0, 0]),
     case("Pad", IMAGE, pads=[0, 0, 1, -1, 0, 1, 2, 0], value=1.5, opset=10),
     case("Pad", IMAGE, ints(1, 2), np.float32(-np.inf), ints(-2)),
     *(case("Pad", IMAGE, ints(0, 0, 3, 1, 0, 0, -1, 2), mode=mode) for mode in ("reflect", "edge", "wrap")),
