@@ -323,7 +323,12 @@ def common_factor(*sizes: int) -> int:
     for size in sizes:
         if lowest(size) > 0 and all(divides(size, other) for other in sizes):
             return size
-    return math.gcd(*(scale for size in sizes for scale in _terms(size).values()))
+    return math.gcd(*map(constant_factor, sizes))
+
+
+def constant_factor(size: int) -> int:
+    """The greatest number that divides each term."""
+    return math.gcd(*_terms(size).values())
 
 
 def divides(divisor: int, size: int) -> bool:

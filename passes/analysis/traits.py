@@ -13,7 +13,7 @@ from miopen_ir.algebra.access import digit_boundaries
 from miopen_ir.algebra.lanes import MAX_RUNS
 from miopen_ir.dialect.gemm import ProductOp
 from miopen_ir.model.dtypes import DType
-from miopen_ir.model.sizes import is_dynamic, typical
+from miopen_ir.model.sizes import constant_factor, is_dynamic, typical
 from miopen_ir.model.target import CACHE_LINE_BYTES
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
 
@@ -49,8 +49,8 @@ class Walk:
     checked: bool
     """Whether some bounds check depends on this dimension."""
     itemsize: int
-    varies: bool = False
-    """Whether the extent is a run-time size."""
+    grain: int = 0
+    """If the extent is a run-time size, the greatest number of which it is always a multiple."""
     loads: int = 1
     """How many it takes to fetch one element. A word whose values lie apart takes several."""
 
@@ -66,10 +66,14 @@ class Walk:
         first_run = view.offset.substitute(others_at_zero).substitute({variable: place_in_run})
         if is_dynamic(*first_run.numbers()):  # A run may end sooner at other sizes, and its divisions stay.
             first_run = first_run.with_numbers(typical)
-        stride, varies = sum(first_run.terms.values()), is_dynamic(extent)
+        stride, grain = sum(first_run.terms.values()), constant_factor(extent) if is_dynamic(extent) else 0
         return Walk(
-            stride, typical(run), typical(extent), checked, view.dtype.itemsize, varies, len(view.parts) or 1
+            stride, typical(run), typical(extent), checked, view.dtype.itemsize, grain, len(view.parts) or 1
         )
+
+    @property
+    def varies(self) -> bool:
+        return self.grain != 0
 
     @property
     def is_straight(self) -> bool:

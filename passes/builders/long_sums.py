@@ -122,7 +122,9 @@ class BufferLevels:
         period = steps_in_a_run
         planned = steps
         if is_dynamic(steps):  # A caller that wants no levels gives the steps themselves as the run.
-            planned = 0 if period == steps else max(HEADROOM * typical(steps), period + 1)
+            # A spare level lets the kernel serve far longer sums. With Winograd's planes it costs too much.
+            least = period + 1 if self.shape[0] == 1 else 0
+            planned = 0 if period == steps else max(HEADROOM * typical(steps), least)
         while period < planned:
             self.periods.append(period)
             self.levels.append(b.alloc("totals", "private", self.shape, self.dtype))

@@ -30,7 +30,6 @@ from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.matrices import Matrix, matrix_attribute
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import Direction
-from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.conv.tensor_views import group_of
 
@@ -49,8 +48,6 @@ def obstacle(op: ConvOp) -> str | None:
         "stride and dilation 1": max(*problem.stride, *problem.dilation) == 1,
         "one group": problem.groups == 1,
         "floats": not problem.dtype.is_integer,
-        "fixed sizes for backward weights": problem.direction is not Direction.BACKWARD_WEIGHT
-        or not any(map(is_dynamic, problem.input_shape)),
     }
     return next((f"Winograd needs {need}" for need, met in needs.items() if not met), None)
 

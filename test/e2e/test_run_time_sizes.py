@@ -4,7 +4,6 @@ MIOPEN_IR_TEST_SEEDS=FIRST:LAST chooses other seeds. All but the first few belon
 """
 
 import os
-from dataclasses import replace
 
 import pytest
 from random_problems import VECTOR_WIDTHS, random_depthwise, random_options, random_problem, random_winograd
@@ -14,7 +13,6 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.loader import load_problem, load_program
 from miopen_ir.model.open_problems import opened
 from miopen_ir.model.options import Options
-from miopen_ir.model.problem import Direction
 from miopen_ir.model.problem_text import problem_from_text
 
 SEEDS = range(*map(int, os.environ.get("MIOPEN_IR_TEST_SEEDS", "0:24").split(":")))
@@ -38,8 +36,6 @@ def test_random_problem(seed, schedule):
 @seeds(quick=1, share=3)
 def test_winograd(seed):
     problem, options = random_winograd(seed)
-    if problem.direction is Direction.BACKWARD_WEIGHT:  # There the tiles are the GEMM's K, which is fixed.
-        problem = replace(problem, direction=Direction.BACKWARD_DATA, epilogue=type(problem.epilogue)())
     general = randomly_opened(problem, seed)
     executable = load_problem(general, options)
     assert executable.function.perf_config.startswith("winograd")

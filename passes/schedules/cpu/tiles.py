@@ -341,8 +341,8 @@ class _Model:
         """Whether the address is simple within a slab, and a register tile's reads lie close together."""
         operand = self.gemm.operands[role]
         k, free = operand.walks["k"], operand.walks[free_axis(role)]
-        if k.varies or (free.varies and role == self.wide):
-            return False  # The end of a run-time size would need a check in the loop over k.
+        if k.grain % depth or (role == self.wide and free.grain % self.lanes):
+            return False  # A run-time size that may end within a slab or a vector needs a check for each k.
         slab_is_within_a_run = k.is_straight or k.run % depth == 0
         slab_is_whole_runs = depth % k.run == 0 and k.run >= MIN_STEADY_RUN
         if not slab_is_within_a_run and not slab_is_whole_runs:
