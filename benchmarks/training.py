@@ -13,6 +13,7 @@ import argparse
 import copy
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import networks
 import torch
@@ -29,6 +30,7 @@ ROUTES: dict[str, Callable[[nn.Module], nn.Module]] = {
 }
 LEARNING_RATE = 1e-3
 COMPARED_STEPS = 3  # Rounding differences grow with each step, also between two of PyTorch's own layouts.
+OUTPUT_TOLERANCE = 1e-3  # of the largest output
 LOSS_TOLERANCE = 1e-3  # of the loss
 GRADIENT_TOLERANCE = 5e-2  # of its norm; rounding flips some ReLUs, and a deep network magnifies that
 
@@ -55,22 +57,28 @@ def first_steps(network: nn.Module, step: Callable[[], float]) -> tuple[Tensor, 
     return gradient, torch.tensor(losses)
 
 
-def evaluator(network: nn.Module, x: Tensor, target: Tensor) -> Callable[[], float]:
-    """A function that runs the network in inference, and returns the loss."""
-    return torch.no_grad()(lambda: nn.functional.mse_loss(network(x), target).item())
-
-
-def race_network(name: str, options: argparse.Namespace) -> bool:
-    """Prints a line for each route, and returns whether all of them agreed with PyTorch."""
+def make_contenders(name: str, options: argparse.Namespace) -> tuple[dict[str, nn.Module], Tensor]:
+    """The network on each route and on plain PyTorch, and its input."""
     layout = torch.channels_last if options.channels_last else torch.contiguous_format
     stock = networks.build(name).to(memory_format=layout)
     x = networks.images(options.batch, options.size).to(memory_format=layout)
-    with torch.no_grad():
-        target = torch.randn_like(stock(x))
     torch.compiler.reset()
-    contenders = {route: ROUTES[route](copy.deepcopy(stock)) for route in options.routes} | {PEER: stock}
-    step_of, training = (evaluator, False) if options.inference else (trainer, True)
-    steps = {route: step_of(network.train(training), x, target) for route, network in contenders.items()}
+    return {route: ROUTES[route](copy.deepcopy(stock)) for route in options.routes} | {PEER: stock}, x
+
+
+def show(name: str, route: str, seconds: dict[str, float], agreement: str) -> None:
+    print(
+        f"{name:16} {route:10} {seconds[route] * 1e3:8.1f} ms, {PEER} {seconds[PEER] * 1e3:8.1f} ms: "
+        f"{seconds[PEER] / seconds[route]:.2f}x; {agreement}"
+    )
+
+
+def race_training(name: str, options: argparse.Namespace) -> bool:
+    """Prints a line for each route, and returns whether all of them agreed with PyTorch."""
+    contenders, x = make_contenders(name, options)
+    with torch.no_grad():
+        target = torch.randn_like(contenders[PEER](x))
+    steps = {route: trainer(network.train(), x, target) for route, network in contenders.items()}
 
     starts = {route: first_steps(contenders[route], step) for route, step in steps.items()}
     their_gradient, their_losses = starts[PEER]
@@ -80,12 +88,21 @@ def race_network(name: str, options: argparse.Namespace) -> bool:
         gradient_error = ((gradient - their_gradient).norm() / their_gradient.norm()).item()
         loss_error = (losses / their_losses - 1).abs().max().item()
         agreed &= gradient_error <= GRADIENT_TOLERANCE and loss_error <= LOSS_TOLERANCE
-        print(
-            f"{name:16} {route:10} {seconds[route] * 1e3:8.1f} ms, {PEER} {seconds[PEER] * 1e3:8.1f} ms: "
-            f"{seconds[PEER] / seconds[route]:.2f}x; gradient within {gradient_error:.0e}, "
-            f"losses within {loss_error:.0e}"
-        )
+        show(name, route, seconds, f"gradient within {gradient_error:.0e}, losses within {loss_error:.0e}")
     return agreed
+
+
+@torch.no_grad()
+def race_inference(name: str, options: argparse.Namespace) -> bool:
+    """The same for a forward pass, whose outputs are compared."""
+    contenders, x = make_contenders(name, options)
+    calls = {route: partial(network.eval(), x) for route, network in contenders.items()}
+    theirs = calls[PEER]()
+    errors = {route: (calls[route]() - theirs).abs().max() / theirs.abs().max() for route in options.routes}
+    seconds = race(calls, options.rounds)
+    for route, error in errors.items():
+        show(name, route, seconds, f"output within {error:.0e}")
+    return all(error <= OUTPUT_TOLERANCE for error in errors.values())
 
 
 def main() -> int:
@@ -100,6 +117,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.networks) - set(networks.NETWORKS):
         parser.error(f"no such network: {', '.join(sorted(unknown))}")
+    race_network = race_inference if options.inference else race_training
     agreed = [race_network(name, options) for name in options.networks]
     return 0 if all(agreed) else 1
 
