@@ -24,7 +24,7 @@ from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.layout import Layout, may_overlap
 from miopen_ir.model.open_problems import follows_sizes
 from miopen_ir.model.options import Options
-from miopen_ir.model.problem import FILTERS, Epilogue, GemmProblem, Problem
+from miopen_ir.model.problem import FILTERS, Epilogue, GemmProblem, Problem, changed
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, Executable
@@ -84,7 +84,7 @@ def plan_call(
     epilogue = _epilogue(operation, forms, has_alpha, has_beta)
     if operation.quantization:
         epilogue = replace(epilogue, requantization=requantization(operation.quantization, dtype, forms))
-    problem = replace(problem, dtype=dtype, filter_type=filter_type, epilogue=epilogue)
+    problem = changed(problem, dtype=dtype, filter_type=filter_type, epilogue=epilogue)
     for name in forms.keys() & VECTORS:
         _check_form(labels[name], forms[name], problem.tensors[name].shape, problem.tensors[name].dtype)
     result = forms.get(RESULT) or packed_form(result_shape, result_order, numpy_type(problem.result.dtype))
@@ -115,7 +115,7 @@ def plan_call(
     family = Family.of(own, options, device, padding_follows_sizes=_has_same_padding(operation))
     if family.wants_open_sizes(own, options, device, dynamic):
         copies = stand_ins | (_packed_copies(own, forms, result_shape, family.open_names) if on_host else {})
-        packed = laid_out(copies)
+        packed = own if copies == stand_ins else laid_out(copies)
         if executable := family.executable_for(packed, options, device):
             device.check_fits({buffer.name: buffer.nbytes for buffer in executable.function.buffers})
             return Call(packed, options, result, device, executable, copies)
@@ -213,4 +213,4 @@ def _with_layouts(problem: Problem, forms: Mapping[str, Form]) -> Problem:
             strides_in_order = tuple(tensor.strides[tensor.dims.index(dim)] for dim in order)
             offset = tensor.offset + form.lead // tensor.dtype.itemsize
             shifted[f"{name}_layout"] = Layout(order, strides_in_order, offset)
-    return replace(problem, **shifted)
+    return changed(problem, **shifted)

@@ -81,10 +81,9 @@ class Family:
     def executable_for(self, problem: Problem, options: Options, device: Device) -> Executable | None:
         """Kernels with run-time sizes, set to those of `problem`. None if it needs kernels of its own."""
         with self.lock:
-            usable = [(known, sizes) for known in self.kernels if (sizes := _sizes_in(known, problem))]
-            if usable:
-                known, sizes = min(usable, key=lambda pair: _distance(pair[0].problem, problem))
-                if _distance(known.problem, problem) < CLASS_RATIO or len(self.kernels) >= MAX_CLASSES:
+            for known in sorted(self.kernels, key=lambda known: _distance(known.problem, problem)):
+                is_near = _distance(known.problem, problem) < CLASS_RATIO or len(self.kernels) >= MAX_CLASSES
+                if is_near and (sizes := _sizes_in(known, problem)):
                     return known.executable.at(sizes)
             try:
                 general = opened(problem, self.open_names, _typical_sizes(problem, self.open_names))

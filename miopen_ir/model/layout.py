@@ -130,12 +130,16 @@ class Tensor:
 
     @property
     def span(self) -> int:
-        return span(self.shape, self.strides, self.offset)
+        return (
+            prod(self.shape) if self.layout.strides is None else span(self.shape, self.strides, self.offset)
+        )
 
     def check(self) -> None:
+        if self.layout.strides is None:
+            return
         if self.offset < least_offset(self.shape, self.strides):
             raise ArgumentError(f"{self.name} layout {self.layout} reaches below the start of its buffer")
-        if self.written and self.layout.strides is not None and may_overlap(self.shape, self.strides):
+        if self.written and may_overlap(self.shape, self.strides):
             raise ArgumentError(
                 f"{self.name} is written, but overlaps itself: "
                 f"sizes {self.memory_shape} in layout {self.layout}"

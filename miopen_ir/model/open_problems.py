@@ -8,14 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import Tensor
-from miopen_ir.model.problem import ConvProblem, GemmProblem, Problem
+from miopen_ir.model.problem import ConvProblem, GemmProblem, Problem, ProblemT
 from miopen_ir.model.sizes import Sizes, Symbol, evaluate, is_dynamic, symbol, symbols_of
-
-ProblemT = TypeVar("ProblemT", bound=Problem)
 
 
 def openable_sizes(problem: Problem) -> dict[str, int]:
@@ -74,6 +72,8 @@ def sizes_for(general: Problem, problem: Problem) -> dict[str, int] | None:
         closed = problem_at(general, sizes)
     except ArgumentError:
         return None
+    if closed == problem:
+        return sizes
     # A dimension of size 1 can stand anywhere in a layout, so layouts are compared by their addresses.
     layouts = {name: value for name, value in vars(problem).items() if name.endswith("_layout")}
     same_addresses = list(map(_addresses, closed.tensors.values())) == list(

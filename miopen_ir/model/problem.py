@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
@@ -27,6 +27,16 @@ class Direction(StrEnum):
     BACKWARD_DATA = "backward_data"
     BACKWARD_WEIGHT = "backward_weight"
     BACKWARD_BIAS = "backward_bias"
+
+
+ProblemT = TypeVar("ProblemT", bound="ConvProblem | GemmProblem")
+_RESULT_NAMES = dict(zip(Direction, ("output", "input", "filter", "bias")))
+
+
+def changed(problem: ProblemT, **fields: Any) -> ProblemT:
+    """`replace`, which is skipped if it would change nothing. A new problem has to be checked all over."""
+    is_same = all(getattr(problem, name) == value for name, value in fields.items())
+    return problem if is_same else replace(problem, **fields)
 
 
 class _Problem:
@@ -72,7 +82,7 @@ class _Problem:
         """NumPy's integers would overflow, and lists have no hash: both become plain values."""
 
         def plain(value: Any) -> Any:
-            if isinstance(value, Size):
+            if type(value) in (int, Size):
                 return value
             nested = isinstance(value, Iterable) and not isinstance(value, str)
             return tuple(map(plain, value)) if nested else operator.index(value)
@@ -271,7 +281,7 @@ class ConvProblem(_Problem):
 
     @property
     def result_name(self) -> str:
-        return dict(zip(Direction, ("output", "input", "filter", "bias")))[self.direction]
+        return _RESULT_NAMES[self.direction]
 
     @property
     def operand_names(self) -> tuple[str, ...]:
@@ -319,7 +329,7 @@ class ConvProblem(_Problem):
             axis = 0 if name == "filter" else 1
             grouped = (*given[:axis], given[axis] * shape[axis + 1], *given[axis:])
             layouts[f"{name}_layout"] = Layout.of_strides(self._dims[shaped_as], shape, grouped)
-        return replace(self, **layouts)  # type: ignore[arg-type]
+        return changed(self, **layouts)
 
 
 @dataclass(frozen=True, kw_only=True)

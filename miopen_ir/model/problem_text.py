@@ -11,11 +11,12 @@ program has tuning records of its own. Its text is its problem's, and then the o
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import MISSING, fields, replace
+from dataclasses import MISSING, fields
+from functools import cache
 from typing import Any
 
 from miopen_ir.errors import ArgumentError
-from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem, Problem
+from miopen_ir.model.problem import ConvProblem, Epilogue, GemmProblem, Problem, changed
 from miopen_ir.model.quantization import Requantization
 from miopen_ir.model.size_text import parse_size
 from miopen_ir.model.sizes import Size
@@ -33,20 +34,20 @@ _READERS: dict[str, Callable[[str], object]] = {"int": _integer, "float": float}
 
 
 def problem_to_text(problem: Problem) -> str:
-    plainest: Problem
     if isinstance(problem, ConvProblem):
-        ones = (1,) * problem.rank
-        kind = "conv"
-        plainest = ConvProblem(batch=1, in_channels=1, out_channels=1, input_size=ones, filter_size=ones)
-    else:
-        kind, plainest = "gemm", GemmProblem(m=1, n=1, k=1)
-    return " ".join([kind, *_words(problem, plainest)])
+        return " ".join(["conv", *_words(problem, _plainest_convolution(problem.rank))])
+    return " ".join(["gemm", *_words(problem, GemmProblem(m=1, n=1, k=1))])
+
+
+@cache
+def _plainest_convolution(rank: int) -> ConvProblem:
+    ones = (1,) * rank
+    return ConvProblem(batch=1, in_channels=1, out_channels=1, input_size=ones, filter_size=ones)
 
 
 def tuning_texts(problem: Problem) -> list[str]:
     """The texts whose tuning records serve the problem, best first. An epilogue hardly changes the tiles."""
-    bare = replace(problem, epilogue=Epilogue())
-    return list(dict.fromkeys(map(problem_to_text, (problem, bare))))
+    return list(map(problem_to_text, dict.fromkeys([problem, changed(problem, epilogue=Epilogue())])))
 
 
 def layer_text(problem: Problem, fused: Iterable[str]) -> str:
