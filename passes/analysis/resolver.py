@@ -18,8 +18,9 @@ from miopen_ir.algebra import Access, Check, Expr, Var
 from miopen_ir.algebra.access import checks_within, dimension_vars
 from miopen_ir.algebra.lanes import shared_by_lanes
 from miopen_ir.dialect import types
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.fused import FillValueOp, FusedEpilogueOp
-from miopen_ir.dialect.kernel import AllocOp
+from miopen_ir.dialect.kernel import AllocOp, MemorySpace
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, TransformOp, ViewOp, WindowOp
 from miopen_ir.dialect.words import WordsOp, shape_in_words
 from miopen_ir.errors import ArgumentError
@@ -190,15 +191,7 @@ def _read_at_once(values: Resolved, position: Var, packing: Packing) -> Resolved
     start = values.offset - Expr.of(position)
     are_neighbours = position not in start.variables and start % count == Expr()
     has_float_fill = not dtype.is_integer and any(fill.value for fill in values.fills)
-    if (
-        unit is None
-        or not are_neighbours
-        or values.casts
-        or has_float_fill
-        or type(values.buffer.owner) is SplatOp
-        # C forbids reading what a kernel has written as another type.
-        or type(values.buffer.owner) is AllocOp
-    ):
+    if unit is None or not are_neighbours or values.casts or has_float_fill or not _may_reinterpret(values):
         return None
 
     def shared(access: Access) -> tuple[Check, ...]:
@@ -212,6 +205,17 @@ def _read_at_once(values: Resolved, position: Var, packing: Packing) -> Resolved
     )
     is_ready = unit is DType.I32 and not packing.flipped
     return Resolved(values.buffer, values.dims, access, (), fills, None, unit, None if is_ready else packing)
+
+
+def _may_reinterpret(view: Resolved) -> bool:
+    """C lets a kernel read what it has written as another type only if it wrote bytes.
+
+    A private buffer must also keep its type, or it could not live in registers.
+    """
+    owner = view.buffer.owner
+    if type(owner) is AllocOp:
+        return view.dtype.itemsize == 1 and plain(owner.space) == MemorySpace.LOCAL
+    return type(owner) is not SplatOp
 
 
 def _counting_words(check: Check, count: int) -> Check:

@@ -1,6 +1,7 @@
 """Each CPU row of the table of instructions, in seeded problems. Where it is lacking, its portable form."""
 
 import random
+import re
 from dataclasses import replace
 
 import ml_dtypes
@@ -213,6 +214,17 @@ def test_bf16_dot_products_take_subnormals_for_zero(compiler, monkeypatch):
     tiles = "lanes=16,rows=2,vectors=1,m_per_block=2,n_per_block=16,k_per_block=1"
     c = miopen_ir.gemm(a, b, perf_config=f"dot:{tiles},instruction=vdpbf16ps_512", device="native")
     assert c[:, 0].tolist() == [0, 2.0**-26]
+
+
+def test_three_channels_are_packed_with_no_gather():
+    sizes = {"in_channels": 3, "out_channels": 64, "input_size": (37, 37), "filter_size": (7, 7)}
+    problem = ConvProblem(
+        batch=1, dtype="u8", input_layout="nhwgc", output_layout="nhwgk", stride=(2, 2), **sizes
+    )
+    source = load_program(problem, in_c(Options(arch="cpu:avx512vnni", constant_filter=True))).source
+    product = source[source.rindex("KERNEL void") :]
+    assert "line_up=1" in source and "multiply_add_vpdpbusd" in product
+    assert not re.search(r"gather|uchar\d+_by_", product)
 
 
 def test_an_instruction_that_cannot_take_the_operands_is_refused():
