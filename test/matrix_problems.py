@@ -25,12 +25,12 @@ def matrix_case(family, seed):
     chip = rng.choice(FAMILIES[family])
     rows = [row for row in instructions_of(CHIPS[chip], Scope.WAVE) if row.mantissa_bits is None]
     row = rng.choice(rows)
-    problem = _problem_of(rng, row.a.dtype, DIRECTIONS[seed % len(DIRECTIONS)])
+    problem = problem_of(rng, row.a.dtype, DIRECTIONS[seed % len(DIRECTIONS)])
     options = Options(arch=chip, matrix_instructions=True, num_cu=rng.choice([None, 64]))
-    return problem, replace(options, perf_config=_tiles(rng, row).perf_config) if seed % 2 else options
+    return problem, replace(options, perf_config=tiles_for(rng, row).perf_config) if seed % 2 else options
 
 
-def _problem_of(rng, dtype, direction):
+def problem_of(rng, dtype, direction):
     while True:
         problem = random_problem(rng.randrange(10**9))
         is_conv = isinstance(problem, ConvProblem)
@@ -42,7 +42,7 @@ def _problem_of(rng, dtype, direction):
             return problem
 
 
-def _tiles(rng, row):
+def tiles_for(rng, row):
     while True:
         m, n = (side * rng.randint(1, 2) for side in (row.m, row.n))
         kpack = row.a.values_in_a_word * rng.choice([1, 2, 4])

@@ -6,11 +6,12 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count, cycle, islice, product
+from itertools import count, cycle, islice, product, repeat
 from typing import Any
 
 import numpy as np
 from map_cases import CASES as MAPS
+from matrix_problems import DIRECTIONS, problem_of, tiles_for
 from random_problems import KINDS_OF_DATA, random_depthwise, random_options, random_problem
 from random_programs import random_program, tolerance_for
 from random_sizes import randomly_opened, sizes_to_try
@@ -60,21 +61,21 @@ class Recipe:
 
 def checks(total: int, target: Target) -> list[Recipe]:
     """The kinds take turns, so that a run that is cut short has seen all of them."""
-    general = _recipes("convolutions and GEMMs", _general, _small_seeds(random_problem))
+    general = _recipes("without matrix instructions", _general, _small_seeds(random_problem))
     turns = [
         general,
+        _recipes("default tiles", _with_default_tiles, _small_seeds(random_problem)),
         _recipes("maps and reductions", _map, iter(MAPS)),
         general,
         _recipes("run-time sizes", _with_run_time_sizes, _small_seeds(random_problem)),
-        general,
         _recipes("depthwise layers", _depthwise, _small_seeds(random_depthwise)),
         general,
         _recipes("fused programs", _program, count()),
     ]
-    factor_types = {instruction.a.dtype for instruction in instructions_of(target, Scope.WAVE)}
-    for dtype in sorted(factor_types):
-        seeds = _small_seeds(partial(_matrix_problem, dtype))
-        turns.append(_recipes(f"matrix instructions, {dtype}", partial(_matrix, dtype), seeds))
+    for instruction in instructions_of(target, Scope.WAVE):
+        if instruction.name not in target.failed_instructions:
+            seeds = _small_seeds(partial(_matrix_problem, instruction.a.dtype))
+            turns.append(_recipes(instruction.name, partial(_matrix, instruction.name), seeds))
     return list(islice(filter(None, (next(turn, None) for turn in cycle(turns))), total))
 
 
@@ -82,8 +83,8 @@ def _recipes(kind: str, make: Callable[[Any, Target], Case], seeds: Iterator[Any
     return (Recipe(kind, partial(make, seed)) for seed in seeds)
 
 
-def _small_seeds(draw: Callable[[int], Problem | None]) -> Iterator[int]:
-    return (seed for seed in count() if (problem := draw(seed)) is not None and _is_small(problem))
+def _small_seeds(draw: Callable[[int], Problem]) -> Iterator[int]:
+    return (seed for seed in count() if _is_small(draw(seed)))
 
 
 def _is_small(problem: Problem) -> bool:
@@ -93,6 +94,10 @@ def _is_small(problem: Problem) -> bool:
 def _general(seed: int, target: Target) -> Case:
     options = replace(random_options(seed, "gpu"), device=target, matrix_instructions=False)
     return problem_case(random_problem(seed), options, seed)
+
+
+def _with_default_tiles(seed: int, target: Target) -> Case:
+    return problem_case(random_problem(seed), Options(device=target), seed)
 
 
 def _depthwise(seed: int, target: Target) -> Case:
@@ -105,21 +110,31 @@ def _with_run_time_sizes(seed: int, target: Target) -> Case:
     return problem_case(general, Options(device=target), seed, sizes)
 
 
-def _matrix_problem(dtype: DType, seed: int) -> Problem | None:
-    problem = random_problem(seed)
-    is_a_product = getattr(problem, "direction", None) is not Direction.BACKWARD_BIAS
-    has_casts = "_cast" in problem_to_text(problem)
-    return problem if problem.dtype is dtype and is_a_product and not has_casts else None
+def _matrix_problem(dtype: DType, seed: int) -> Problem:
+    return problem_of(random.Random(f"{dtype} {seed}"), dtype, DIRECTIONS[seed % len(DIRECTIONS)])
 
 
-def _matrix(dtype: DType, seed: int, target: Target) -> Case:
-    return problem_case(random_problem(seed), Options(device=target, matrix_instructions=True), seed)
+def _matrix(name: str, seed: int, target: Target) -> Case:
+    """Random tiles for one instruction. One that rounds or flushes its operands gets whole numbers."""
+    (row,) = (found for found in instructions_of(target, Scope.WAVE) if found.name == name)
+    draws = map(partial(tiles_for, random.Random(seed)), repeat(row))
+    tiles = next(
+        drawn
+        for drawn in draws
+        if drawn.block_size <= target.max_work_group and drawn.local_memory({}) <= target.local_memory
+    )
+    is_lossy = row.mantissa_bits is not None or (target.flushes_halves and row.a.dtype is DType.F16)
+    options = Options(device=target, perf_config=tiles.perf_config, matrix_instructions=True)
+    return problem_case(_matrix_problem(row.a.dtype, seed), options, seed, whole_numbers=is_lossy)
 
 
-def problem_case(problem: Problem, options: Options, seed: int, sizes: Mapping[str, int] = {}) -> Case:
+def problem_case(
+    problem: Problem, options: Options, seed: int, sizes: Mapping[str, int] = {}, whole_numbers: bool = False
+) -> Case:
     module, sized = build_module(problem), problem_at(problem, sizes) if sizes else problem
     lower(module, options)
-    data, settings = random.Random(seed).choice(list(KINDS_OF_DATA.items()))
+    data = "whole numbers" if whole_numbers else random.Random(seed).choice(list(KINDS_OF_DATA))
+    settings = KINDS_OF_DATA[data]
     before = make_arrays(sized, seed, **settings)
     accepted = {sized.result.name: accepted_range(sized, before, exact="integers" in settings)}
     at = "".join(f", {name} = {size}" for name, size in sizes.items())
@@ -170,10 +185,9 @@ def races(total: int, batch: int) -> list[Recipe]:
 
     They are shuffled, so that a run that is cut short has a fair sample.
     """
-    directions = (Direction.FORWARD, Direction.BACKWARD_DATA, Direction.BACKWARD_WEIGHT)
     recipes = [
         race_of(replace(layer, direction=direction, dtype=dtype))
-        for layer, direction, dtype in product(resnet50_layers(batch), directions, (DType.F32, DType.F16))
+        for layer, direction, dtype in product(resnet50_layers(batch), DIRECTIONS, (DType.F32, DType.F16))
         if (layer.in_channels, direction) != (3, Direction.BACKWARD_DATA)  # The image needs no gradient.
     ]
     random.Random(0).shuffle(recipes)

@@ -23,6 +23,7 @@ from gpu_runner.report import Report
 from gpu_runner.workers import run_jobs
 from random_problems import KINDS_OF_DATA, random_problem
 
+from miopen_ir.instructions import Scope, instructions_of
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem, Direction
@@ -136,9 +137,9 @@ def test_packed_checks_of_every_kind_pass_through_cuda(tmp_path):
     assert done.returncode == 0 and "| all | 33 | 0 | 0 |" in report, report
     bundle = Bundle(tmp_path / "h100.pyz")
     for index, case in enumerate(bundle.manifest["cases"]):
-        if case["kind"].startswith("matrix instructions"):
+        if case["kind"].startswith("mma"):
             assert "mma.sync" in compile_with_nvrtc(bundle.case(index)["sources"]["cuda"]).ptx, case
-    assert "| matrix instructions, f16 | 3 |" in report
+    assert report.count("\n| mma_") == 4
 
 
 @pytest.mark.long
@@ -193,6 +194,6 @@ def test_a_report_with_checks_that_did_not_run_is_not_a_pass():
 
 def test_the_cases_cover_each_kind_and_all_of_resnet50():
     assert len(resnet50_layers(1)) == 23 and len(races(1000, 1)) == 136
-    kinds = {recipe.kind for recipe in checks(12, CHIPS["gfx942"])}
-    assert {f"matrix instructions, {dtype}" for dtype in ("f32", "f16", "bf16", "i8")} < kinds
-    assert len(kinds) == 9
+    instructions = {row.name for row in instructions_of(CHIPS["gfx942"], Scope.WAVE)}
+    kinds = {recipe.kind for recipe in checks(20, CHIPS["gfx942"])}
+    assert instructions < kinds and len(kinds - instructions) == 6
