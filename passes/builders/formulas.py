@@ -25,7 +25,8 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import BOOL, Scalar, ScalarType, apply, compare, constant, select
 from miopen_ir.passes.builders import integer_functions, math_functions
 from miopen_ir.passes.builders.builder import Builder
-from miopen_ir.passes.builders.math_functions import MAX_SMALL_INTEGER, SIGN_BIT, shift_right
+from miopen_ir.passes.builders.math_functions import SIGN_BIT, shift_right
+from miopen_ir.passes.builders.rounding import with_quick_rounding
 from miopen_ir.support.memo import memoized
 
 _UNCHANGED_OPS: tuple[type[Operation], ...] = (
@@ -58,28 +59,16 @@ def build_formula(b: Builder, formula: Scalar, arguments: Sequence[SSAValue], la
 
 @memoized
 def _with_shortcuts(formula: Scalar) -> Scalar:
-    return scalar.rewritten(formula, _with_shortcut)
+    return scalar.rewritten(with_quick_rounding(formula), _with_shortcut)
 
 
 def _with_shortcut(node: Scalar) -> Scalar:
-    """Finds `1 + exp(x)`, the heart of sigmoid and SiLU, and the rounding at the heart of quantization."""
-    if node.op == "arith.fptosi" and node.type is DType.I32 and node.operands[0].op == "math.roundeven":
-        (rounded,) = node.operands[0].operands
-        if _is_clamped(rounded):
-            return math_functions.nearest_small_integer(rounded)
+    """Finds `1 + exp(x)`, the heart of sigmoid and SiLU."""
     if node.op == "arith.addf" and node.type is DType.F32:
         for power, one in permutations(node.operands):
             if power.op == "math.exp" and one.op == scalar.CONSTANT and one.detail == 1:
                 return math_functions.one_plus_exp(power.operands[0])
     return node
-
-
-def _is_clamped(x: Scalar) -> bool:
-    """Whether `x` is `minnumf(maxnumf(y, low), high)` in f32, with small constants as its bounds."""
-    if x.type is not DType.F32 or x.op != "arith.minnumf" or x.operands[0].op != "arith.maxnumf":
-        return False
-    bounds = (x.operands[0].operands[1], x.operands[1])
-    return all(_is_number(bound) and abs(float(bound.detail or 0)) <= MAX_SMALL_INTEGER for bound in bounds)
 
 
 def converted(b: Builder, value: SSAValue, dtype: DType) -> SSAValue:

@@ -119,6 +119,11 @@ def nearest_small_integer(x: Scalar) -> Scalar:
     return _bits(x + _ROUNDER) - _BITS_OF_ROUNDER
 
 
+def nearest_small_whole(x: Scalar) -> Scalar:
+    """The same number as an f32. A zero loses its sign, as it does in an integer."""
+    return x + _ROUNDER - _ROUNDER
+
+
 def trunc(x: Scalar) -> Scalar:
     return _with_sign_of(x, _whole_part(magnitude(x)))
 
