@@ -20,6 +20,8 @@ PASS_FILES = (
     "graph/fuse_elementwise.py",
     # After fusing, a batch norm is one formula, however many ops spelled it.
     "graph/fold_batch_norm.py",
+    # The passes above would remove the copy that this one makes.
+    "graph/pad_channels.py",
     # Only now is it known which tensors will be stored.
     "graph/choose_layouts.py",
     "graph/bufferize.py",

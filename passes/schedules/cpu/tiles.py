@@ -41,6 +41,7 @@ CORES_PER_PART = 4  # K is split into as many parts as there are cores, or into 
 
 # When an operand can be read in place. Strides are in elements, from one k to the next.
 MIN_STEADY_RUN = 16  # the shortest run of K that makes a loop of its own worthwhile
+MIN_STEADY_RUN_OF_WORDS = 3  # Packing such short runs of narrow values costs more than their loop does.
 MAX_STRIDE_ALONG_K = 8  # for a tall operand that runs along K
 MAX_TALL_STRIDE, MAX_CACHED_TALL_STRIDE = 64, 320
 MAX_WIDE_STRIDE = 128
@@ -344,7 +345,8 @@ class _Model:
         if k.grain % depth or (role == self.wide and free.grain % self.lanes):
             return False  # A run-time size that may end within a slab or a vector needs a check for each k.
         slab_is_within_a_run = k.is_straight or k.run % depth == 0
-        slab_is_whole_runs = depth % k.run == 0 and k.run >= MIN_STEADY_RUN
+        shortest = MIN_STEADY_RUN if operand.view.unit is None else MIN_STEADY_RUN_OF_WORDS
+        slab_is_whole_runs = depth % k.run == 0 and k.run >= shortest
         if not slab_is_within_a_run and not slab_is_whole_runs:
             return False
         is_contiguous = free.stride == 1 and free.is_straight

@@ -14,6 +14,7 @@ from onnx_models import (
     evaluated,
     imported,
     ints,
+    loose,
     model_of,
     normal,
     one_node,
@@ -94,6 +95,7 @@ ON_INTEGERS = {
     "a bias that would overflow": qdq(CONV, X, W, b=i32([2**31 - 128, -(2**31), 0, 1, 2, 3])),
     "groups": qdq(GROUPED.format(2), X, data(i8, 6, 3, 3, 3), **PER_CHANNEL),
     "depthwise": qdq(GROUPED.format(6), X, data(i8, 6, 1, 3, 3), **PER_CHANNEL),
+    "three channels": qdq("sums = Conv <pads = [1, 2, 1, 0]> (xf, wf)", X[:, :3], data(i8, 16, 3, 3, 3)),
     "one axis": qdq("sums = Conv <pads = [1, 1]> (xf, wf)", X[:, :, 0], W[..., 0]),
     "relu": qdq("c = Conv(xf, wf, bf) sums = Relu(c)", X, W, **PER_CHANNEL),
     "gemm": qdq("sums = Gemm <transB = 1> (xf, wf, bf)", ROWS, MATRIX.T, **PER_CHANNEL),
@@ -338,6 +340,18 @@ def test_tensors_stay_bytes_from_layer_to_layer(tmp_path):
     assert_within_two_steps(loaded.run(inputs)[0], model, inputs)
     *between, last = stored_types(loaded)
     assert set(between) == {"u8"} and last == "f32"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("form", ["QDQ", "dynamic"])
+def test_run_time_sizes(tmp_path, form):
+    model, _ = quantized_by_the_tool(tmp_path, form, "QUInt8")
+    del model.graph.value_info[:]
+    model.graph.output[0].CopyFrom(declared("y", f32, ["n", 16]))
+    loaded = miopen_ir.load(loose(model, "x", "n", 3, "h", "w"))
+    for shape in [(1, 3, 12, 12), (3, 3, 9, 14), (2, 3, 16, 5)]:
+        inputs = {"x": normal(*shape)}
+        assert_within_two_steps(loaded.run(inputs)[0], model, inputs)
 
 
 def test_graphs_that_other_compilers_got_wrong(shared):
