@@ -35,7 +35,7 @@ def options_for(chip: str, matrix_instructions: bool) -> Options:
     device = replace(CHIPS[chip], upstream_tiles=False)
     if matrix_instructions and chip in gpu_compilers.NVIDIA_SHARED_MEMORY:
         device = replace(device, language=SourceLanguage.CUDA)
-    return Options(device=device, matrix_instructions=matrix_instructions)
+    return Options(device=device, matrix_instructions=matrix_instructions, readable=False)
 
 
 def measure(problem: Problem, chip: str, options: Options) -> tuple[str, list[Usage]]:

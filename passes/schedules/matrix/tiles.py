@@ -52,10 +52,10 @@ TILES = [
 ]
 DEPTHS_IN_WORDS = (32, 16, 8)
 
-# An item's registers. The first two are rounded up from what compilers used for ResNet-50.
+# An item's registers, as estimated from what compilers used for ResNet-50.
 FIXED_REGISTERS = 40
 REGISTERS_PER_FETCHED = 3  # for each register of the next slab: that one, an address and a check
-STEPS_READ_AHEAD = 2  # the instructions along K whose fragments are in registers at once
+MAX_FETCHED = 32  # With more, the carried digits of a filter gradient's K made NVRTC spill.
 
 
 def local_bytes(
@@ -104,7 +104,9 @@ class _MatrixModel(Model):
         down, across, steps = wave_m // row.m, wave_n // row.n, depth // row.k
         read_words = steps * (down * row.a.words + across * row.b.words)
         fetched = sum(fetch.registers(sharing) for fetch, sharing in shared)
-        fragments = read_words // steps * min(steps, STEPS_READ_AHEAD)
+        if fetched > MAX_FETCHED:
+            return
+        fragments = read_words // 2  # Compilers read about half a slab ahead.
         other_registers = FIXED_REGISTERS + REGISTERS_PER_FETCHED * fetched + fragments
 
         multiplying = steps * down * across * row.cycles
