@@ -85,6 +85,12 @@ class WavewiseGemmOp(KernelProductOp):
     pack_words = attr_def(INTEGER)
     """How many words along K a lane reads with one load: 1, 2 or 4."""
 
+    @property
+    def row(self) -> Instruction:
+        """The instruction's row in the table."""
+        assert self.instruction is not None
+        return instruction_named(self.instruction.data)
+
     def verify_(self) -> None:
         verify_in_launch(self)
         super().verify_()

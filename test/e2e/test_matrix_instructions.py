@@ -29,6 +29,17 @@ LONG_CASES = [pytest.param(family, seed, marks=pytest.mark.long) for seed in SEE
 LAYER = "conv batch=2 in_channels=9 out_channels=37 input_size=5,7 filter_size=3,3 padding=1,1,1,1 bias"
 NVIDIA_ROWS = [row for row in GPU_INSTRUCTIONS if row.family == MMA_SYNC]
 
+LINALG_LAYER = """
+!Result = tensor<1x4x4x20xf16>
+func.func @layer(%x: tensor<1x6x6x8xf16>, %w: tensor<3x3x8x20xf16>) -> !Result {
+  %zeros = arith.constant dense<0.0> : !Result
+  %sums = linalg.conv_2d_nhwc_hwcf ins(%x, %w : tensor<1x6x6x8xf16>, tensor<3x3x8x20xf16>)
+      outs(%zeros : !Result) -> !Result
+  %y = linalg.max ins(%sums, %zeros : !Result, !Result) outs(%zeros : !Result) -> !Result
+  return %y : !Result
+}
+"""
+
 
 def check(problem, executable, seed=0):
     assert executable.function.perf_config.startswith("matrix:")
@@ -85,6 +96,19 @@ def test_a_fused_call_at_run_time_sizes():
         x[0, 0, 0, :2] = np.inf, 2.0**-20
         found = miopen_ir.conv(x, w, bias, arch="sm_80", matrix_instructions=True, **same)
         np.testing.assert_allclose(found, miopen_ir.conv(x, w, bias, winograd=False, **same), atol=1e-5)
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("error:no matrix instructions")
+def test_a_whole_program(tmp_path):
+    path = tmp_path / "layer.mlir"
+    path.write_text(LINALG_LAYER)
+    random = np.random.default_rng(0)
+    inputs = [random.integers(-3, 4, shape).astype(np.float16) for shape in ((1, 6, 6, 8), (3, 3, 8, 20))]
+    model = miopen_ir.load(path, device="opencl", arch="gfx1100", matrix_instructions=True)
+    windows = np.lib.stride_tricks.sliding_window_view(inputs[0].astype(np.float32), (3, 3), (1, 2))
+    expected = np.maximum(np.einsum("nhwcyx,yxck->nhwk", windows, inputs[1].astype(np.float32)), 0)
+    np.testing.assert_array_equal(model.run(inputs)[0], expected)
 
 
 @needs_nvrtc

@@ -25,7 +25,7 @@ from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.flat import ShuffleOp
 from miopen_ir.dialect.instructions import MultiplyAddOp, WavewiseGemmOp
 from miopen_ir.errors import ArgumentError
-from miopen_ir.instructions import Instruction, instruction_named
+from miopen_ir.instructions import Instruction
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.schedules.gpu.sharing import COLUMNS, ROWS, Sharing
 
@@ -124,7 +124,7 @@ def sums_in_registers(b: Builder, instruction: Instruction, shape: tuple[int, ..
 
 def lower_wavewise_gemm(op: WavewiseGemmOp, b: Builder, item: Expr) -> None:
     """In each round a lane reads its words of A and B, and the wave runs the instruction on each pair."""
-    instruction = instruction_named(plain(op.instruction))
+    instruction = op.row
     lane, elements = item % instruction.lanes, instruction.c.elements
     readings = {role: Reading(instruction, role, plain(op.pack_words)) for role in "ab"}
     depth, steps = readings["a"].depth, readings["a"].steps
