@@ -483,7 +483,10 @@ def _lowest(size: Size) -> int:
     ]
     if not falling or not quotients:
         return low
-    return max(low, _lowest_without(max(quotients, key=lambda quotient: len(quotient.key)), size))
+    low = max(low, _lowest_without(max(quotients, key=lambda quotient: len(quotient.key)), size))
+    # A size such as `4 * a - 2 * b` takes only even values, so a bound of -1 is really one of 0.
+    step = math.gcd(*(scale for product, scale in size.terms.items() if product))
+    return low + (size.terms.get((), 0) - low) % step
 
 
 def _lowest_without(quotient: _Quotient, size: Size) -> int:

@@ -124,3 +124,9 @@ def test_nothing_guesses_a_value(use):
 def test_bad_text_is_refused(text):
     with pytest.raises(ArgumentError, match="cannot read the size"):
         parse_size(text)
+
+
+def test_the_padding_of_an_even_size_is_known_not_to_be_negative():
+    """Rounding up merges two quotients, after which only the size's parity tells that -1 cannot occur."""
+    size = 2 * (H // 2) * (W // 3) + 2 * (H // 2)
+    assert lowest((size + 3) // 4 * 4 - size) == 0
