@@ -15,7 +15,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar_values import rounded
 from miopen_ir.passes.analysis.tensor_values import result_of
 from miopen_ir.verification import reference
-from miopen_ir.verification.signature import constant_buffers, with_constants
+from miopen_ir.verification.signature import constant_buffers
 
 
 def module_of(build, *arrays):
@@ -30,9 +30,10 @@ def module_of(build, *arrays):
 def buffers_for(lowered, arguments):
     """The buffers that a fully lowered module reads, by name, and the names of its results."""
     (function,) = functions_of(lowered)
-    given = with_constants([np.ascontiguousarray(array) for array in arguments], constant_buffers(function))
     names = argument_names(function)
-    return dict(zip(names, given)), names[len(given) :]
+    constants = {names[position]: buffer for position, buffer in constant_buffers(function).items()}
+    others = [name for name in names if name not in constants]
+    return constants | dict(zip(others, map(np.ascontiguousarray, arguments))), others[len(arguments) :]
 
 
 def evaluate(function, arrays):
