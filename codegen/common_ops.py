@@ -34,18 +34,20 @@ _LEAST_I32 = -(2**31)
 
 @dataclass(frozen=True)
 class Infix:
-    """A row for an op that is a binary operator. All of C's group from the left."""
+    """A row for an op that is a binary operator. C's binary operators all group from the left."""
 
     symbol: str
     precedence: Precedence
 
     def __call__(self, writer: KernelWriter, op: Operation) -> None:
         # A comparison or a sum under & needs no brackets, but compilers warn if it has none.
-        is_bitwise = self.precedence is Precedence.BITWISE
-        tight = Precedence.PRODUCT if is_bitwise else max(self.precedence, Precedence.SUM)
-        tighter = tight if is_bitwise else Precedence(tight + 1)
+        if self.precedence is Precedence.BITWISE:
+            left_at_least = right_at_least = Precedence.PRODUCT
+        else:
+            left_at_least = max(self.precedence, Precedence.SUM)
+            right_at_least = Precedence(left_at_least + 1)
         (lhs, rhs), (result,) = op.operands, op.results
-        left, right = writer.use(lhs, tight), writer.use(rhs, tighter)
+        left, right = writer.use(lhs, left_at_least), writer.use(rhs, right_at_least)
         writer.define(result, f"{left} {self.symbol} {right}", self.precedence)
 
 
@@ -128,7 +130,7 @@ def _define_sum(
     writer: KernelWriter, result: SSAValue, addend: SSAValue, code: str, precedence: Precedence
 ) -> None:
     if _updates_in_place(result, addend):
-        # Written only at the yield, the sums would keep all of a tile's loads in registers until then.
+        # Assigning the sums only at the yield would keep all of a tile's loads in registers until then.
         writer.texts[result] = writer.texts[addend]
         writer.line(f"{writer.use(addend)} = {code};")
     else:
@@ -140,8 +142,9 @@ def _updates_in_place(result: SSAValue, carried: SSAValue) -> bool:
     op, end = result.owner, result.get_user_of_unique_use()
     if not isinstance(carried, BlockArgument) or not isinstance(end, scf.YieldOp):
         return False
-    only_user = carried.get_user_of_unique_use() is op and carried.block is op.parent is end.parent
-    return only_user and end.operands[carried.index - 1] is result
+    is_in_one_block = carried.block is op.parent is end.parent
+    is_only_user = carried.get_user_of_unique_use() is op
+    return is_in_one_block and is_only_user and end.operands[carried.index - 1] is result
 
 
 def _compare_floats(writer: KernelWriter, op: arith.CmpfOp) -> None:

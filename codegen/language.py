@@ -61,7 +61,8 @@ class Language:
     waves: WaveSyntax | None = None  # for matrix instructions, in a language that has work-groups
 
     ops: Mapping[type[Operation], Spelling]
-    repeat_their_operands: tuple[type[Operation], ...]  # so an operand of theirs always gets a variable
+    # Ops whose spelling has an operand more than once. Their operands always get a variable.
+    repeat_their_operands: tuple[type[Operation], ...]
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Lanewise(ABC):
 
     @abstractmethod
     def choose(self, scalar: str, condition: str, chosen: str, other: str) -> str:
-        """`condition ? chosen : other`, for lanes of 32 bits. The result may hold together as loosely."""
+        """`condition ? chosen : other`, for lanes of 32 bits. The result may bind as loosely as `?:` does."""
 
     @abstractmethod
     def widen_halves(self) -> list[str]:

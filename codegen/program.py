@@ -42,7 +42,8 @@ def emit_program(module: ModuleOp, spelled_in: SourceLanguage = SourceLanguage.O
         except VerifyException as error:
             raise IRError(function, str(error)) from None
     definitions = [language.prelude, *helpers.definitions.values(), language.after_helpers]
-    return Program("\n".join(["\n".join(header) + "\n", *filter(None, definitions), *kernels]), plan)
+    sections = ["\n".join(header) + "\n", *filter(None, definitions), *kernels]
+    return Program("\n".join(sections), plan)
 
 
 def _describe(function: FuncOp) -> list[str]:

@@ -61,7 +61,7 @@ class KernelWriter:
         self._better_names: dict[str, str] = {}  # for variables, by the names that they have in `_lines`
         self._type_names: dict[int, str] = {}  # by the identities of the launch's types
         self._symbols: dict[str, str] = {}  # the code for each run-time size that the kernel takes
-        self._sizes: dict[str, str] = {}  # the variable of each formula in those
+        self._sizes: dict[str, str] = {}  # the variable that holds each formula in run-time sizes
         self._opening_lines: list[str] = []
         self._depth = 1
         self._reads: set[str] = set()  # the loop-carried variables that the current op has used
@@ -82,17 +82,17 @@ class KernelWriter:
         self.write_block(self.launch.body.block)
         _, items = self.launch.extents
         head = self.language.kernel_head.format(name=name, items=items, parameters=declarations)
-        return (
-            "\n".join([head + " {", *self._opening_lines, *self._lines_with_better_names(), "}\n"])
-            + entry_points
-        )
+        lines = [head + " {", *self._opening_lines, *self._lines_with_better_names(), "}\n"]
+        return "\n".join(lines) + entry_points
 
     def _lines_with_better_names(self) -> Iterator[str]:
         """The names in `miopen.names` go in last, so that their length never decides what is inlined."""
         final = {variable: self.names.fresh(name) for variable, name in self._better_names.items()}
         for line in self._lines:
-            stays = not final or line.lstrip().startswith("//")
-            yield line if stays else "".join([final.get(piece, piece) for piece in _WORDS.split(line)])
+            if not final or line.lstrip().startswith("//"):
+                yield line
+            else:
+                yield "".join([final.get(piece, piece) for piece in _WORDS.split(line)])
 
     def _declare_parameter(self, parameter: Parameter) -> KernelParameter:
         value, name = parameter.value, self.names.fresh(parameter.name)
@@ -137,7 +137,7 @@ class KernelWriter:
 
     @cached_property
     def exchange(self) -> str:
-        """The local array for the twins of matrix instructions. It is declared at the kernel's start."""
+        """The local array through which a wave's items swap values where a matrix instruction is emulated."""
         name, form = self.names.fresh("exchange"), self.language.allocations["local"]
         self._opening_lines.append(
             indented(form.format(scalar="int", name=name, size=exchanged_words(self.launch)), 1)

@@ -24,22 +24,22 @@ from miopen_ir.errors import ArgumentError, IRError
 
 @dataclass(frozen=True)
 class PipelinePass(ModulePass):
-    """A pass of the pipeline. It refuses ops of too high a level, and leaves lower ones alone.
+    """A pass of the pipeline. It refuses ops that an earlier pass must lower, and leaves later ones alone.
 
     A pass that has a field `options` is given the caller's options there.
     """
 
     accepts: ClassVar[Level]
-    """The highest level that the pass understands."""
+    """The earliest level that the pass understands. It refuses ops of the levels before that."""
 
     has_work_until: ClassVar[Level | None] = None
-    """The lowest level at which the pipeline still runs the pass, if that is lower than `accepts`."""
+    """The last level at which the pipeline still runs the pass. The default is `accepts`."""
 
     only_for_emitting: ClassVar[bool] = False
     """Whether the pass is left out when the caller wants flat IR, and no source."""
 
     only_for_readers: ClassVar[bool] = False
-    """Whether all that the pass writes is notes for people, on ops that are gone by the flat level."""
+    """Whether the pass only annotates IR for people to read. It is skipped when nobody sees that IR."""
 
     only_for_readable_source: ClassVar[bool] = False
     """Whether the pass changes nothing but the source's names and comments."""

@@ -37,7 +37,9 @@ class Check:
         return self.value.high < 0 or self.value.low >= highest(self.extent)
 
     def __str__(self) -> str:
-        return "0 <= " * self.may_underflow + str(self.value) + f" < {self.extent}" * self.may_overflow
+        lower = "0 <= " if self.may_underflow else ""
+        upper = f" < {self.extent}" if self.may_overflow else ""
+        return f"{lower}{self.value}{upper}"
 
 
 @dataclass(frozen=True)

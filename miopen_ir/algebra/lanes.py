@@ -28,9 +28,11 @@ def lane_variable(lanes: int) -> Var:
 
 @dataclass(frozen=True)
 class Run:
-    """The lanes that pass `member` lie at `start + stride * lane`. Some lane does, if `exists` holds.
+    """Some lanes of a vector, which lie at `start + stride * lane`.
 
-    With no `stride` they are scattered, and `start` depends on the lane.
+    The check `member` holds for the lanes that belong to the run, and `exists` holds if any lane does. None
+    stands for a check that always holds. With no `stride` the lanes are scattered, and `start` depends on
+    the lane.
     """
 
     start: Expr
@@ -50,8 +52,9 @@ def split_into_runs(offset: Expr, lane: Var) -> list[Run] | None:
     if not steps:
         return None
     finest = min(steps, key=lambda atom: typical(atom.divisor))
-    length, first = finest.divisor, finest.operand - Expr.of(lane)
-    phase = first % length
+    length = finest.divisor  # of a run
+    first = finest.operand - Expr.of(lane)  # the element that lane 0 reads
+    phase = first % length  # its place in its run
     count = (typical(phase.most) + lane.high) // typical(length) + 1
     most_runs = count
     if is_dynamic(length):

@@ -43,7 +43,7 @@ _WRITTEN = {
     Direction.BACKWARD_WEIGHT: "filter",
 }
 
-_FLIPPED = (UnitAttr(), BoolAttr.from_bool(True))
+_FLIPPED = (UnitAttr(), BoolAttr.from_bool(True))  # Both `flip` and `flip = true` turn it on.
 _FLAG_OR_BOOLEAN = Expected(
     "a flag, true or false",
     Attribute,
@@ -158,9 +158,9 @@ class ConvOp(ScheduledOp):
 
     def geometry(self) -> ConvProblem:
         """The problem that the operands' shapes and the attributes describe, with packed tensors."""
-        size = {"g": 1, "gi": 1, "go": 1} | {
-            n: s for tensor in TENSORS for n, s in self.sizes(tensor).items()
-        }
+        size = {"g": 1, "gi": 1, "go": 1}  # A layout may leave the group dimension out.
+        for tensor in TENSORS:
+            size |= self.sizes(tensor)
         for one, other in (("g", "gi"), ("g", "go"), ("c", "ci"), ("k", "ko"), ("ni", "no")):
             if size[one] != size[other]:
                 raise VerifyException(
@@ -193,8 +193,9 @@ class ConvOp(ScheduledOp):
         read = [tensor for tensor in TENSORS if tensor != self.written]
         verify_product_types(*(self.tensors[tensor] for tensor in (*read, self.written)))
         for tensor in TENSORS:
-            self.dimension_names(tensor)
-            (verify_readable if tensor in read else verify_writable)(self.tensors[tensor], f"the {tensor}")
+            self.dimension_names(tensor)  # This refuses a wrong layout.
+            verify_access = verify_readable if tensor in read else verify_writable
+            verify_access(self.tensors[tensor], f"the {tensor}")
         if all(map(types.has_sizes, self.operands)):
             self._verify_output_size(self.geometry())
 

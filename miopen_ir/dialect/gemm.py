@@ -30,7 +30,7 @@ class ProductOp(IRDLOperation):
     b = operand_def(MemRefType)
     c = operand_def(MemRefType)
     instruction = opt_attr_def(STRING)
-    """Makes A and B words of narrow values, which this row of the table of instructions multiplies."""
+    """Names a dot-product or matrix instruction. A and B then hold words of narrow values for it."""
     assembly_format = "$c `=` $a `*` $b attr-dict `:` type($c) `=` type($a) `*` type($b)"
 
     def __init__(
@@ -48,10 +48,14 @@ class ProductOp(IRDLOperation):
         shape, matrix = shape_of(getattr(self, role)), get_matrix(self, f"{role}_matrix")
         if matrix is None or not shape:
             return shape
-        outer, inner = (len(matrix), len(matrix[0])) if role == "c" else (len(matrix[0]), len(matrix))
-        if shape[0] != outer**2:
-            raise VerifyException(f"{role}_matrix needs {outer**2} planes along G, but there are {shape[0]}")
-        return (inner**2, *shape[1:])
+        # The planes form a square. A's and B's matrices lead from memory to the product, and C's leads back.
+        rows, columns = len(matrix), len(matrix[0])
+        side_in_memory, side_in_product = (rows, columns) if role == "c" else (columns, rows)
+        if shape[0] != side_in_memory**2:
+            raise VerifyException(
+                f"{role}_matrix needs {side_in_memory**2} planes along G, but there are {shape[0]}"
+            )
+        return (side_in_product**2, *shape[1:])
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -67,7 +71,8 @@ class ProductOp(IRDLOperation):
                 other, known = seen.setdefault(axis, (name, size))
                 if size != known:
                     raise VerifyException(f"{axis} is {known} in {other}, but {size} in {name}")
-            (verify_writable if name == "C" else verify_readable)(value, name)
+            verify_access = verify_writable if name == "C" else verify_readable
+            verify_access(value, name)
         if self.matrices and dtype_of(self.c).is_integer:
             raise VerifyException("only a gemm or a gridwise_gemm of floats can have matrices")
         if self.instruction is None:
@@ -102,7 +107,7 @@ class WholeProductOp(ProductOp, ScheduledOp):
     swapped = opt_attr_def(FLAG)
     """The `instruction` takes B as its first operand, and A as its second."""
     flipped = opt_attr_def(FLAG)
-    """The bytes of the `instruction`'s first operand are flipped, and stand for what they were before."""
+    """Each byte of the `instruction`'s first operand has its top bit flipped. The sums are corrected."""
 
 
 @irdl_op_definition
@@ -156,7 +161,8 @@ class TransferOp(IRDLOperation):
     ) -> None:
         super().__init__(operands=[source, target], attributes=attributes)
 
-    MATRIX_POWER: ClassVar[int] = 2  # a matrix applies to the rows and the columns of a square of planes
+    # The number of axes along which a matrix applies. With 2, the planes form a square of rows and columns.
+    MATRIX_POWER: ClassVar[int] = 2
 
     def wanted_target_shape(self) -> tuple[int, ...]:
         shape, matrix = shape_of(self.source), get_matrix(self)

@@ -100,7 +100,7 @@ class LaunchOp(KernelCallOp):
     index_bits = opt_attr_def(INTEGER)
     """The width of index arithmetic, 32 or 64."""
     scalar_index_bits = opt_attr_def(INTEGER)
-    """The width of indices that are not vectors, where it is to be 64 in any case."""
+    """If 64, indices that are not vectors have 64 bits, whatever `index_bits` says."""
     written = opt_attr_def(INTEGERS)
     """The positions of the arguments that the kernel writes."""
     sizes = opt_attr_def(SIZES)
@@ -281,7 +281,7 @@ class BlockwiseOp(IRDLOperation):
     along = opt_attr_def(INTEGER)
     """On a GPU: the dimension, 1 or 2, along which neighbouring items and the lanes of a vector lie."""
     waves = opt_attr_def(INTEGERS)
-    """On a GPU: the rows and columns of a grid of wave tiles. The above then share out one such tile."""
+    """On a GPU: the rows and columns of a grid of wave tiles. `items` and `runs` then cover one such tile."""
 
 
 @irdl_op_definition
@@ -353,7 +353,7 @@ class ThreadwiseOp(IRDLOperation):
     lanes = attr_def(_LANES)
     """The number of elements in a vector."""
     unroll = opt_attr_def(FLAG)
-    """Leaves no loop."""
+    """Unrolls the op completely, so that no loop is left."""
 
     def verify_whole_vectors(self, extent: int) -> None:
         if extent % plain(self.lanes):

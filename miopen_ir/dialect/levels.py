@@ -14,6 +14,8 @@ from miopen_ir.dialect.walking import all_ops
 
 
 class Level(IntEnum):
+    """The levels from top to bottom. Lowering counts up, so a higher level has the smaller number."""
+
     FOREIGN = -2
     TENSOR = -1
     CONVOLUTION = 0
@@ -25,16 +27,16 @@ class Level(IntEnum):
     FLAT = 6
 
 
-_NEXT_PASS = (
-    "miopen-conv-to-gemm",
-    "miopen-gemm-to-gridwise",
-    "miopen-gridwise-gemm-to-blockwise",
-    "miopen-blockwise-gemm-to-threadwise",
-    "miopen-threadwise-gemm-lowering",
-    "miopen-resolve-views",
-    "miopen-import",
-    "miopen-bufferize",
-)
+_NEXT_PASS = {
+    Level.FOREIGN: "miopen-import",
+    Level.TENSOR: "miopen-bufferize",
+    Level.CONVOLUTION: "miopen-conv-to-gemm",
+    Level.GEMM: "miopen-gemm-to-gridwise",
+    Level.GRIDWISE: "miopen-gridwise-gemm-to-blockwise",
+    Level.BLOCKWISE: "miopen-blockwise-gemm-to-threadwise",
+    Level.THREADWISE: "miopen-threadwise-gemm-lowering",
+    Level.LOOPS: "miopen-resolve-views",
+}
 _LEVELS: dict[type[Operation], Level] = {
     **dict.fromkeys(tensor.TENSOR_OPS, Level.TENSOR),
     **dict.fromkeys(conv.CONV_OPS.values(), Level.CONVOLUTION),

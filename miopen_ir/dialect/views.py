@@ -83,6 +83,7 @@ def chain_of(view: SSAValue) -> Iterator[ViewOp]:
 
 
 def buffer_of(view: SSAValue) -> SSAValue:
+    """The value at the bottom of a view's chain. A buffer is its own."""
     return [view, *(op.source for op in chain_of(view))][-1]
 
 

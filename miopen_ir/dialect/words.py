@@ -16,9 +16,6 @@ from miopen_ir.dialect.views import ViewOp, verify_readable
 from miopen_ir.instructions import WORD_BITS, Packing
 from miopen_ir.model.dtypes import DType
 
-K_DIM = 1
-"""The dimension of an operand along which values are packed."""
-
 
 @irdl_op_definition
 class WordsOp(ViewOp):

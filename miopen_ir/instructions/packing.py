@@ -21,6 +21,7 @@ class Packing:
 
     def repeated(self, number: int) -> int:
         """The word, as an i32, in which each value is the integer `number`."""
-        field = number % 2**self.bits ^ (0x80 if self.flipped else 0)
-        word: int = sum(field << self.bits * position for position in range(self.count))
-        return word - 2**WORD_BITS if word >> WORD_BITS - 1 else word
+        field = (number % 2**self.bits) ^ (0x80 if self.flipped else 0)
+        word: int = sum(field << (self.bits * position) for position in range(self.count))
+        is_negative = word >> (WORD_BITS - 1)
+        return word - 2**WORD_BITS if is_negative else word

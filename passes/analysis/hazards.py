@@ -60,6 +60,7 @@ def _whole(view: SSAValue) -> Box:
 
 
 def _below(layer: TransformMap, box: Box) -> Box:
+    """A box in the layer's lower dimensions that holds every element which `box` shows."""
     if any(_most_points(used) < 1 for used in box):
         return [Span(0, 0)] * len(layer.lower_shape)
     lower = layer.apply([Expr.of(Var(f"d{dim}", used.start, used.stop - 1)) for dim, used in enumerate(box)])
@@ -74,6 +75,7 @@ def _most_points(used: Span) -> int:
 
 
 def _are_disjoint(one: Span, other: Span) -> bool:
+    """Whether one span ends before the other starts. An empty span ends before it starts itself."""
     return any(surely_less(a.stop, b.start + 1) for a in (one, other) for b in (one, other))
 
 

@@ -29,8 +29,9 @@ class Indices:
     def __init__(self) -> None:
         self._expressions: dict[SSAValue, Expr] = {}
         self.values: dict[Var, SSAValue] = {}
-        self.constants: dict[Block, dict[Attribute, SSAValue]] = {}  # of each kernel, as builders find them
-        self.index_constants: dict[tuple[Block, int], SSAValue] = {}  # some of those, by a cheaper key
+        # The builders of one pass keep each kernel's constants here, so that they do not add one twice.
+        self.constants: dict[Block, dict[Attribute, SSAValue]] = {}
+        self.index_constants: dict[tuple[Block, int], SSAValue] = {}  # A number is quicker to look up.
 
     def expr(self, value: SSAValue) -> Expr:
         """`value` in terms of variables."""
@@ -103,5 +104,6 @@ def _as_affine_map(
     """The map, and the variables and sizes that became its symbols. Register tiles of a size share maps."""
     used = frozenset().union(*(value.variables for value in coordinates)) - set(dims)
     symbols = tuple(sorted(used, key=lambda variable: variable.key))
-    sizes = tuple(dict.fromkeys(filter(is_dynamic, (n for value in coordinates for n in value.numbers()))))
+    numbers = (number for value in coordinates for number in value.numbers())
+    sizes = tuple(dict.fromkeys(filter(is_dynamic, numbers)))
     return AffineMapAttr(to_affine_map(coordinates, dims, [*symbols, *sizes])), symbols, sizes

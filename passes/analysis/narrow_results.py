@@ -1,8 +1,9 @@
 """Finds the maps that must not be merged into their readers, because a wider tensor would then be stored.
 
-A convolution is followed by a chain of maps: one rounds its i32 sums to bytes, and the next turns those into
-floats. If the chain ends in an addition that becomes the epilogue of another convolution, or in a reduction,
-then something along it has to be stored. The bytes are the least.
+In a quantized network, a convolution is followed by a chain of maps: one rounds its i32 sums to bytes, and
+the next turns those into floats. The chain may end in a reduction, or in an addition that becomes the
+epilogue of another convolution. Then one tensor along the chain has to be stored, and the bytes are the
+smallest.
 """
 
 from __future__ import annotations

@@ -86,14 +86,14 @@ class Resolved:
     """From the buffer upwards. Where several apply, the last one wins."""
     epilogue: ResolvedEpilogue | None = None
     unit: DType | None = None
-    """Another type than the buffer's, in which it is read. The offset then counts those elements."""
+    """The type in which the buffer is read, if that is not its own. The offset then counts such elements."""
     packing: Packing | None = None
-    """Says that the view shows words, and that what is read from memory is not yet such a word."""
+    """Set if the view shows words that still have to be put together, widened or flipped after the load."""
     parts: tuple[Resolved, ...] = ()
     """The values of a word, if each has to be read by itself. `access` is then that of the first."""
     pattern: Access = _NO_ACCESS
-    """With `parts`, the access to the value that has the word's number. Nothing is read there, but its digits
-    show the periods with which the parts repeat: the ninth word after any other has the same taps of 3x3."""
+    """With `parts`, the access to the unpacked view at the same coordinates. Nothing is read there. It shows
+    the periods with which the parts repeat: under a 3x3 filter, every ninth word has the same taps."""
 
     @property
     def dtype(self) -> DType:
@@ -187,7 +187,8 @@ def _read_at_once(values: Resolved, position: Var, packing: Packing) -> Resolved
     """The words, if one load can fetch the `values` of each: they are neighbours, and share all checks."""
     count, dtype = packing.count, values.dtype
     # There is no integer type of 16 bits, so two bytes are read as a bf16, whose widening keeps its bits.
-    unit = {4: DType.I32, 2: DType.BF16}.get(count * dtype.itemsize) if count > 1 else None
+    unit_by_bytes = {4: DType.I32, 2: DType.BF16}
+    unit = unit_by_bytes.get(count * dtype.itemsize) if count > 1 else None
     start = values.offset - Expr.of(position)
     are_neighbours = position not in start.variables and start % count == Expr()
     has_float_fill = not dtype.is_integer and any(fill.value for fill in values.fills)
@@ -204,7 +205,9 @@ def _read_at_once(values: Resolved, position: Var, packing: Packing) -> Resolved
         Fill(packing.repeated(int(fill.value)), Access((), shared(fill.region))) for fill in values.fills
     )
     is_ready = unit is DType.I32 and not packing.flipped
-    return Resolved(values.buffer, values.dims, access, (), fills, None, unit, None if is_ready else packing)
+    return Resolved(
+        values.buffer, values.dims, access, fills=fills, unit=unit, packing=None if is_ready else packing
+    )
 
 
 def _may_reinterpret(view: Resolved) -> bool:
@@ -219,13 +222,15 @@ def _may_reinterpret(view: Resolved) -> bool:
 
 
 def _counting_words(check: Check, count: int) -> Check:
-    """A check in steps of one word, where it has steps of `count` values. A vector of words can share it."""
+    """A check that moves in steps of `count` values, restated in words, so that a vector can share it."""
     if check.value % count == Expr() and divides(count, check.extent):
         return Check(check.value // count, check.extent // count, check.name)
     return check
 
 
 class Resolver:
+    """Turns views into `Resolved`, and remembers them. One serves a whole pass."""
+
     def __init__(self) -> None:
         self.indices = Indices()
         self._resolved: dict[SSAValue, Resolved] = {}

@@ -52,23 +52,27 @@ class Walk:
     grain: int = 0
     """If the extent is a run-time size, the greatest number of which it is always a multiple."""
     loads: int = 1
-    """How many it takes to fetch one element. A word whose values lie apart takes several."""
+    """The loads that fetch one element. A word whose values lie apart takes several."""
 
     @staticmethod
     def along(view: Resolved, dim: int) -> Walk:
         variable, extent = view.dims[dim], view.shape[dim]
-        run = min(
-            [*digit_boundaries([view.offset, *view.pattern.coordinates], variable), extent], key=typical
-        )
+        boundaries = digit_boundaries([view.offset, *view.pattern.coordinates], variable)
+        run = min([*boundaries, extent], key=typical)
         checked = any(variable in check.value.variables for check in view.access.checks)
         others_at_zero = {other: Expr() for other in view.offset.variables - {variable}}
         place_in_run = Expr.of(Var("place", 0, run - 1))
         first_run = view.offset.substitute(others_at_zero).substitute({variable: place_in_run})
         if is_dynamic(*first_run.numbers()):  # A run may end sooner at other sizes, and its divisions stay.
             first_run = first_run.with_numbers(typical)
-        stride, grain = sum(first_run.terms.values()), constant_factor(extent) if is_dynamic(extent) else 0
         return Walk(
-            stride, typical(run), typical(extent), checked, view.dtype.itemsize, grain, len(view.parts) or 1
+            stride=sum(first_run.terms.values()),
+            run=typical(run),
+            extent=typical(extent),
+            checked=checked,
+            itemsize=view.dtype.itemsize,
+            grain=constant_factor(extent) if is_dynamic(extent) else 0,
+            loads=len(view.parts) or 1,
         )
 
     @property
@@ -197,7 +201,7 @@ def sums_bytes(sizes: dict[str, int]) -> int:
 
 
 def moves_with(source: Resolved, target: Resolved) -> bool:
-    """Whether an epilogue's input depends on all that the target does, as a residual does and no bias."""
+    """Whether an epilogue's input varies with every coordinate of the target, as a residual does."""
     return source.offset.variables >= target.offset.variables
 
 

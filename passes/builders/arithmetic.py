@@ -30,7 +30,7 @@ def lanes_in(expr: Expr | Atom) -> int:
 
 
 class Arithmetic:
-    """Builds the index arithmetic of one launch. The launch's ops must be served in order.
+    """Builds the index arithmetic of one launch. Call `serve` for each op in order, and then ask for values.
 
     It remembers what it has built, and builds each value as far out as it can. So the result needs no
     elimination of common subexpressions, and no hoisting out of loops. A block's depth counts the loops and
@@ -172,8 +172,8 @@ class Arithmetic:
     def holds(self, checks: Sequence[Check], lanes: int = 1) -> SSAValue | None:
         """A condition that is true where all `checks` hold, or None if there are no checks.
 
-        It is a mask if the checks depend on the lane, or if `lanes` asks for one. Unless `lanes` does,
-        either all checks must depend on the lane or none may.
+        It is a mask if the checks depend on the lane, or if `lanes` is more than 1. With `lanes` = 1, checks
+        that depend on the lane may not be mixed with checks that do not.
         """
         if not checks:
             return None
@@ -203,11 +203,13 @@ def _divisors_to_add(atom: Div | Mod) -> int:
     least, divisor = atom.operand.least, atom.divisor
     if atom.operand.low >= 0:
         return 0
-    return upper_bound(least) if is_dynamic(least) and is_dynamic(divisor) else -(least // lowest(divisor))
+    if is_dynamic(least) and is_dynamic(divisor):
+        return upper_bound(least)  # That is enough even for a divisor of 1.
+    return -(least // lowest(divisor))
 
 
 def _record_dimension(test: SSAValue, dimension: str) -> None:
-    """Keeps the name of the dimension that is checked for -miopen-name-values, where it is not printed."""
+    """Keeps the checked dimension's name for -miopen-name-values. A location holds it without printing it."""
     assert isinstance(test.owner, Operation)
     if dimension and not isinstance(test.owner.location, NameLoc):
         test.owner.location = NameLoc(StringAttr(dimension), test.owner.location)

@@ -222,10 +222,8 @@ class Builder:
             return
         body = Block(arg_types=[INDEX])
         body.args[0].name_hint = name
-        first, end = (
-            self.index(part * count // parts, "first"),
-            self.index((part + 1) * count // parts, "end"),
-        )
+        first = self.index(part * count // parts, "first")
+        end = self.index((part + 1) * count // parts, "end")
         self.add(scf.ForOp(first, end, self.index_constant(1), [], body))
         with self.inside(body):
             yield self.indices.variable(body.args[0], 0, count - 1)

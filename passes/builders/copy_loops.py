@@ -106,11 +106,10 @@ def _transpose_square(
 
     def is_simple(view: SSAValue) -> bool:
         resolved = b.resolver.resolve(view)
-        straight = resolved.offset.stride(resolved.dims[read if view is op.source else write]) == 1
-        unconverted = (
-            resolved.dtype is resolved.dtype.accumulator and not resolved.casts and not resolved.epilogue
-        )
-        return unroll or (straight and unconverted and not resolved.packing and not resolved.access.checks)
+        along = read if view is op.source else write
+        is_contiguous = resolved.offset.stride(resolved.dims[along]) == 1
+        is_converted = resolved.dtype is not resolved.dtype.accumulator or resolved.casts or resolved.epilogue
+        return unroll or (is_contiguous and not (is_converted or resolved.packing or resolved.access.checks))
 
     def square() -> SSAValue:
         return b.alloc("square", "private", (lanes, lanes), types.dtype_of(op.source).accumulator)

@@ -84,7 +84,8 @@ class _RegisterTile:
         """Stores each sum as soon as it has its last product, which frees its register."""
         has_c, zeros = self._starts_from_c, self._zeros()
         totals = dict(zip(self.cells, self._load_c() if has_c else zeros))
-        missing, load_once = dict.fromkeys(self.cells, self.steps), cache(self._load)
+        missing = dict.fromkeys(self.cells, self.steps)  # the products that each sum still lacks
+        load_once = cache(self._load)
         for cell, from_a, from_b in self._products_in_memory_order():
             totals[cell] = self._multiply_add(load_once("a", *from_a), load_once("b", *from_b), totals[cell])
             missing[cell] -= 1
@@ -134,7 +135,7 @@ class _RegisterTile:
             innermost //= self.stride["k"]
         else:  # Vectors along k would straddle the trips of that nest.
             outer, innermost = [], self.steps
-        stretch = innermost
+        stretch = innermost  # the steps between two bursts of prefetches
         if lines := sum(types.shape_of(view)[0] for view in self.op.ahead):
             wanted = min(BEST_STRETCH, LINES_IN_A_BURST * self.steps / lines)
             even = [steps for steps in STRETCHES if innermost % steps == 0]
@@ -157,7 +158,8 @@ class _RegisterTile:
         def trip(number: Expr, sums: Values) -> Values:
             return self._add_products(inner, first + number * prod(inner), sums)
 
-        return b.fold("k", trips, sums, trip, unroll=1 if inner else plain(self.op.steps) or 1)
+        unroll = 1 if inner else (plain(self.op.steps) or 1)
+        return b.fold("k", trips, sums, trip, unroll=unroll)
 
     def _products_in_memory_order(self) -> list[_Product]:
         """All the products, in the order in which the vectors that they load lie in memory.

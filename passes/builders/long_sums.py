@@ -83,7 +83,11 @@ def sum_in_levels(
 
 
 def _trips_in_a_part(trips: int, trips_in_a_run: int) -> int:
-    """A part is one run, unless that makes too many. An even cut is best, as a rest needs more code."""
+    """How many trips go into each part of a long loop.
+
+    A part is one run, unless that makes more than `MAX_PARTS`. A size that divides `trips` is preferred,
+    because a shorter last part needs code of its own.
+    """
     fewest = ceil_div(trips, MAX_PARTS)
     if fewest <= trips_in_a_run:
         sizes = range(trips_in_a_run, max(fewest - 1, trips_in_a_run // 2), -1)
@@ -120,11 +124,7 @@ class BufferLevels:
         self.levels = [sums]
         self.periods: list[int] = []  # For each level but the last, the steps after which it moves up.
         period = steps_in_a_run
-        planned = steps
-        if is_dynamic(steps):  # A caller that wants no levels gives the steps themselves as the run.
-            # A spare level lets the kernel serve far longer sums. With Winograd's planes it costs too much.
-            least = period + 1 if self.shape[0] == 1 else 0
-            planned = 0 if period == steps else max(HEADROOM * typical(steps), least)
+        planned = self._planned_steps(steps, steps_in_a_run)
         while period < planned:
             self.periods.append(period)
             self.levels.append(b.alloc("totals", "private", self.shape, self.dtype))
@@ -132,6 +132,16 @@ class BufferLevels:
         b.require_at_most(steps, period)
         for level in self.levels[1:]:
             self._clear(level)
+
+    def _planned_steps(self, steps: int, steps_in_a_run: int) -> int:
+        """The length of loop that the levels are made for."""
+        if not is_dynamic(steps):
+            return steps
+        if steps_in_a_run == steps:  # That is how a caller asks for no levels.
+            return 0
+        # A spare level lets the kernel serve far longer sums. With Winograd's planes it costs too much.
+        least = steps_in_a_run + 1 if self.shape[0] == 1 else 0
+        return max(HEADROOM * typical(steps), least)
 
     def carry(self, step: Expr) -> None:
         for period, (lower, higher) in zip(self.periods, pairwise(self.levels)):

@@ -42,6 +42,8 @@ class _Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Memory:
+    """Builds the flat accesses for one load, store or prefetch, with its casts, fills and epilogue."""
+
     b: Builder
     arithmetic: Arithmetic
     flat: Flatten
@@ -65,7 +67,7 @@ class Memory:
             self.b.add(op)
 
     def prefetch(self, view: Resolved) -> None:
-        """A store to the element will also need the epilogue's inputs, so the large ones come along."""
+        """Prefetches the element, and each input of its epilogue that is as large as the view."""
         inputs = view.epilogue.views if view.epilogue else []
         streams = [view, *(other for other in inputs if moves_with(other, view))]
         for buffer, offset in dict.fromkeys((stream.buffer, _in_elements(stream)) for stream in streams):
@@ -217,14 +219,15 @@ def _in_elements(view: Resolved) -> Expr:
 
 
 def _guards(source: Resolved, target: Resolved) -> Sequence[Check]:
-    """The checks that keep an epilogue's input from reading, for a lane that is not stored, what it must not.
+    """The extra checks for reading `source`, which is an input of the epilogue of a store to `target`.
 
-    Such a lane may hold any value. It only has to stay inside the buffer, and off what others are writing.
+    A lane that the store drops may hold any value. But its read must stay inside the buffer, and must not
+    touch an element that another work-group is writing.
     """
     if source.buffer is target.buffer:
         return target.access.checks
     inside = Check(source.offset, span(types.shape_of(source.buffer), *types.strides_of(source.buffer)))
     if not inside.needed or isinstance(source.buffer.owner, SplatOp):
         return ()
-    # The store's masks are there already. A bias does better without them: then rows share one load.
+    # A residual reuses the store's masks. A bias is better off without them, as its rows then share one load.
     return target.access.checks if moves_with(source, target) else [inside]

@@ -61,7 +61,7 @@ class AffixParams(FunctionPass):
         record_launch_sizes(function)
 
     def run_on(self, function: FuncOp, ops: Sequence[ScheduledOp]) -> None:
-        """Chooses for just these ops. A fill, copy or reduction follows the first gridwise GEMM."""
+        """Chooses for just these ops. A fill, copy or reduce gets the `params` of the first gridwise GEMM."""
         options = self._all_options()
         if options.constant_filter:
             mark_filters_as_constant(function)
@@ -80,7 +80,7 @@ class AffixParams(FunctionPass):
                 op.params = first_gemm.params
             if op.params is None:
                 with blaming(op):
-                    chooser.affix(op, lambda _: {})
+                    chooser.affix(op, forms_on=lambda machine: {})  # The op holds no GEMM.
         _record_every_choice(function)
 
     def _all_options(self) -> Options:
@@ -89,7 +89,10 @@ class AffixParams(FunctionPass):
 
 
 def _record_every_choice(function: FuncOp) -> None:
-    """Whoever verifies a function of several ops has to know if any of them rounds as Winograd does."""
+    """Lists the distinct `perf_config` of all the function's ops in its attribute of that name.
+
+    Verification reads the list, because it allows a larger error if any op uses Winograd's algorithm.
+    """
     if PROBLEM.of(function) is None or PERF_CONFIG.of(function) is None:
         chosen = filter(None, map(schedule_of, ops_of(function, ConvOp, GemmOp, GridwiseGemmOp)))
         if texts := dict.fromkeys(schedule.perf_config for schedule in chosen):
@@ -97,7 +100,7 @@ def _record_every_choice(function: FuncOp) -> None:
 
 
 def mark_filters_as_constant(function: FuncOp) -> None:
-    """Applies the option `constant_filter`, except to a filter that the function writes: a gradient."""
+    """Applies the option `constant_filter`. It skips a filter that the function writes, as a gradient."""
     convolutions = ops_of(function, ConvOp)
     filters = {filter_argument(function), *(buffer_of(op.filter) for op in convolutions)}
     written = {buffer_of(op.tensors[op.written]) for op in convolutions}
@@ -123,7 +126,10 @@ def forms_of(op: ConvOp | WholeProductOp, machine: MachineKind) -> Forms:
 def _largest_gemm(
     op: ConvOp, tile: int, machine: MachineKind, constants: Collection[SSAValue]
 ) -> Gemm | None:
-    """Lowers `op` on trial. Phases of backward data share parameters, so the largest stands for all."""
+    """Lowers `op` into a block that is then thrown away, and describes the largest GEMM in it.
+
+    Only backward data has several. Its phases share their parameters, so the largest stands for all.
+    """
     trial = Block()
     lower_convolution(op, trial, tile, machine)
     gemms = [Gemm.of(gemm, buffer_of(op.filter), constants) for gemm in ops_of(trial, GemmOp)]

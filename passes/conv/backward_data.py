@@ -129,7 +129,7 @@ def gemms(tensors: TensorViews, gemm_id: int | None, join: bool) -> list[MatrixV
 
 
 def gemm_ids(axes: Sequence[Axis]) -> list[int]:
-    """The numbers of the phases that have work. A number has one digit for each axis, the last one lowest."""
+    """The `gemm_id` of each phase that has work. Its digits are the phases along the axes, in order."""
     ids = [0]
     for axis in axes:
         ids = [higher * axis.period + phase.start for higher in ids for phase in axis.phases(joined=False)]

@@ -27,16 +27,20 @@ from miopen_ir.passes.analysis.traits import Gemm
 def problem_texts(op: ConvOp | WholeProductOp) -> Iterator[str]:
     """The texts to look up for `op`, the most exact one first.
 
-    The problem is the one that the function states, or else the op speaks for itself. Then it comes first as
-    a layer, which was tuned within a whole program. Next it comes with its epilogue, if a problem can state
-    that, and last without, since an epilogue hardly changes the best tiles.
+    If the function states its problem, that is used. Otherwise the problem is read off the op, and spelled
+    in up to three ways:
+
+    1. as a layer with its fused ops, which is how the tuner files an op of a whole program;
+    2. with its epilogue, if a problem can state that;
+    3. without it, since an epilogue hardly changes the best tiles.
     """
     if stated := plain(PROBLEM.of(enclosing_function(op))):
         yield stated
         with suppress(ArgumentError):  # The text is only a key here, and need not be readable.
             yield from tuning_texts(problem_from_text(stated))[1:]
         return
-    problem, result = None, op.tensors[op.written] if isinstance(op, ConvOp) else op.c
+    result = op.tensors[op.written] if isinstance(op, ConvOp) else op.c
+    problem = None
     with suppress(ArgumentError):  # An op can mix types and layouts in ways that no problem does.
         problem = _convolution(op) if isinstance(op, ConvOp) else _product(op)
     with suppress(ArgumentError):
@@ -82,9 +86,8 @@ def _product(op: WholeProductOp) -> Problem | None:
     if not isinstance(op, GemmOp) or op.matrices or is_dynamic(*op.sizes.values()):
         return None
     operands = Gemm.of(op).operands
-    if any(
-        walk.checked or not walk.is_straight for found in operands.values() for walk in found.walks.values()
-    ):
+    walks = [walk for found in operands.values() for walk in found.walks.values()]
+    if any(walk.checked or not walk.is_straight for walk in walks):
         return None
     problem = _bare_product(op)
     return problem.with_strides(

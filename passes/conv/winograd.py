@@ -104,7 +104,7 @@ class _Activation(NamedTuple):
 
 
 def tile_of(planes: int) -> int:
-    """The m of the GEMM that has this many planes along G."""
+    """The side of the output tile, for a Winograd GEMM that has this many planes along G."""
     return isqrt(planes) - (TAPS - 1)
 
 
@@ -116,10 +116,8 @@ def lower(op: ConvOp, tile: int, block: Block, attributes: dict[str, Attribute |
     if reason := obstacle(op):
         raise ArgumentError(reason)
     problem = op.geometry()
-    source, target = (
-        _Activation(name, View.of(**op.sizes(name)), channel, SUFFIXES[name])
-        for name, channel in (("input", "c"), ("output", "k"))
-    )
+    source = _Activation("input", View.of(**op.sizes("input")), "c", SUFFIXES["input"])
+    target = _Activation("output", View.of(**op.sizes("output")), "k", SUFFIXES["output"])
     padding = {axis: before for axis, (before, _) in zip("hw", problem.padding)}
     reverses_filter = problem.flip
     if op.DIRECTION is Direction.BACKWARD_DATA:

@@ -48,7 +48,8 @@ class GemmToGridwise(FunctionPass):
         gemms = ops_of(function, GemmOp)
         if lacking := [op for op in gemms if op.params is None]:
             AffixParams(options=self.options).run_on(function, lacking)
-        useful = padded = scratch = 0  # multiplications without and with the padding, and bytes
+        useful = padded = 0  # the multiplications without the padding, and with it
+        scratch = 0  # the bytes that the GEMMs so far have taken
         for op in gemms:
             require_sizes(op)
             pad_with_zeros(op)
@@ -56,10 +57,11 @@ class GemmToGridwise(FunctionPass):
                 check_hazards(op)
                 schedule = self._within_workspace(op, function, scratch)
                 schedule.convert_operands(op)
-                schedule = _fitted(schedule, op)
+                schedule = _fitted(schedule, op)  # K is shorter now if the operands have become words.
                 useful += typical(prod(op.sizes.values()))
                 scratch += schedule.scratch_bytes(op.sizes)
-                padded += typical(prod(_lower(op, schedule, block).sizes.values()))
+                gridwise = _lower(op, schedule, block)
+                padded += typical(prod(gridwise.sizes.values()))
         if padded:
             GEMM_PADDING.put(function, FloatAttr(round(1 - useful / padded, 4), f32))
         record_launch_sizes(function)
@@ -71,7 +73,7 @@ class GemmToGridwise(FunctionPass):
             return schedule
         if frugal := schedule.without_scratch():
             return frugal
-        op.params = None
+        op.params = None  # The choice is made again, for the workspace that is left.
         left = 0 if is_dynamic(taken, *op.sizes.values()) else limit - taken
         AffixParams(options=replace(self.options, workspace_limit=left)).run_on(function, [op])
         return _fitted_schedule(op)
@@ -156,7 +158,8 @@ def _pad(value: SSAValue, role: str, padding: dict[str, int], user: Operation) -
     suffix = "Pad"
     while any(name + suffix in names for name in amounts):
         suffix += "Pad"
-    layer = View.of(**dict(zip(names, types.shape_of(value)))).pad(suffix, False, **amounts).layers[0]
+    unpadded = View.of(**dict(zip(names, types.shape_of(value))))
+    layer = unpadded.pad(suffix, False, **amounts).layers[0]
     pad, owner = TransformOp(value, layer), value.owner
     if isinstance(owner, Operation):
         assert owner.parent is not None

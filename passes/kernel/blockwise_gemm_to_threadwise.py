@@ -34,15 +34,15 @@ class BlockwiseGemmToThreadwise(FunctionPass):
         BlockwiseGemmToWavewise().run(function)
         resolver = Resolver()
         for launch in ops_of(function, LaunchOp):
-            schedule, (_, items), (_, item_id) = schedule_of(launch), launch.extents, launch.ids
+            schedule = schedule_of(launch)
+            _, items = launch.extents
+            _, item_id = launch.ids
             for op in ops_of(launch, BlockwiseCopyOp, BlockwiseGemmOp):
                 with replacing(op) as block:
                     if schedule is None or schedule.work_group_size != items:
                         raise ArgumentError(f"{op.name} needs a launch with 'params' that fit its block_size")
-                    builder, item = (
-                        Builder(block, launch.body.block, resolver),
-                        resolver.indices.expr(item_id),
-                    )
+                    builder = Builder(block, launch.body.block, resolver)
+                    item = resolver.indices.expr(item_id)
                     if isinstance(op, BlockwiseCopyOp):
                         schedule.lower_blockwise_copy(op, builder, item)
                     else:

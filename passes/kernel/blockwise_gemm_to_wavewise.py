@@ -28,7 +28,9 @@ class BlockwiseGemmToWavewise(FunctionPass):
     def run(self, function: FuncOp) -> None:
         resolver = Resolver()
         for launch in ops_of(function, LaunchOp):
-            schedule, (_, items), (_, item_id) = schedule_of(launch), launch.extents, launch.ids
+            schedule = schedule_of(launch)
+            _, items = launch.extents
+            _, item_id = launch.ids
             for op in ops_of(launch, BlockwiseGemmOp):
                 if op.waves is None:
                     continue

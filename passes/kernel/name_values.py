@@ -141,9 +141,8 @@ class _Namer:
             purpose, kind = self._purposes[value], _kind_of_condition(value)
             return purpose.name or (f"{purpose.buffer}_{kind}" if purpose.buffer else kind)
         if type(types.element_type(value.type)) is IndexType:
-            return (
-                _recipe(value) or self._name_of_index(value) or value.name_hint or self._inherited_name(value)
-            )
+            own = _recipe(value) or self._name_of_index(value) or value.name_hint
+            return own or self._inherited_name(value)
         if type(value.owner) is BufferLoadOp:
             return f"{self._buffer_name(value.owner.buffer)}_value"
         return _DATA_OPERATIONS.get(type(value.owner)) or self._inherited_name(value)
@@ -161,7 +160,7 @@ class _Namer:
         return None
 
     def _inherited_name(self, value: SSAValue) -> str:
-        """That of the first operand that has one, as for a value that is converted or shuffled."""
+        """The name of the first operand that has one. It suits a value that is converted or shuffled."""
         operands = value.owner.operands if isinstance(value.owner, Operation) else ()
         names = (self._names.get(operand) or _own_name(operand) for operand in operands)
         return next(filter(None, names), "")

@@ -34,10 +34,10 @@ class PlanLaunches(PipelinePass):
     """Writes into the IR all that a host must know to run it, which `--emit=plan` then only spells.
 
     Each launch gets its `arguments`, in the order in which the function defines them, and lists those that
-    are `written`, and the run-time `sizes` that it takes after them.
-    It gets `prepare` if it depends only on constant arguments. Each scratch buffer gets a name
-    of its own. The function gets the `roles` of its arguments: "in" if it only reads one, "out" if it
-    replaces every element, and "inout" if some of the old contents matter or stay.
+    are `written`, and the run-time `sizes` that it takes after them. It gets `prepare` if it depends only on
+    constant arguments. Each scratch buffer gets a name of its own. The function gets the `roles` of its
+    arguments: "in" if it only reads one, "out" if it replaces every element, and "inout" if some of the old
+    contents matter or stay.
     """
 
     name = "miopen-plan-launches"
@@ -119,12 +119,14 @@ def _plan_calls(function: FuncOp, kernels: dict[str, _Kernel]) -> dict[KernelCal
 
 
 def _plan_launch(launch: LaunchOp, positions: Mapping[SSAValue, int]) -> _Kernel:
-    given, used = [unflattened(value) for value in launch.arguments], values_from_outside(launch)
+    given = [unflattened(value) for value in launch.arguments]
+    used = values_from_outside(launch)
     flattened = all(isinstance(v.owner, FlattenOp) for v in used if isinstance(v.type, MemRefType))
     if not (flattened and _each_provided_once([unflattened(value) for value in used], positions)):
         raise IRError(launch, "a launch takes only arguments and scratch buffers, each flattened once")
     launch.operands = sorted(used, key=lambda value: positions[unflattened(value)])
-    taken, effects = [unflattened(value) for value in launch.arguments], Effects.of(launch, used)
+    taken = [unflattened(value) for value in launch.arguments]
+    effects = Effects.of(launch, used)
     launch.written = types.int_array(index for index, value in enumerate(taken) if value in effects.written)
     symbols = sorted(symbols_of(sizes_computed_in(launch)))
     launch.sizes = ArrayAttr(SizeAttr(found.size) for found in symbols) if symbols else None

@@ -43,8 +43,9 @@ class ResolveViews(FunctionPass):
 
     A vector whose lanes lie in a few runs becomes one masked access for each run. Casts and epilogues are
     expanded where they apply. Index arithmetic is shared and hoisted out of loops as it is built, and each
-    launch gets `index_bits`: 32 unless some index needs 64 (scalars in a one-item group are always emitted
-    with 64). A loop marked `by_differences` carries its counter's quotients and remainders from trip to trip.
+    launch gets `index_bits`: 32, unless some index needs 64. A loop marked `by_differences` carries its
+    counter's quotients and remainders from trip to trip.
+
     With run-time sizes the typical ones decide the width, and the launch gets the condition that it suffices.
     """
 
@@ -55,36 +56,51 @@ class ResolveViews(FunctionPass):
         resolver, flat = Resolver(), cache(_flatten)
         has_run_time_sizes = bool(symbols_in(function))
         for launch in ops_of(function, LaunchOp):
-            kernel = launch.body.block
-            carries = any(BY_DIFFERENCES.of(loop) for loop in ops_of(launch, scf.ForOp))
-            arithmetic = (CarryingArithmetic if carries else Arithmetic)(Builder(kernel, kernel, resolver))
-            schedule = schedule_of(launch)
-            style = (schedule.checks_whole_vectors, schedule.avoids_branches) if schedule else (False, False)
-            for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
-                arithmetic.serve(op)
-                if type(op) is IndexOp:
-                    value = arithmetic.value(resolver.indices.definition(op), name=op.result.name_hint)
-                    resolver.indices.replace(op.result, value)
-                    continue
-                with replacing(op) as block:
-                    _resolve(op, Builder(block, kernel, resolver), arithmetic, flat, *style)
-            arithmetic.finish()
-            # A counter reaches its loop's end, which is one more than any index made from it.
-            ends = [loop.ub.owner for loop in ops_of(launch, scf.ForOp)]
-            trips = [resolver.indices.expr(end.result).most for end in ends if isinstance(end, ConstantOp)]
-            arithmetic.may_reach(*launch.extents, *trips)
+            arithmetic = _resolve_accesses(launch, resolver, flat)
+            arithmetic.may_reach(*launch.extents, *_loop_ends(launch, resolver.indices))
             if has_run_time_sizes:
                 arithmetic.may_reach(*sizes_computed_in(launch))
-            largest = arithmetic.largest
-            if typical(largest) >= 2**63:
-                raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
-            wide = typical(largest) >= 2**31 or plain(launch.index_bits) == 64
-            bits = 64 if wide else 32
-            launch.index_bits = types.i32(bits)
-            Builder(kernel, kernel, resolver).require_at_most(largest, 2 ** (bits - 1) - 1)
+            _choose_index_bits(launch, arithmetic.largest, resolver)
         for unused in reversed(all_ops(function)):
             if unused.results and unused.parent and _is_dead(unused):
                 unused.parent.erase_op(unused)
+
+
+def _resolve_accesses(launch: LaunchOp, resolver: Resolver, flat: Flatten) -> Arithmetic:
+    """Replaces the launch's indices and accesses. Returns the arithmetic, which knows their range."""
+    kernel, schedule = launch.body.block, schedule_of(launch)
+    carries = any(BY_DIFFERENCES.of(loop) for loop in ops_of(launch, scf.ForOp))
+    arithmetic_class = CarryingArithmetic if carries else Arithmetic
+    arithmetic = arithmetic_class(Builder(kernel, kernel, resolver))
+    whole_vectors = schedule is not None and schedule.checks_whole_vectors
+    branchless = schedule is not None and schedule.avoids_branches
+    for op in ops_of(launch, IndexOp, LoadOp, StoreOp, PrefetchOp):
+        arithmetic.serve(op)
+        if type(op) is IndexOp:
+            value = arithmetic.value(resolver.indices.definition(op), name=op.result.name_hint)
+            resolver.indices.replace(op.result, value)
+            continue
+        with replacing(op) as block:
+            _resolve(op, Builder(block, kernel, resolver), arithmetic, flat, whole_vectors, branchless)
+    arithmetic.finish()
+    return arithmetic
+
+
+def _loop_ends(launch: LaunchOp, indices: Indices) -> list[int]:
+    """A counter reaches its loop's end, which is one more than any index that is made from it."""
+    ends = [loop.ub.owner for loop in ops_of(launch, scf.ForOp)]
+    return [indices.expr(end.result).most for end in ends if isinstance(end, ConstantOp)]
+
+
+def _choose_index_bits(launch: LaunchOp, largest: int, resolver: Resolver) -> None:
+    """`largest` is the greatest magnitude of any index. A launch that already has 64 bits keeps them."""
+    if typical(largest) >= 2**63:
+        raise ArgumentError("an index may exceed 64 bits; compute indices with miopen.index")
+    is_wide = typical(largest) >= 2**31 or plain(launch.index_bits) == 64
+    bits = 64 if is_wide else 32
+    launch.index_bits = types.i32(bits)
+    kernel = launch.body.block
+    Builder(kernel, kernel, resolver).require_at_most(largest, 2 ** (bits - 1) - 1)
 
 
 def _is_dead(op: Operation) -> bool:
@@ -100,9 +116,7 @@ def _flatten(buffer: SSAValue) -> SSAValue:
     if isinstance(owner, Operation):
         assert owner.parent is not None
         later = owner
-        while isinstance(later.next_op, AllocOp) or (
-            later.next_op and later.next_op.name == "arith.constant"
-        ):
+        while isinstance(later.next_op, AllocOp | ConstantOp):
             later = later.next_op
         owner.parent.insert_op_after(op, later)
     else:
@@ -124,9 +138,9 @@ def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> l
             if isinstance(variable, Var):
                 least = low if low is not None and surely_less(variable.least, low) else variable.least
                 most = variable.most if high is None or surely_less(variable.most, high) else high - 1
-                narrowed[variable] = Expr.of(
-                    Var(variable.name, least, least if surely_less(most, least) else most)
-                )
+                if surely_less(most, least):  # The branch is never taken, but a range cannot be empty.
+                    most = least
+                narrowed[variable] = Expr.of(Var(variable.name, least, most))
         op = parent
     return [check for check in checks if Check(check.value.substitute(narrowed), check.extent).needed]
 
@@ -134,8 +148,13 @@ def _still_needed(checks: Sequence[Check], op: Operation, indices: Indices) -> l
 def _resolve(
     op: Operation, b: Builder, arithmetic: Arithmetic, flat: Flatten, whole_vectors: bool, branchless: bool
 ) -> None:
+    """Builds the flat form of one load, store or prefetch."""
     assert type(op) is LoadOp or type(op) is StoreOp or type(op) is PrefetchOp
-    moved = op.result if type(op) is LoadOp else op.value if type(op) is StoreOp else None
+    moved: SSAValue | None = None  # A prefetch moves no value.
+    if type(op) is LoadOp:
+        moved = op.result
+    elif type(op) is StoreOp:
+        moved = op.value
     lanes = 1 if moved is None else types.lanes_of(moved)
     lane = lane_variable(lanes)
 
@@ -144,9 +163,8 @@ def _resolve(
         return [shared_by_lanes(check, lane) for check in checks] if whole_vectors and lanes > 1 else checks
 
     memory = Memory(b, arithmetic, flat, simplified, branchless)
-    view = b.resolver.resolve(op.view).placed(
-        b.indices.coordinates(op.coordinates, [Expr.of(lane)], op.symbols)
-    )
+    whole = b.resolver.resolve(op.view)
+    view = whole.placed(b.indices.coordinates(op.coordinates, [Expr.of(lane)], op.symbols))
     if moved is None:
         memory.prefetch(view)
     elif type(op) is LoadOp:

@@ -78,8 +78,8 @@ class Candidate(NamedTuple):
 class Schedule(Params):
     """A way to compute a GEMM. A subclass is a frozen dataclass whose fields are its parameters.
 
-    The passes call these methods from top to bottom, and know no schedule by name. `sizes` always holds the
-    extents of a GEMM by the letters g, m, n and k.
+    The methods stand in the order in which the passes call them. `sizes` always holds the extents of a GEMM
+    by the letters g, m, n and k.
     """
 
     split_k: int
@@ -96,7 +96,7 @@ class Schedule(Params):
         """Parameters that fit the request, cheapest first, or none if the schedule does not apply."""
 
     def completed(self, gemm: Gemm, offer: MatrixOffer) -> Self:
-        """Fills in what parameters that are `is_open` leave to the target and to the operands' types."""
+        """For parameters that are `is_open`: fills in the fields that depend on the target and the types."""
         return self
 
     def check_operands(self, gemm: Gemm) -> None:
@@ -112,7 +112,7 @@ class Schedule(Params):
         """The number of items in a work-group."""
 
     def work_groups(self, sizes: dict[str, int]) -> int | None:
-        """How many work-groups the GEMM's launch has, if a GPU's units each need one of them to be busy."""
+        """How many work-groups the GEMM's launch has on a GPU. None for a schedule that does not say."""
         return None
 
     @property
@@ -139,7 +139,7 @@ class Schedule(Params):
             raise ArgumentError(f"'{self.perf_config}' is for another algorithm than this {op.name} has")
 
     def convert_operands(self, op: WholeProductOp) -> None:
-        """Puts the views through which the kernel wants A and B in their place, such as `miopen.words`."""
+        """Replaces A and B with the views through which the kernel reads them, such as `miopen.words`."""
 
     @abstractmethod
     def fitted_to(self, sizes: dict[str, int]) -> Self:

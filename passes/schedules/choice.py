@@ -43,7 +43,7 @@ FormsOn = Callable[[MachineKind], Forms]
 
 
 def target_of(op: Operation, options: Options) -> Target:
-    """With a device, the IR's `arch` and `num_cu` are not read, as they describe another machine."""
+    """The machine to compile for: the one that the options name, or else the one that the IR names."""
     if options.device is not None or options.arch:
         return choose_target(options.arch, options.num_cu, options.device)
     num_cu = plain(NUM_CU.around(op)) if options.num_cu is None else options.num_cu
@@ -67,7 +67,7 @@ class Chooser:
         Parameters that the op already has are kept, unless the options ask for others.
         """
         options, present = self.options, schedule_of(op)
-        asks_anew = (options.arch, options.perf_config) != (None, None)
+        asks_anew = options.arch is not None or options.perf_config is not None
         if present is not None and options.matrix_instructions is not None:
             asks_anew |= options.matrix_instructions != (present.kind == MATRIX)
         if present is not None and not asks_anew:
@@ -119,7 +119,7 @@ class Chooser:
         return chosen
 
     def _followed(self, op: ScheduledOp, given: Schedule, forms: Forms, target: Target) -> Schedule | None:
-        """A `perf_config` for matrix instructions, with its instruction. None if it cannot be followed."""
+        """Completes a `perf_config` for matrix instructions. If that fails, it says why and returns None."""
         options = replace(self.options, matrix_instructions=True)
         try:
             given.require(self.options.matrix_instructions is not False, "matrix instructions are off")
@@ -155,7 +155,11 @@ class Chooser:
 
 
 def _tell(op: Operation, message: str, as_warning: bool) -> None:
-    """A request in the IR may have been meant for another machine, so it only gets a remark."""
+    """Reports a request that was not followed.
+
+    The caller's own request gets a warning. One in the IR may have been meant for another machine, so it
+    only gets a remark.
+    """
     if as_warning:
         warnings.warn(message, stacklevel=1)
     else:
@@ -170,7 +174,8 @@ def warn_if_too_late(function: FuncOp, options: Options) -> None:
     chosen = plain(PERF_CONFIG.of(function))
     if options.perf_config:
         option = "perf_config"
-        given, texts = parse_schedule(options.perf_config), (chosen or "").split(" + ")
+        given = parse_schedule(options.perf_config)
+        texts = (chosen or "").split(" + ")  # A function of several ops lists the choices of them all.
         agrees = given.perf_config in texts or (given.is_open and texts[0].startswith(given.kind))
     else:
         option, wanted = "arch", target_of(function, options).kind

@@ -49,16 +49,18 @@ def advice_on_idle_units(chosen: Schedule, forms: Forms, target: Target, options
     groups = chosen.work_groups(gemm.sizes)
     if groups is None or groups >= target.compute_units or gemm.multiplications < _WORTH_FILLING_A_GPU:
         return None
-    free = best_params(forms, replace(target, upstream_tiles=False), replace(options, workspace_limit=None))
-    more = free.work_groups(gemm.sizes)
+    unlimited = replace(options, workspace_limit=None)
+    better = best_params(forms, replace(target, upstream_tiles=False), unlimited)
+    more = better.work_groups(gemm.sizes)
     if more is not None and more < 2 * groups:
         return None
-    scratch = free.scratch_bytes(gemm.sizes)
-    return (
-        f"'{chosen.perf_config}' launches {groups} work-group{'s' * (groups > 1)} on {target.compute_units} "
-        f"compute units; the perf_config '{free.perf_config}' would launch {more or 'more'}"
-        + (f", with {scratch} bytes of scratch" if scratch else "")
+    launched = "1 work-group" if groups == 1 else f"{groups} work-groups"
+    advice = (
+        f"'{chosen.perf_config}' launches {launched} on {target.compute_units} compute units; "
+        f"the perf_config '{better.perf_config}' would launch {more or 'more'}"
     )
+    scratch = better.scratch_bytes(gemm.sizes)
+    return f"{advice}, with {scratch} bytes of scratch" if scratch else advice
 
 
 def check_params(schedule: Schedule, forms: Forms, target: Target, options: Options) -> None:

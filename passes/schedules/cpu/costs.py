@@ -33,9 +33,9 @@ CYCLES_PER_VECTOR = 0.05
 # Bringing in one f32 that is not in this core's caches.
 FETCH_CYCLES = 0.5  # when a copy waits for its cache line
 STREAMED_FETCH_CYCLES = 3.0  # the same, for a long K whose every step is another row in main memory
-IN_PLACE_FETCH_SHARE = 0.6  # the share of that for an operand read in place, where arithmetic hides the rest
-PREPACKED_FETCH_SHARE = 0.5  # the share for an operand packed ahead, which is also read in address order
-CACHE_SAVING = 0.9  # the share of any of those that is saved if the core has read the element before
+IN_PLACE_FETCH_SHARE = 0.6  # the share of a fetch that arithmetic does not hide, for an operand read in place
+PREPACKED_FETCH_SHARE = 0.5  # likewise for an operand packed ahead, which is also read in address order
+CACHE_SAVING = 0.9  # the share of a fetch that is saved if the core has read the element before
 COLD_START_CYCLES = 0.2  # for each element of the first block of weights, which nothing has prefetched
 MAX_FETCHED_SPREAD = 2.0  # Gaps between elements are charged up to this factor.
 
@@ -43,9 +43,9 @@ MAX_FETCHED_SPREAD = 2.0  # Gaps between elements are charged up to this factor.
 PACK_CYCLES = 2.5  # on top of the load
 TRANSPOSED_STORE_CYCLES = 2  # on top of the store and the shuffles
 TRANSPOSE_MARGIN_CYCLES = 3  # what a transposed store must save to be worth a buffer for the block
-BLOCK_TRANSPOSE_CYCLES = 4  # to read that buffer across its rows
-BLOCK_CYCLES_PER_SLAB = 5  # to load the sums from that buffer and to store them again
-BLOCK_STORE_CYCLES = 1  # to read that buffer along its rows
+BLOCK_TRANSPOSE_CYCLES = 4  # to read the block's buffer across its rows
+BLOCK_CYCLES_PER_SLAB = 5  # to load the sums from the block's buffer and to store them again
+BLOCK_STORE_CYCLES = 1  # to read the block's buffer along its rows
 TILE_BUFFER_CYCLES = 2  # to pass through the buffer of one register tile
 RAGGED_STORE_CYCLES = 3  # to check each store, if the last block has fewer rows than the others
 HANDOVER_CYCLES = 0.6  # for each element of a layer's result that the next layer reads on another core
@@ -106,7 +106,7 @@ def memory_cycles(target: Target) -> float:
 
 
 def are_cold_weights(operand: Operand) -> bool:
-    """Between two runs of one layer, the rest of its network pushes its weights out of the caches."""
+    """Whether these are weights that the rest of a network pushes out of the caches between two runs."""
     return operand.is_constant and operand.stored_bytes >= MIN_PREFETCHED_WEIGHT_BYTES
 
 
@@ -152,8 +152,11 @@ def rounds(groups: int, cores: int) -> float:
 
 def even_block_sizes(extent: int, wanted: tuple[int, ...]) -> set[int]:
     """For each `wanted` size, the largest one that divides `extent`, if that is not much smaller."""
-    nearby = (range(size, size * 2 // 3, -1) for size in wanted)
-    return {size for sizes in nearby if (size := next((x for x in sizes if extent % x == 0), 0))}
+    found = set()
+    for size in wanted:
+        if divisors := [smaller for smaller in range(size, size * 2 // 3, -1) if extent % smaller == 0]:
+            found.add(divisors[0])
+    return found
 
 
 def block_sizes(extent: int, wanted: tuple[int, ...], multiple: int, cores: int) -> list[int]:

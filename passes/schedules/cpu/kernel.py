@@ -6,7 +6,8 @@ for each slab of K:
         for each panel of columns:
             run a register tile over the slab
 
-Rows belong to the tall operand and columns to the wide one, so with vectors along M the block is transposed.
+The *wide* operand is the one that is loaded as vectors, and it gives the block its columns. The *tall* one is
+broadcast element by element, and gives it its rows. So with vectors along M, the block is C's transpose.
 """
 
 from __future__ import annotations
@@ -79,7 +80,8 @@ class GemmKernel:
         if self.slabs != 1 or params.c is Store.BLOCK:
             sums = local_planes(b, "c_sums", params.planes, shape[1:], params, self.op.c)
         if self.slabs != 1:
-            b.add(BlockwiseCopyOp(b.value(SplatOp(0, shape, types.dtype_of(sums)), "zeros"), sums, {}))
+            zeros = b.value(SplatOp(0, shape, types.dtype_of(sums)), "zeros")
+            b.add(BlockwiseCopyOp(zeros, sums, {}))
         # In a long sum, each slab's products are added up by themselves, and then to the block's sums.
         in_levels = self.slabs != 1 and is_long(self.op.sizes["k"], types.dtype_of(sums))
         attributes: dict[str, Attribute | None] = {
@@ -87,7 +89,8 @@ class GemmKernel:
             "max_run": types.i32(MAX_RUN) if in_levels else None,
             "instruction": self.op.instruction,
         }
-        levels = BufferLevels(b, sums, self.slabs, MAX_PARTS if in_levels else self.slabs, params.lanes)
+        slabs_in_a_run = MAX_PARTS if in_levels else self.slabs
+        levels = BufferLevels(b, sums, self.slabs, slabs_in_a_run, params.lanes)
         with b.loop("slab", self.slabs) as slab:
             rows, columns = self._operand(self.tall, slab), self._operand(self.wide, slab)
             ahead = self._next_blocks(slab)
@@ -162,20 +165,24 @@ class GemmKernel:
         return packed
 
     def _next_blocks(self, slab: Expr) -> list[SSAValue]:
-        """The blocks of the next slab, or of the next work-group, which mostly runs on the same core."""
+        """What to prefetch: the blocks of the next slab, or after the last one those of the next work-group.
+
+        That work-group mostly runs on the same core.
+        """
         params = self.params
         roles = [
             role for role in "ab" if params.prefetch.includes(role) and not _is_read_by_strip(role, params)
         ]
-        in_order = [role for role in roles if params.read(role) is Read.PREPACK]
-        ahead = [self._one_plane_further(self._block(role, self.here, slab, "block")) for role in in_order]
-        roles = [role for role in roles if role not in in_order]
-        if not roles:
+        prepacked = [role for role in roles if params.read(role) is Read.PREPACK]
+        others = [role for role in roles if role not in prepacked]
+        ahead = [self._one_plane_further(self._block(role, self.here, slab, "block")) for role in prepacked]
+        if not others:
             return ahead
+        # Number the slabs of all work-groups in the order in which they run, and go one further.
         extents = {f"next_{name}": extent for name, extent in self.grid.items()} | {"next_slab": self.slabs}
-        step = Expr.sum(zip([*self.here, slab], packed_strides(list(extents.values()))))
-        *place, next_slab = self.b.split_index(step + 1, **extents)
-        return ahead + [self._block(role, _Place(*place), next_slab, "next") for role in roles]
+        number = Expr.sum(zip([*self.here, slab], packed_strides(list(extents.values()))))
+        *place, next_slab = self.b.split_index(number + 1, **extents)
+        return ahead + [self._block(role, _Place(*place), next_slab, "next") for role in others]
 
     def _one_plane_further(self, block: SSAValue) -> SSAValue:
         """The memory of a block that was packed ahead, as one row that starts a plane later.

@@ -38,8 +38,8 @@ def _panel_width(params: CpuParams, role: str) -> int:
     """The number of an operand's columns in one panel."""
     if params.is_wide(role):
         return min(params.vectors * params.lanes, params.width)
-    # One panel for each strip of rows is best to read. But it is slow to write unless a vector has that
-    # width, which matters only if it is written on every run.
+    # A panel as wide as a strip of rows is the quickest to read. But it is slow to write, unless its width is
+    # that of a vector. That cost does not count for an operand that is packed ahead.
     is_affordable = params.rows in VECTOR_WIDTHS or params.read(role) is Read.PREPACK
     return params.rows if is_affordable and params.planes == 1 else params.lanes
 
@@ -152,7 +152,7 @@ def packs_a_constant(op: BlockwiseCopyOp) -> bool:
 def build_prepack(op: CopyOp, params: CpuParams, launcher: Launcher) -> None:
     """Builds the launch of a copy that `prepack` made. Its blocks are the GEMM's, and fill whole panels."""
     groups, depth, extent = types.shape_of(op.source)
-    is_b = plain(op.packed_operand)
+    is_b = bool(plain(op.packed_operand))  # 0 stands for A, and 1 for B.
     block_depth = min(highest(depth), params.k_per_block)
     block_extent = min(highest(extent), params.n_per_block if is_b else params.m_per_block)
     matrix = op.matrix  # It mixes the planes along G, so then a work-group takes them all.

@@ -29,9 +29,10 @@ def stretch_of(b: Builder, buffer: SSAValue, start: Expr, count: int, step: int 
 
 
 def stream_ahead(b: Builder, operand: SSAValue, tile: SSAValue, number: Expr, tiles: int) -> list[SSAValue]:
-    """The lines for the tile `number` to prefetch, if `tiles` tiles go through `operand` from front to back.
+    """The cache lines that the tile `number` should prefetch, when `tiles` tiles read `operand` in order.
 
-    Each takes an equal share of the operand's memory, which lies a little beyond all that it reads itself.
+    Each tile takes an equal share of the operand's memory. Its share starts a little beyond the last element
+    that it reads itself.
     """
     whole, own = b.resolver.resolve(operand), b.resolver.resolve(tile)
     first, last = typical(whole.offset.least), typical(whole.offset.most)

@@ -87,9 +87,9 @@ class CpuSchedule(CpuParams, Schedule):
         return self.vector == "m"
 
     def prepack(self, block: Block, operand: SSAValue, role: str, matrix: Matrix | None) -> SSAValue | None:
-        return (
-            packing.prepack(block, operand, role, self, matrix) if self.read(role) is Read.PREPACK else None
-        )
+        if self.read(role) is not Read.PREPACK:
+            return None
+        return packing.prepack(block, operand, role, self, matrix)
 
     def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
         kernel.GemmKernel(op, self, launcher).build()

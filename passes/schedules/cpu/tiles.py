@@ -128,8 +128,10 @@ class _Model:
                 continue
             step, tiles = costs.block_step(height, block_vectors, rows, vectors, lanes)
             across, down = ceil_div(self.all_vectors, block_vectors), ceil_div(self.all_rows, height)
-            rounds = costs.rounds(self.sizes["g"] * splits * across * down, self.cores)
+            groups = self.sizes["g"] * splits * across * down
+            rounds = costs.rounds(groups, self.cores)
             fresh_tall, fresh_wide = self._fresh_shares(across, down, width, splits)
+            # What a work-group spends however it reads its operands.
             starting = slabs * costs.REGISTER_TILE_CYCLES * tiles
             fixed = starting + height * width * store.cycles + costs.WORK_GROUP_CYCLES
             if self.all_rows % height:
@@ -152,6 +154,7 @@ class _Model:
                 other_launches = tall.once + wide.once + store.once
                 if wide.mode is Read.PREPACK:
                     other_launches += costs.COLD_START_CYCLES * depth * width
+                    # A step also waits if its weights take longer to arrive than to multiply.
                     each_k += fresh_wide * max(0, width * costs.memory_cycles(self.target) - step)
                 each_group = fixed + slabs * depth * each_k
                 ways.append((rounds * each_group + other_launches, tall.mode, wide.mode))
@@ -178,19 +181,21 @@ class _Model:
 
         A core takes consecutive work-groups, which go down one column of blocks and then down the next.
         """
-        matrices, k = self.sizes["g"] * splits, ceil_div(self.sizes["k"], splits)
-        own = min(ceil_div(matrices * across * down, self.cores), across * down)
-        own_down = min(own, down)
+        matrices = self.sizes["g"] * splits
+        k = ceil_div(self.sizes["k"], splits)
+        # The blocks of one matrix that one core computes, and the rows of blocks that those span.
+        own_blocks = min(ceil_div(matrices * across * down, self.cores), across * down)
+        own_rows = min(own_blocks, down)
         room = costs.KEPT_IN_SECOND_LEVEL_CACHES * self.target.second_level_cache
         wide_bytes = ACCUMULATOR_BYTES * k * width
-        tall_bytes = self._tall_bytes * own_down / (down * matrices)
-        return (
-            own_down / own if tall_bytes + wide_bytes <= room else 1,
-            ceil_div(own, down) / own if wide_bytes <= room else 1,
-        )
+        tall_bytes = self._tall_bytes * own_rows / (down * matrices)
+        fresh_tall = own_rows / own_blocks if tall_bytes + wide_bytes <= room else 1
+        fresh_wide = ceil_div(own_blocks, down) / own_blocks if wide_bytes <= room else 1
+        return fresh_tall, fresh_wide
 
     @cached_property
     def _is_in_a_network(self) -> bool:
+        """Whether the wide operand is constant, which the model takes as the sign of a network's layer."""
         return self.gemm.operands[self.wide].is_constant
 
     @cached_property
@@ -223,8 +228,9 @@ class _Model:
     def _depths(self, k: int) -> list[int]:
         """The depths of slab to try.
 
-        An even depth is best. It divides `k`, and either divides each operand's runs or is a multiple of
-        them, so every slab has the same pattern of addresses. Without one, depths that pad `k` little serve.
+        A depth is called even if it divides `k`, and either divides each operand's runs or is a multiple of
+        them. That is best, because every slab then has the same pattern of addresses. If there is none, the
+        depths that pad `k` least are tried.
         """
         runs = {self.gemm.operands[role].walks["k"].run for role in "ab"}
         even = [d for d in EVEN_DEPTHS if k % d == 0 and all(run % d == 0 or d % run == 0 for run in runs)]
@@ -293,7 +299,10 @@ class _Model:
         return far_apart and self._is_streamed(wide) and self.all_rows <= FEW_ROWS
 
     def _crowding(self, rows: int, depth: int) -> float:
-        """The slowdown when a strip that is read in place does not stay in the first-level cache."""
+        """The slowdown when a strip that is read in place does not stay in the first-level cache.
+
+        `depth` is 0 if only one panel reads the strip, so that it need not stay.
+        """
         walks = self.gemm.operands[self.tall].walks
         # Rows that lie a multiple of a page apart compete for one set of the cache.
         row_bytes = ACCUMULATOR_BYTES * abs(walks[self.row_axis].stride)

@@ -60,9 +60,11 @@ def prepack_a(block: Block, operand: SSAValue, params: DirectParams) -> SSAValue
 
 
 def build_gemm(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> None:
-    on_cpu, views = params.machine is MachineKind.CPU, dict(zip(AXES, op.operands))
+    on_cpu = params.machine is MachineKind.CPU
+    views = dict(zip(AXES, op.operands))
     resolved = {role: launcher.resolver.resolve(view) for role, view in views.items()}
-    sizes, paddings = dict(op.sizes), {}
+    sizes = dict(op.sizes)
+    paddings = {}  # by axis, the length of a run and the length that it is padded to
     tile = {"g": params.g, "m": params.m, "n": params.n, "k": sizes["k"]}
     # Pad each run to whole vectors, so that no vector crosses from one run into the next. If a tile is
     # shorter than a run, pad the run to whole tiles for the same reason.
@@ -85,9 +87,8 @@ def build_gemm(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> 
             if axis in paddings:
                 views[role] = _with_padded_runs(b, views[role], dim, *paddings[axis])
     if on_cpu:
-        digits = _in_memory_order(
-            {role: b.resolver.resolve(view) for role, view in views.items()}, tile, count
-        )
+        padded_views = {role: b.resolver.resolve(view) for role, view in views.items()}
+        digits = _in_memory_order(padded_views, tile, count)
     else:
         digits = _with_neighbours_side_by_side(params, count)
 
@@ -95,7 +96,8 @@ def build_gemm(op: GridwiseGemmOp, params: DirectParams, launcher: Launcher) -> 
         number = (block * repeat + turn) * items + item
         with b.when(number, high=tiles):
             start = dict.fromkeys("gmnk", Expr())
-            for digit, value in zip(digits, b.split_index(number, **{d.name: d.extent for d in digits})):
+            values = b.split_index(number, **{digit.name: digit.extent for digit in digits})
+            for digit, value in zip(digits, values):
                 start[digit.axis] += value * (digit.weight * tile[digit.axis])
             parts, ahead = [], []
             for role, axes in AXES.items():
