@@ -46,9 +46,12 @@ def load(
 ) -> Model:
     """Reads a program from an `.onnx` or `.mlir` file or an `onnx.ModelProto`, and compiles it.
 
-    `function` picks one of several functions in a file. `shapes` fixes the run-time sizes of some inputs. If
-    any are left, the first run compiles the program for its sizes, and the next that differs compiles it for
-    all. With `dynamic=True` the first run does that, and with False each set of sizes is compiled in.
+    `function` picks one of several functions in a file. `shapes` fixes the run-time sizes of some inputs.
+    `dynamic` says what happens to any that are left:
+
+    - None: the first run compiles for its own sizes. The first run with other sizes compiles for all sizes.
+    - True: the first run compiles for all sizes.
+    - False: each new set of sizes is compiled by itself.
     """
     options = make_options(arch, winograd=winograd, matrix_instructions=matrix_instructions)
     program = read_program(source, function)
@@ -131,7 +134,7 @@ class Model:
         return check_layers(probed, arrays, probed_outputs, outputs, self._options.winograd)
 
     def _known_sizes(self) -> Specialization:
-        """Those of the latest run, or else those that the inputs declare."""
+        """The sizes of the latest run, or else those that the inputs declare."""
         return self._latest or example_specialization(self.inputs, self._program.compiled_in)
 
     def _specialization(self, arrays: Mapping[str, NDArray[Any]]) -> Specialization:

@@ -34,7 +34,7 @@ class Specialization:
 
 
 class SourceProgram(ABC):
-    """Making one refuses a program that has ops which we cannot compile, and names them all."""
+    """A program that a front end has read. Reading it refuses, by name, all ops that cannot be compiled."""
 
     name: str
     inputs: Sequence[TensorSpec]

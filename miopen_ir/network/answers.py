@@ -1,4 +1,4 @@
-"""What the tuning records said during a compilation. Its cached result counts only while they still do."""
+"""The tuning records that a compilation looked up. Its cached result holds while they are unchanged."""
 
 from __future__ import annotations
 

@@ -45,7 +45,7 @@ def compile_network(
 ) -> Network:
     """`when_ready` gets each distinct step's program as soon as it exists, so that its build can start.
 
-    What the tuning records said is appended to `answers`.
+    Each lookup of a tuning record is appended to `answers`, so that a cache can tell when it is outdated.
     """
     function, steps, texts = cut_into_steps(program, given, options)
     with program.locating():
@@ -78,7 +78,7 @@ def _run_passes(module: ModuleOp, options: Options, before: Level) -> None:
 
 
 def link(function: FuncOp, steps: list[StepIR], programs: list[Program]) -> Network:
-    """Gives every buffer one name in the whole network."""
+    """Joins the compiled steps into a network, in which every buffer has one name."""
     names: dict[SSAValue, str] = dict(zip(function.body.block.args, argument_names(function)))
     buffers = {name: _buffer(name, x) for x, name in names.items() if isinstance(x.type, MemRefType)}
     linked: list[Step] = []
@@ -93,9 +93,8 @@ def link(function: FuncOp, steps: list[StepIR], programs: list[Program]) -> Netw
                 names[value], buffers[name] = name, _buffer(name, value)
             else:
                 name = names[value]
-                buffers[name] = replace(
-                    buffers[name], role=_role(buffers[name].role, own.role, name in touched)
-                )
+                role = _role(buffers[name].role, own.role, used_before=name in touched)
+                buffers[name] = replace(buffers[name], role=role)
             renamed[own.name] = name
             touched.add(name)
         linked.append(Step(program, renamed, step.origins, step.layout))
@@ -116,8 +115,6 @@ def _buffer(name: str, value: SSAValue) -> Buffer:
     if 0 in shape:
         return buffer
     strides, offset = strides_of(value)
-    return (
-        buffer
-        if (strides, offset) == (packed_strides(shape), 0)
-        else replace(buffer, strides=strides, offset=offset)
-    )
+    if strides == packed_strides(shape) and offset == 0:
+        return buffer
+    return replace(buffer, strides=strides, offset=offset)

@@ -35,7 +35,7 @@ MAX_ONNX_BYTES = 2**31  # This is protobuf's limit. Larger models keep their wei
 def read_onnx(
     source: object, contents: Callable[[], bytes] | None = None, data: Mapping[str, PrivateCopy] | None = None
 ) -> SourceProgram:
-    """Parses a `ModelProto`, or the file that has `contents`, at once. `data` copies its data files."""
+    """Parses a model at once. The arguments are those of `frontends.onnx.graph.read_model`."""
     if find_spec("onnx") is None:
         raise ArgumentError("to read an ONNX model, pip install 'miopen-ir[onnx]'")
     from miopen_ir.frontends.onnx.program import OnnxProgram
@@ -90,7 +90,7 @@ class _Remembered(SourceProgram):
         return False
 
     def _lies_with_the_model(self, location: str) -> bool:
-        """A data file that is missing, or that a link takes elsewhere, is left to the parser to refuse."""
+        """False for a data file that is missing, or is a link to elsewhere. The parser then refuses it."""
         file = os.path.realpath(os.path.join(self._folder, location))
         has_no_link = file == os.path.join(os.path.realpath(self._folder), location)
         is_beside = os.path.dirname(file) == os.path.dirname(os.path.realpath(self._path))

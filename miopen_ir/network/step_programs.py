@@ -125,7 +125,7 @@ class _Assistant:
             return text is not None
 
     def finish(self) -> None:
-        """Waits for the step in hand."""
+        """Waits until the step that is being compiled, if any, is done."""
         with self._busy:
             pass
 

@@ -1,7 +1,8 @@
 """Cuts a function on buffers into steps, each of which is a function of its own.
 
-A step is one op that computes, with the views that it reads and writes through. Its function names nothing
-of the whole, so equal layers print as equal text. That text is what they are compiled and cached by.
+A step is one op that computes, with the views that it reads and writes through. No name from the whole
+program appears in its function, so equal layers print as equal text. That text is the key under which a step
+is compiled and cached.
 """
 
 from __future__ import annotations
@@ -39,12 +40,13 @@ class StepIR:
 
 
 def steps_of(function: FuncOp) -> Iterator[StepIR]:
-    """IR that already has launches stays one step, because its launches may share kernels."""
+    """One step for each op that computes. IR that has launches stays one step, as they may share kernels."""
     block = function.body.block
     computing = [op for op in block.ops if not isinstance(op, _COPIED_WHERE_USED | ScratchOp | ReturnOp)]
     lowered = any(isinstance(op, KernelCallOp) for op in computing)
     constants = set(constant_values(function))
-    for ops in [computing] if lowered else [[op] for op in computing]:
+    groups = [computing] if lowered else [[op] for op in computing]
+    for ops in groups:
         yield _step(ops, block, constants)
 
 
@@ -54,11 +56,11 @@ def _step(ops: Sequence[Operation], outer: Block, constants: set[SSAValue]) -> S
     buffers: dict[str, SSAValue] = {}
 
     def copy(op: Operation) -> None:
+        """Copies `op` after the views that it uses. The buffers under those become the step's arguments."""
         for value in (value for inner in op.walk() for value in inner.operands):
             owner = value.owner
-            if value in copies or not (
-                owner is outer or (isinstance(owner, Operation) and owner.parent is outer)
-            ):
+            is_from_outside = owner is outer or (isinstance(owner, Operation) and owner.parent is outer)
+            if value in copies or not is_from_outside:
                 continue
             if isinstance(owner, _COPIED_WHERE_USED):
                 copy(owner)

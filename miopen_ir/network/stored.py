@@ -58,6 +58,7 @@ def load_network(
             when_ready(step_program)
         return network
     in_memory = compile_and_store()
+    # The stored form is preferred, because it reads each constant only when it is needed.
     return read() or in_memory
 
 

@@ -24,7 +24,7 @@ Prepared = Mapping[str, Any]
 """The scratch buffers that the `prepare` launches have filled, by name. Only their route looks inside."""
 
 RunAgain = Callable[[Sequence[NDArray[Any]], NDArray[Any]], None]
-"""Runs a function on the memory of one operand and of the result. All else was bound beforehand."""
+"""Runs a function on the memory of some operands and of the result. All else was bound beforehand."""
 
 NO_SCALARS: Scalars = MappingProxyType({})
 
@@ -53,7 +53,7 @@ class Executable(ABC):
         self.general = function
         """The function as its plan has it, with its run-time sizes still open."""
         self.kernels = object()
-        """Tells which executables differ only in their sizes. Those can share what `prepare` returns."""
+        """A token that the results of `at` share. Executables with one token can share their `prepare`."""
         self._set_function(function)
 
     def at(self, sizes: Sizes) -> Self:

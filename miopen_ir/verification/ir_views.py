@@ -143,11 +143,6 @@ def _fill_of(chain: Sequence[ViewOp]) -> float:
     return next((op.number for op in chain if isinstance(op, FillValueOp)), 0.0)
 
 
-def inside_of(view: SSAValue) -> Array:
-    """A mask of the view's elements that lie in its buffer, and not in padding."""
-    return np.broadcast_to(_locate(view).inside, types.shape_of(view))
-
-
 def view_of_tensor(source: Bounded, layers: Sequence[TransformMap], fill: float) -> Bounded:
     """A tensor as the layers show it. They are listed from the tensor upwards."""
     shape = layers[-1].upper_shape if layers else source.values.shape

@@ -78,6 +78,7 @@ def _hoist_buffers(block: Block) -> None:
 class _Rewriter:
     def __init__(self, placement: Placement, ops: list[Operation]) -> None:
         self.placement, self.buffers = placement, TensorBuffers(placement)
+        # The producers that are built together with their epilogue, at the place where that stands.
         self.with_epilogue = {
             Viewed.of(op.operands[0]).root.owner for op in ops if is_epilogue(op) and op.operands
         }
@@ -97,7 +98,7 @@ class _Rewriter:
         return [block.detach_op(new) for new in list(block.ops)]
 
     def _rewrite(self, op: Operation) -> None:
-        """A view needs nothing until it is used, and an op with an epilogue waits for that."""
+        """A view gets its ops only where it is used. A producer that has an epilogue is built with that."""
         buffers = self.buffers
         if isinstance(op, TensorLoadOp):
             buffers.place_of(op.result)  # If it needs a snapshot, now is the time.
@@ -123,7 +124,8 @@ class _Rewriter:
             self.buffers.copy(self.buffers.place_of(op.operands[index]), target)
 
     def _compute_with_epilogue(self, op: TensorMapOp) -> None:
-        if obstacle := epilogue_obstacle(op.inputs[0]) if op.inputs else "it has no input":
+        obstacle = epilogue_obstacle(op.inputs[0]) if op.inputs else "it has no input"
+        if obstacle:
             raise ArgumentError(f"this map cannot be an epilogue of its first input: {obstacle}")
         produced, *others = op.inputs
         viewed, dtype = Viewed.of(produced), dtype_of(produced)
@@ -134,9 +136,9 @@ class _Rewriter:
         epilogue = FusedEpilogueOp(result, dtype.accumulator, self._views(*others), formula)
         self.buffers.block.add_op(epilogue)
         assert isinstance(viewed.root.owner, Operation)
-        self._compute(
-            viewed.root.owner, Place(epilogue.result).through(rearrange.inverse(viewed.layers) or ())
-        )
+        # The map reads its producer through views, so the producer writes through their inverse.
+        back = rearrange.inverse(viewed.layers) or ()
+        self._compute(viewed.root.owner, Place(epilogue.result).through(back))
 
     def _compute(self, op: Operation, result: Place) -> None:
         new: Operation
@@ -161,9 +163,11 @@ class _Rewriter:
         self.buffers.block.add_op(new)
 
     def _factor(self, op: TensorProductOp, tensor: SSAValue) -> Place:
-        """A fill value would also show in the padding that `op` adds, so such an operand is stored first.
+        """Where a product reads the operand `tensor`: through its own view, or from a copy of that.
 
-        An integer convolution that adds none keeps the view. That is how its padding reads as a zero point.
+        A view's fill value would also show in the padding that `op` adds, so a view that has one is copied.
+        An integer convolution that adds no padding keeps the view. That is how its border reads as the zero
+        point.
         """
         place = self.buffers.place_of(tensor)
         adds_no_padding = isinstance(op, TensorConvOp) and not (op.transposed or any(plain_list(op.padding)))
@@ -180,8 +184,6 @@ class _Rewriter:
             usual = tuple(map(typical, tensor.shape))
             order = Layout.of_strides(tensor.dims, usual, self.buffers.strides(grouped)).order
             in_order = rearrange.transposed(tensor.shape, [tensor.dims.index(dim) for dim in order])
-            views[name], layouts[f"{name}_layout"] = (
-                self.buffers.view(grouped.through(in_order)),
-                Layout(order),
-            )
+            views[name] = self.buffers.view(grouped.through(in_order))
+            layouts[f"{name}_layout"] = Layout(order)
         return convolution_op(replace(problem, **layouts), views)

@@ -45,7 +45,7 @@ class FoldBatchNorm(GraphPass):
 
 
 def _fold(product: TensorProductOp, op: TensorMapOp, value: SSAValue) -> None:
-    # The tools start without NumPy.
+    # This import needs NumPy, so it waits until here: the tools start faster without it.
     from miopen_ir.passes.analysis.tensor_values import known_array, linear_part, read_through
 
     weights = known_array(product.operands[1])
@@ -66,7 +66,8 @@ def _fold(product: TensorProductOp, op: TensorMapOp, value: SSAValue) -> None:
     erase_if_unused(old_weights)
 
     builder = TensorBuilder.in_place_of(op)
-    inputs = [*op.inputs, builder.broadcast(builder.constant(linear.shift.astype("f")), shape_of(value))]
+    shift = builder.constant(linear.shift.astype("float32"))
+    inputs = [*op.inputs, builder.broadcast(shift, shape_of(value))]
     shifted = scalar.argument(position, DType.F32)
     if linear.shift.any():
         shifted += scalar.argument(len(inputs) - 1, DType.F32)
@@ -77,7 +78,10 @@ def _fold(product: TensorProductOp, op: TensorMapOp, value: SSAValue) -> None:
 
 
 def _scaled_weights(product: TensorProductOp, weights: Array, scale: Array) -> Array | None:
-    """None unless `scale`, which broadcasts against the product's result, has one value for each channel."""
+    """The weights times `scale`, which broadcasts against the product's result.
+
+    Returns None if the scale varies within a channel, or if a scaled weight is not finite.
+    """
     import numpy as np
 
     channel = 1 if isinstance(product, TensorConvOp) else 2

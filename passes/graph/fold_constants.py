@@ -33,10 +33,10 @@ class FoldConstants(GraphPass):
         for op in list(function.body.block.ops):
             if not isinstance(op, TensorElementwiseOp | TensorConcatOp) or op.parent is None:
                 continue
-            counts_at_run_time = not isinstance(op, TensorMapOp) and any(
-                is_dynamic(*shape_of(value)) for value in op.operands
-            )
-            if all(map(is_known, op.operands)) and not counts_at_run_time:
+            # A reduction or a concat cannot be worked out while the number of its elements is open.
+            has_run_time_sizes = any(is_dynamic(*shape_of(value)) for value in op.operands)
+            can_fold = isinstance(op, TensorMapOp) or not has_run_time_sizes
+            if can_fold and all(map(is_known, op.operands)):
                 _fold_op(op)
             elif isinstance(op, TensorElementwiseOp) and any(map(is_known, op.operands)):
                 _fold_parts(op)

@@ -75,7 +75,10 @@ def _joined(op: TensorViewOp) -> SSAValue:
 
 
 def _rejoin_slices(concat: TensorConcatOp) -> None:
-    """A tensor that is split and joined again can then be computed in its place in the concat."""
+    """Merges neighbouring parts of a concat that are also neighbouring slices of one tensor.
+
+    A tensor that is split and joined again can then be computed straight into its place in the concat.
+    """
     builder, parts = TensorBuilder.in_place_of(concat), [concat.inputs[0]]
     for part in concat.inputs[1:]:
         if (joined := _side_by_side(builder, parts[-1], part, plain(concat.axis))) is not None:
@@ -88,7 +91,7 @@ def _rejoin_slices(concat: TensorConcatOp) -> None:
 
 
 class _Cut(NamedTuple):
-    """A tensor that is the coordinates from `start` to below `end` along one axis of a view of `source`."""
+    """A slice from `start` to below `end`, along one axis of the view that `layers` make of `source`."""
 
     source: SSAValue
     layers: list[TransformMap]
@@ -123,7 +126,10 @@ def _side_by_side(builder: TensorBuilder, left: SSAValue, right: SSAValue, axis:
 
 
 def _absorb_padding(conv: TensorConvOp) -> None:
-    """A convolution that knows its padding finds the tuning record of the same layer on its own."""
+    """Moves the zeros that a view puts around the image into the convolution's own `padding`.
+
+    The op then equals the same layer written with padding, and so finds that layer's tuning record.
+    """
     view = conv.input.owner
     if not isinstance(view, TensorViewOp) or view.fill is not None:
         return
@@ -160,13 +166,10 @@ def _padding_of(layer: TransformMap) -> list[tuple[int, int]] | None:
     """What `layer` adds before and after each dimension, if it does nothing but pad."""
     amounts = [(0, 0)] * len(layer.upper_shape)
     for transform in layer.transforms:
-        if (
-            transform.kind not in (Kind.PAD, Kind.PASS_THROUGH)
-            or transform.upper_dims != transform.lower_dims
-        ):
+        keeps_order = transform.upper_dims == transform.lower_dims
+        if transform.kind not in (Kind.PAD, Kind.PASS_THROUGH) or not keeps_order:
             return None
-        for dim, pair in zip(
-            transform.upper_dims, zip(transform.parameters[::2], transform.parameters[1::2])
-        ):
+        before_and_after = zip(transform.parameters[::2], transform.parameters[1::2])
+        for dim, pair in zip(transform.upper_dims, before_and_after):
             amounts[dim] = pair
     return amounts

@@ -60,7 +60,10 @@ class FuseElementwise(GraphPass):
 
 
 def _merge_maps_into(function: FuncOp, kind: type[TensorElementwiseOp], stored: set[Operation]) -> None:
-    """A merge can leave a map with one reader where it had two, as in `x * sigmoid(x)`, so this repeats."""
+    """Merges maps into the ops of this kind that read them, except for the maps in `stored`.
+
+    A merge can leave a map with one reader where it had two, as in `x * sigmoid(x)`, so this repeats.
+    """
     merged = True
     while merged:
         merged = False
@@ -118,7 +121,9 @@ def _make_epilogue(op: TensorMapOp, produced: SSAValue) -> None:
 
 def _explain(op: TensorMapOp) -> None:
     """Remarks on a map that reads a computed tensor, and still has a kernel of its own."""
-    for value in () if is_epilogue(op) else op.inputs:
+    if is_epilogue(op):
+        return
+    for value in op.inputs:
         viewed = Viewed.of(value)
         producer = viewed.root.owner
         if isinstance(producer, TensorMapOp):

@@ -22,7 +22,7 @@ MIN_FILTERS = 16  # With fewer, the convolution takes too little time to pay for
 
 @dataclass(frozen=True)
 class PadChannels(GraphPass):
-    """Copies an image of bytes with channels last, and pads its channels and the filter's to a multiple of 4.
+    """Pads the channels of a convolution of bytes to a multiple of 4, in a channels-last copy of its image.
 
     A dot-product instruction takes four neighbouring bytes. Without the copy, the first layer of a network
     would put each such word together from three planes, once for every tap. A single channel is left alone,
@@ -42,7 +42,8 @@ class PadChannels(GraphPass):
 
 def _pad(op: TensorConvOp, amounts: list[tuple[int, int]]) -> None:
     builder = TensorBuilder.in_place_of(op)
-    # The new channels meet zeros, so they may hold anything. The fill that the image has takes no more work.
+    # The filter's new channels are zeros, so the image's may hold anything. Keeping the fill value that the
+    # image already has lets the two pads join into one view.
     fill = next((view.fill_value for view in reversed(Viewed.of(op.input).views)), 0)
     image = builder.map(lambda byte: byte, builder.pad(op.input, amounts, fill))
     assert isinstance(image.owner, TensorMapOp)

@@ -1,4 +1,4 @@
-"""Batch, layer, instance and group normalization. A scale or a bias of None is left out."""
+"""Normalization by given moments, by batch and by groups. A scale or a bias of None is left out."""
 
 from __future__ import annotations
 
@@ -69,17 +69,6 @@ def batch_norm(
     statistics = Moments(per_channel(builder, running_mean, x), per_channel(builder, running_variance, x))
     scale, bias = (None if vector is None else per_channel(builder, vector, x) for vector in (scale, bias))
     return normalize(builder, x, statistics, scale, bias, epsilon)
-
-
-def layer_norm(
-    builder: TensorBuilder,
-    x: SSAValue,
-    axes: Sequence[int],
-    scale: SSAValue | None,
-    bias: SSAValue | None,
-    epsilon: float,
-) -> SSAValue:
-    return normalize(builder, x, moments(builder, x, axes), scale, bias, epsilon)
 
 
 def group_norm(

@@ -1,5 +1,6 @@
 """Builds tensor IR from ONNX models. It needs the optional `onnx` package.
 
-`graph` reads the file, `support` says before any building what cannot be compiled, and `program` walks the
-nodes. Each node is either folded, because its inputs are known, or lowered by its row of `ops.LOWERINGS`.
+Start with `program`. It has `graph` read the file, `support` refuse what cannot be compiled, and `importer`
+walk the nodes. A node is folded if its inputs are known, and is otherwise lowered by its row of
+`ops.LOWERINGS`.
 """

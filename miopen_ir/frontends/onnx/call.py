@@ -43,7 +43,7 @@ class Lowering:
     settings: Sequence[str] = ()
     """The inputs whose values must be known while compiling, by their names in ONNX's schema."""
     folds: bool = True
-    """Whether `onnx.reference` computes it for known inputs. That is slow or wrong for some of the layers."""
+    """Whether `onnx.reference` computes it when its inputs are known. It gets some ops wrong, or is slow."""
 
 
 @cache

@@ -86,14 +86,14 @@ class Model:
 def one_line(text: object) -> str:
     """Text from a file or from the `onnx` package, made fit for an error message."""
     line = "".join(char if char.isprintable() else "?" for char in " ".join(str(text).split()))
-    return line[:_SHOWN_CHARACTERS] + "..." * (len(line) > _SHOWN_CHARACTERS)
+    return line if len(line) <= _SHOWN_CHARACTERS else line[:_SHOWN_CHARACTERS] + "..."
 
 
 def read_model(source: Any, contents: Callable[[], bytes] | None, data: Mapping[str, PrivateCopy]) -> Model:
-    """`source` is a `ModelProto`, which is left as it is, or else the path of the file that has `contents`.
+    """Reads a `ModelProto`, which is left as it is, or a file. Errors do not name the model's file.
 
-    `data` has copies to read in place of data files, by their paths from the model. Errors do not
-    name the model's file.
+    For a file, `source` is its path and `contents` gives its bytes. `data` has private copies to read in
+    place of external data files, by their paths relative to the model.
     """
     proto, digest = _parse(contents()) if contents else (source, _digest_of(source))
     try:
@@ -211,10 +211,10 @@ class _Reader:
         return Graph(kept[::-1], {k: v for k, v in constants.items() if k in needed}, outputs, captured)
 
     def _standard_nodes(self, proto: Any) -> list[Node]:
+        """The node itself, or the standard nodes that spell out one of ONNX Runtime's own."""
         node = self._node(proto)
-        return [replace(self._node(part), label=node.label) for part in spelled_out(proto, self.opset)] or [
-            node
-        ]
+        parts = [replace(self._node(part), label=node.label) for part in spelled_out(proto, self.opset)]
+        return parts or [node]
 
     def _node(self, proto: Any) -> Node:
         op = one_line(proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}")
@@ -294,7 +294,10 @@ def _relocated(tensor: Any, location: str) -> Any:
 
 
 def _in_order(nodes: list[Node], producers: Mapping[str, Node]) -> list[Node]:
-    """ONNX wants the nodes sorted, but models that were edited often are not, and ONNX Runtime runs those."""
+    """Sorts the nodes so that each comes after those that it reads.
+
+    ONNX demands that order, but models that were edited often lack it, and ONNX Runtime runs them anyway.
+    """
     before = {node: [producers[name] for name in node.reads if name in producers] for node in nodes}
     position = {node: index for index, node in enumerate(nodes)}
     if all(position[earlier] < position[node] for node in nodes for earlier in before[node]):

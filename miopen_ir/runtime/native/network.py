@@ -43,7 +43,8 @@ class NativeNetwork(BoundNetwork):
         """The launches, and their table of buffers and run-time sizes."""
         launches = [(self._libraries[step.program.source], x) for step, x in network.launches(prepare=False)]
         sizes = distinct_sizes(launch for _, launch in launches)
-        table = (ctypes.c_void_p * (len(network.buffers) + len(sizes)))(*map(addresses.get, network.buffers))
+        table_type = ctypes.c_void_p * (len(network.buffers) + len(sizes))
+        table = table_type(*map(addresses.get, network.buffers))  # Each run fills in its own arguments.
         for slot, size in enumerate(sizes, len(network.buffers)):
             ctypes.c_int32.from_buffer(table, slot * ctypes.sizeof(ctypes.c_void_p)).value = size
         return LaunchList(self._runner, launches, [*network.buffers, *sizes]), table

@@ -48,7 +48,7 @@ class OpenCLNetwork(BoundNetwork):
         self._launches: list[_BoundLaunch] = []
         for step in network.steps:
             program = build(step.program)
-            # A constant that is only packed is needed no longer than its step's `prepare` launches.
+            # The step's constants join this copy. Those that only `prepare` launches read are freed with it.
             buffers = dict(self._buffers)
             for name in step.buffers.values():
                 if name in network.constants and name not in buffers:
@@ -104,9 +104,8 @@ class OpenCLNetwork(BoundNetwork):
 
     def time_launches(self, arrays: Arrays) -> list[float]:
         if self._launcher.times_kernels:
-            return [
-                (event.profile.end - event.profile.start) * 1e-9 for event in self._run(arrays, self._enqueue)
-            ]
+            events = self._run(arrays, self._enqueue)
+            return [(event.profile.end - event.profile.start) * 1e-9 for event in events]
         seconds = []
 
         def enqueue_and_time(bound: _BoundLaunch) -> cl.Event:
