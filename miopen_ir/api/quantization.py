@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -102,7 +103,7 @@ def _numbers(name: str, value: Any, kinds: str, wanted: str, channels: int | Non
     except (TypeError, ValueError):
         array = np.asarray(None)
     if array.dtype.kind not in kinds:
-        found = array.dtype if isinstance(value, np.ndarray | np.generic) else type(value).__name__
+        found = array.dtype if isinstance(value, np.ndarray | np.generic) else reprlib.repr(value)
         raise ArgumentError(f"quantization.{name} takes {wanted}, but is {found}")
     is_per_channel = array.size == channels and channels in array.shape
     if array.size != 1 and not is_per_channel:
@@ -122,7 +123,7 @@ def _scales(name: str, value: Any, channels: int | None = None) -> NDArray[np.fl
 
 
 def _zero_points(name: str, value: Any, channels: int | None = None) -> NDArray[Any]:
-    return _numbers(name, value, "iu", "integers", channels)
+    return _numbers(name, value, "iu", "integers of 8 bits", channels)
 
 
 def _check_range(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> None:
