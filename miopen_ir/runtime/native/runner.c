@@ -61,7 +61,7 @@ struct team {
   const struct launch *launches;
   long count;
   const kernel_argument *table;
-  double *seconds;
+  double *end_times;  // When each launch was done, or NULL if the run is not timed.
 };
 
 static pthread_key_t local_key;
@@ -111,16 +111,18 @@ static void run_share(struct team *team, const struct launch *launch, const kern
       seen = last;
     }
   }
-  if (finished) atomic_fetch_add_explicit(&team->done.value, finished, memory_order_release);
+  if (!finished) return;
+  // Whichever thread completes the launch notes the time, since any other may be asleep for the whole of it.
+  const double now = team->end_times ? seconds_now() : 0;
+  const long done = atomic_fetch_add_explicit(&team->done.value, finished, memory_order_release) + finished;
+  if (team->end_times && done == base + launch->groups) team->end_times[launch - team->launches] = now;
 }
 
 static void run_as_member(struct team *team, int member, int members) {
   char *local = local_memory();
-  const int keeps_time = member == 0 && team->seconds;
   long base = 0;
   for (long index = 0; index < team->count; index++) {
     const struct launch *launch = &team->launches[index];
-    const double start = keeps_time ? seconds_now() : 0;
     kernel_argument arguments[launch->argument_count + 1];
     for (long i = 0; i < launch->argument_count; i++) arguments[i] = team->table[launch->slots[i]];
     // The first thread always has its memory, and goes through all shares. So it can finish a launch alone.
@@ -131,12 +133,20 @@ static void run_as_member(struct team *team, int member, int members) {
       run_share(team, launch, arguments, local, base, (member + step) % members, members);
     }
     wait_until_done(team, end);
-    if (keeps_time) team->seconds[index] = seconds_now() - start;
     base = end;
   }
 }
 
 static void join_team(void *team) { run_as_member(team, omp_get_thread_num(), omp_get_num_threads()); }
+
+// Turns each launch's end time into its duration. A launch with no work-groups has no end time.
+static void to_durations(const struct launch *launches, long count, double start, double *times) {
+  for (long index = 0; index < count; index++) {
+    const double end = launches[index].groups ? times[index] : start;
+    times[index] = end - start;
+    start = end;
+  }
+}
 
 // With `threads` of 0, OpenMP says how many there are. Unless `seconds` is NULL, it gets each launch's time.
 // Returns 0, or 1 if there is no memory.
@@ -149,9 +159,11 @@ MIOPEN_IR_LINKAGE int run_launches(const struct launch *launches, long count, co
   struct counter next_of_share[threads];
   for (int share = 0; share < threads; share++) atomic_init(&next_of_share[share].value, 0);
   struct team team = {{0}, next_of_share, launches, count, table, seconds};
+  const double start = seconds ? seconds_now() : 0;
   if (threads > 1 && has_work_to_share)
     GOMP_parallel(join_team, &team, threads, 0);
   else
     run_as_member(&team, 0, 1);
+  if (seconds) to_durations(launches, count, start, seconds);
   return 0;
 }

@@ -13,6 +13,7 @@ from c_programs import needs
 import miopen_ir
 from miopen_ir import DeviceError
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.network import Network, Step
 from miopen_ir.model.plan import Buffer, Function, Launch, Plan, Program
 from miopen_ir.runtime import open_device, preferred_device, processor
 from miopen_ir.runtime.native import libraries
@@ -84,6 +85,15 @@ def builds(tmp_path, monkeypatch):
 
 def test_a_launch_starts_only_when_the_one_before_is_over():
     counted(pairs=500)
+
+
+def test_each_launch_is_timed_whichever_thread_runs_it():
+    source = "int usleep(unsigned); void part_of_nap(void *a, char *b, long c, long d) { usleep(2000); }"
+    launches = tuple(Launch("nap", (), (groups,), (1,)) for groups in (2, 1, 0, 2, 1))
+    step = Step(Program(source, Plan((Function("naps", (), launches),))), {})
+    seconds = open_device("native").load_network(Network("naps", {}, {}, [step])).time_launches({})
+    assert seconds.pop(2) == 0
+    assert min(seconds) >= 0.002
 
 
 def test_calls_from_several_threads_with_small_stacks():
