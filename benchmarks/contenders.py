@@ -50,7 +50,8 @@ class Data:
 
 
 def ours(data: Data, constant_filter: bool = False, **keywords: Any) -> Call:
-    problem, settings = data.problem, data.settings | keywords
+    """Each problem gets a kernel for its own sizes, as a layer that runs again and again does."""
+    problem, settings = data.problem, data.settings | {"dynamic": False} | keywords
     if constant_filter:
         layer = miopen_ir.Conv(data.w, **settings)
         return lambda: layer(data.x)

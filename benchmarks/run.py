@@ -86,7 +86,7 @@ def overhead() -> list[str]:
 
 def by_row(records: list[dict]) -> dict[str, list[dict]]:
     rows = defaultdict(list)
-    for record in records:
+    for record in sorted(records, key=lambda record: record["row"]):
         rows[record["row"]].append(record)
     return rows
 

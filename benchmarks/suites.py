@@ -14,6 +14,7 @@ from miopen_ir.model.problem import ConvProblem, Direction
 from miopen_ir.workloads import read_workload
 
 WORKLOADS = Path(__file__).resolve().parents[2] / "shared" / "workloads"
+DEVICES = ("opencl", "native")
 
 
 @dataclass(frozen=True)
@@ -36,32 +37,56 @@ def mali_problems() -> list[ConvProblem]:
     return [problem for problem in problems if isinstance(problem, ConvProblem) and problem.dtype == "f32"]
 
 
+def assorted_problems() -> Iterator[ConvProblem]:
+    """Kinds of layers that the other lists lack."""
+    layers = [  # Each has its channels in and out, its image, its filter and whatever else it needs.
+        (128, 128, 17, (1, 7), {}),
+        (128, 128, 28, (3, 3), {"dilation": (2, 2)}),
+        (96, 256, 27, (5, 5), {"groups": 2}),
+        (128, 128, 28, (5, 5), {"groups": 8}),
+        (256, 256, 28, (3, 3), {"groups": 32}),
+        (64, 128, 32, (5, 5), {"stride": (2, 2)}),
+    ]
+    for direction in (Direction.FORWARD, Direction.BACKWARD_DATA, Direction.BACKWARD_WEIGHT):
+        for inputs, outputs, size, taps, more in layers:
+            reach = [count // 2 * more.get("dilation", (1, 1))[0] for count in taps]
+            channels = {"in_channels": inputs, "out_channels": outputs}
+            sizes = {"input_size": (size, size), "filter_size": taps, "padding": [(x, x) for x in reach]}
+            yield ConvProblem(batch=8, direction=direction, **channels, **sizes, **more)
+
+
+def _in_both_layouts(title: str, problem: ConvProblem, by_direction: bool) -> Match:
+    data = Data.random(problem)
+    calls, rows = {}, {}
+    for layout, laid_out in {"NCHW": data, "channels-last": data.map(channels_last)}.items():
+        peer = f"torch {layout}"
+        calls[peer] = pytorch(laid_out)
+        for device in DEVICES:
+            name = f"{layout}, {device}"
+            calls[name] = ours(laid_out, device=device)
+            rows[f"{title}, {name}"] = (name, (peer,))
+            if by_direction and layout == "NCHW":
+                rows[f"{title}, {name}, {problem.direction.replace('_', ' ')}"] = (name, (peer,))
+    return Match(problem, calls, rows)
+
+
 def resnet() -> Iterator[Match]:
-    for problem in resnet_problems():
-        data = Data.random(problem)
-        last = data.map(channels_last)
-        calls = {"nchw": ours(data), "torch": pytorch(data), "nhwc": ours(last), "torch nhwc": pytorch(last)}
-        rows = {
-            "ResNet-50, NCHW": ("nchw", ("torch",)),
-            f"ResNet-50, NCHW, {problem.direction.replace('_', ' ')}": ("nchw", ("torch",)),
-            "ResNet-50, channels-last": ("nhwc", ("torch nhwc",)),
-        }
-        if problem.direction is Direction.FORWARD and (problem.filter_size, problem.stride) == (
-            (3, 3),
-            (1, 1),
-        ):
-            rows["ResNet-50 3x3 forward, NCHW, against the faster layout"] = ("nchw", ("torch", "torch nhwc"))
-        yield Match(problem, calls, rows)
+    return (_in_both_layouts("ResNet-50", problem, by_direction=True) for problem in resnet_problems())
 
 
-def _inference(row: str, problem: ConvProblem) -> Match:
+def assorted() -> Iterator[Match]:
+    return (_in_both_layouts("Assorted", problem, by_direction=False) for problem in assorted_problems())
+
+
+def _inference(title: str, problem: ConvProblem) -> Match:
     data = Data.random(problem)
     peers = {
         "torch": pytorch(data),
         "torch nhwc": pytorch(data.map(channels_last)),
         "onnx": onnx_runtime(data),
     }
-    return Match(problem, {"nchw": ours(data, constant_filter=True), **peers}, {row: ("nchw", tuple(peers))})
+    calls = {device: ours(data, constant_filter=True, device=device) for device in DEVICES}
+    return Match(problem, calls | peers, {f"{title}, {device}": (device, tuple(peers)) for device in DEVICES})
 
 
 def mali() -> Iterator[Match]:
@@ -91,5 +116,5 @@ def half() -> Iterator[Match]:
 
 
 SUITES: dict[str, Callable[[], Iterator[Match]]] = {
-    suite.__name__: suite for suite in (resnet, mali, depthwise, volume, half)
+    suite.__name__: suite for suite in (resnet, assorted, mali, depthwise, volume, half)
 }
