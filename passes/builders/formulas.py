@@ -59,15 +59,31 @@ def build_formula(b: Builder, formula: Scalar, arguments: Sequence[SSAValue], la
 
 @memoized
 def _with_shortcuts(formula: Scalar) -> Scalar:
-    return scalar.rewritten(with_quick_rounding(formula), _with_shortcut)
+    formula = scalar.rewritten(with_quick_rounding(formula), _with_whole_silu)
+    return scalar.rewritten(formula, _with_quick_sigmoid)
 
 
-def _with_shortcut(node: Scalar) -> Scalar:
-    """Finds `1 + exp(x)`, the heart of sigmoid and SiLU."""
+def _exponent_beside_one(node: Scalar) -> Scalar | None:
+    """The `x` of `1 + exp(x)` in f32, or None if the node is something else."""
     if node.op == "arith.addf" and node.type is DType.F32:
         for power, one in permutations(node.operands):
             if power.op == "math.exp" and one.op == scalar.CONSTANT and one.detail == 1:
-                return math_functions.one_plus_exp(power.operands[0])
+                return power.operands[0]
+    return None
+
+
+def _with_whole_silu(node: Scalar) -> Scalar:
+    if node.op == "arith.divf":
+        x, divisor = node.operands
+        exponent = _exponent_beside_one(divisor)
+        if exponent is not None and exponent.op == "arith.negf" and exponent.operands[0] is x:
+            return math_functions.silu(x)
+    return node
+
+
+def _with_quick_sigmoid(node: Scalar) -> Scalar:
+    if (exponent := _exponent_beside_one(node)) is not None:
+        return math_functions.one_plus_exp(exponent)
     return node
 
 

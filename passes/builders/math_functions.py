@@ -40,6 +40,8 @@ _EXP_IS_LOST_BESIDE_ONE = -18.0
 _TANH_IS_ONE = 10.0
 _ERF_IS_ONE = 4.0
 
+_SILU_HALVINGS = 7  # SiLU has a normal result down to -92, and exp(92) is less than 2**7 times too large.
+
 # Coefficients, lowest power first, of the polynomial P in:
 # exp(r) = 1 + r + r * r * P(r), for |r| <= ln(2) / 2.
 _EXP = (0.49999997, 0.16666542, 0.04166743, 0.0083668735, 0.0013871859)
@@ -176,13 +178,18 @@ def exp(x: Scalar) -> Scalar:
     return multiply_add(q, first, first) * second
 
 
-def one_plus_exp(x: Scalar) -> Scalar:
-    """The divisor of a sigmoid. The 1 hides any underflow, so one power of two is enough."""
-    x = minimum(maximum(x, _EXP_IS_LOST_BESIDE_ONE), _EXP_IS_INFINITE)
+def one_plus_exp(x: Scalar, halvings: int = 0) -> Scalar:
+    """A sigmoid's divisor, over `2**halvings`. The 1 hides any underflow, so one power of two is enough."""
+    x = minimum(maximum(x, _EXP_IS_LOST_BESIDE_ONE), _EXP_IS_INFINITE + halvings * math.log(2))
     # The power is halved and the polynomial doubled, as the whole power may overflow before the result does.
-    exponent, rest = _reduced_argument(x, _EXPONENT_BIAS - 1)
+    exponent, rest = _reduced_argument(x, _EXPONENT_BIAS - 1 - halvings)
     doubled = _polynomial([2 * coefficient for coefficient in (1, 1, *_EXP)], rest)
-    return multiply_add(doubled, _power_of_two(exponent), 1)
+    return multiply_add(doubled, _power_of_two(exponent), 2.0**-halvings)
+
+
+def silu(x: Scalar) -> Scalar:
+    """Both sides of the fraction are scaled down, or the divisor would overflow before the result is 0."""
+    return x * 2.0**-_SILU_HALVINGS / one_plus_exp(-x, _SILU_HALVINGS)
 
 
 def _moderate_expm1(x: Scalar) -> Scalar:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from formula_kernels import formula_kernel
 
+from miopen_ir.model.activations import silu
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import apply, argument
 
@@ -58,6 +59,15 @@ def test_errors_stay_within_the_stated_bounds(functions):
             worst[name] = max(worst[name], errors_in_ulp(name, x, found).max(initial=0))
     print({name: round(float(error), 3) for name, error in worst.items()})
     assert {name: error for name, error in worst.items() if error > BOUNDS[name]} == {}
+
+
+def test_silu_is_accurate_down_to_where_it_vanishes(device):
+    kernel = formula_kernel(device, [silu(argument(0, DType.F32))], [DType.F32], BATCH, lanes=8)
+    x = np.linspace(-110, 30, BATCH, dtype=np.float32)
+    exact = x / (1 + np.exp(-x.astype(np.float64)))
+    size = np.abs(exact).astype(np.float32)
+    allowed = np.where(size < 2.0**-118, 2.0**-126, 4 * np.spacing(size))
+    assert (np.abs(kernel(x)[0] - exact) <= allowed).all()
 
 
 def test_special_arguments(functions):
