@@ -145,7 +145,8 @@ def sliced(shape: Shape, ranges: Sequence[range | Span]) -> Layers:
     """Keeps the given coordinates of each dimension. A step may be negative."""
     parts, counts = [], []
     for dim, (size, kept) in enumerate(zip(shape, ranges, strict=True)):
-        count = -((kept.start - kept.stop) * (1 if kept.step > 0 else -1) // abs(kept.step))
+        distance = kept.stop - kept.start if kept.step > 0 else kept.start - kept.stop
+        count = -(-distance // abs(kept.step))  # rounded up
         first, last = kept.start, kept.start + (count - 1) * kept.step
         if count < 1 or not (0 <= first < size and 0 <= last < size):
             raise ArgumentError(f"the slice {kept} is empty, or leaves a dimension of size {size}")

@@ -1,6 +1,7 @@
 """Coordinate transforms. Each maps upper coordinates, those of its result, to lower ones.
 
-Merge is division and remainder. All the others are embeds: a constant plus strides times coordinates.
+Merge is division and remainder, and Broadcast is a remainder. All the others are embeds: a constant plus
+strides times coordinates.
 """
 
 from __future__ import annotations
@@ -43,6 +44,7 @@ class Transform:
         uppers, lowers = len(self.upper_dims), len(self.lower_dims)
         if (len(self.upper_names), len(self.lower_names)) != (uppers, lowers):
             raise ArgumentError(f"{self}: each dimension needs exactly one name")
+        # For each kind: its upper and lower dimensions, and the numbers of parameters that it may have.
         wanted_uppers, wanted_lowers, counts = {
             Kind.PASS_THROUGH: (uppers, uppers, [0]),
             Kind.PAD: (uppers, uppers, [2 * uppers]),
@@ -54,7 +56,9 @@ class Transform:
             Kind.BROADCAST: (uppers, uppers, [uppers]),
             Kind.CONST_DIM: (0, lowers, [2 * lowers]),
         }[self.kind]
-        if (uppers, lowers) != (max(wanted_uppers, self.kind is not Kind.CONST_DIM), wanted_lowers):
+        if self.kind is not Kind.CONST_DIM:
+            wanted_uppers = max(wanted_uppers, 1)
+        if (uppers, lowers) != (wanted_uppers, wanted_lowers):
             raise ArgumentError(f"{self}: {self.kind} cannot map {uppers} upper dimensions to {lowers} lower")
         if len(self.parameters) not in counts:
             raise ArgumentError(f"{self}: {self.kind} takes {counts[0]} parameters here")
@@ -70,7 +74,8 @@ class Transform:
             case Kind.SLICE:
                 return [value + begin for value, begin in zip(upper, parameters[::2])]
             case Kind.EMBED:
-                return [Expr.sum(zip(upper, parameters), sum(parameters[len(upper) :]))]
+                constant = parameters[-1] if len(parameters) > len(upper) else 0
+                return [Expr.sum(zip(upper, parameters), constant)]
             case Kind.UNMERGE:
                 return [Expr.sum(zip(upper, packed_strides(parameters)))]
             case Kind.MERGE:

@@ -57,7 +57,10 @@ class View:
         return self.sizes[name]
 
     def pad(self, suffix: str = "pad", together: bool = True, /, **amounts: tuple[int, int]) -> View:
-        """Adds zeros before and after each dimension, whose name gains `suffix`."""
+        """Adds zeros before and after each dimension, whose name gains `suffix`.
+
+        `together` changes only how the layer prints: as one Pad of all these dimensions, or as one for each.
+        """
         groups = [list(amounts)] if together else [[name] for name in amounts]
         steps = []
         for names in groups:
@@ -68,18 +71,22 @@ class View:
     def slice(self, suffix: str = "slice", /, **bounds: tuple[int, int]) -> View:
         """Keeps `[begin, end)` of each dimension, whose name gains `suffix`."""
         upper = {name + suffix: end - begin for name, (begin, end) in bounds.items()}
-        return self._layer(
-            [_Step(Kind.SLICE, [n for pair in bounds.values() for n in pair], upper, [*bounds])]
-        )
+        parameters = [number for pair in bounds.values() for number in pair]
+        return self._layer([_Step(Kind.SLICE, parameters, upper, [*bounds])])
 
     def embed(
         self, offsets: Mapping[str, int] | None = None, /, **parts: Mapping[str, tuple[int, int]]
     ) -> View:
-        """Replaces each dimension with new ones, given as `name: (size, stride)`, from its offset on."""
+        """Replaces each dimension with new ones, which are given as `name: (size, stride)`.
+
+        The old coordinate is the sum of the new ones times their strides, plus its entry in `offsets`.
+        """
         steps = []
         for name, uppers in parts.items():
             offset = (offsets or {}).get(name, 0)
-            parameters = [stride for _, stride in uppers.values()] + [offset] * (offset != 0)
+            parameters = [stride for _, stride in uppers.values()]
+            if offset != 0:
+                parameters.append(offset)
             steps.append(_Step(Kind.EMBED, parameters, {n: size for n, (size, _) in uppers.items()}, [name]))
         return self._layer(steps)
 
@@ -95,11 +102,15 @@ class View:
         steps = []
         for name, lowers in groups.items():
             sizes = [self.size(lower) for lower in lowers]
-            kind, parameters = {0: (Kind.ADD_DIM, [1]), 1: (Kind.PASS_THROUGH, [])}.get(
-                len(sizes), (Kind.MERGE, sizes)
-            )
-            steps.append(_Step(kind, parameters, {name: prod(sizes)}, lowers))
-        return self._layer(steps, in_given_order=sum(map(len, groups.values())) == len(self.sizes))
+            upper = {name: prod(sizes)}
+            if not lowers:
+                steps.append(_Step(Kind.ADD_DIM, [1], upper, lowers))
+            elif len(lowers) == 1:
+                steps.append(_Step(Kind.PASS_THROUGH, [], upper, lowers))
+            else:
+                steps.append(_Step(Kind.MERGE, sizes, upper, lowers))
+        covers_all = sum(map(len, groups.values())) == len(self.sizes)
+        return self._layer(steps, in_given_order=covers_all)
 
     def add_dim(self, /, **sizes: int) -> View:
         """Adds leading dimensions along which the view repeats."""
@@ -120,7 +131,7 @@ class View:
     def _layer(self, steps: Sequence[_Step], in_given_order: bool = False) -> View:
         named = [name for step in steps for name in step.lower]
         for name in named:
-            self.size(name)
+            self.size(name)  # This refuses an unknown name.
             if named.count(name) > 1:
                 raise ArgumentError(f"the dimension '{name}' is used twice in one step")
         untouched = [(name, size) for name, size in self.sizes.items() if name not in named]

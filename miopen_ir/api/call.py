@@ -58,7 +58,7 @@ class Call:
 
     @cached_property
     def kernels(self) -> object:
-        """It is the same for all calls that run the same kernels, at whatever sizes."""
+        """A token that is the same for all calls that run the same kernels, at whatever sizes."""
         return self.executable and self.executable.kernels
 
     @cached_property

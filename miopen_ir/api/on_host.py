@@ -123,9 +123,8 @@ def _may_share_memory(arrays: Mapping[str, NDArray[Any]]) -> bool:
     for array in arrays.values():
         for other in earlier:
             # Asking NumPy is slow, and two arrays that each own their memory cannot overlap.
-            if array is other or (
-                (array.base is not None or other.base is not None) and np.may_share_memory(array, other)
-            ):
+            has_a_view = array.base is not None or other.base is not None
+            if array is other or (has_a_view and np.may_share_memory(array, other)):
                 return True
         earlier.append(array)
     return False
@@ -160,7 +159,7 @@ def _span_of(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _addressable_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """For what no kernel can address: swapped bytes, misaligned elements, or a vector with gaps."""
+    """A plain copy of an array that kernels cannot address: byte-swapped, misaligned, or a gapped vector."""
     if name == RESULT and may_overlap(array.shape, array.strides):
         raise ArgumentError(f"out overlaps itself: shape {array.shape}, strides {array.strides}")
     return np.array(array, array.dtype.newbyteorder("="))

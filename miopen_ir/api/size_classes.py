@@ -39,7 +39,7 @@ _VARYING_FIELDS = ("batch", "input_size", "m")
 
 class _Kernels(NamedTuple):
     problem: Problem
-    """It is open."""
+    """The problem that they were compiled for, with its run-time sizes."""
     executable: Executable
 
 
@@ -54,10 +54,8 @@ class Family:
     @staticmethod
     def of(problem: Problem, options: Options, device: Device, padding_follows_sizes: bool) -> Family:
         ignored = [*_VARYING_FIELDS, *(["padding"] if padding_follows_sizes else [])]
-        fields = vars(problem).items()
-        return _family(
-            (*(x for name, x in fields if name not in ignored and "layout" not in name), options, device)
-        )
+        shared = [x for name, x in vars(problem).items() if name not in ignored and "layout" not in name]
+        return _family((*shared, options, device))
 
     def wants_open_sizes(
         self, problem: Problem, options: Options, device: Device, dynamic: bool | None
@@ -112,9 +110,8 @@ def _sizes_in(kernels: _Kernels, problem: Problem) -> Sizes | None:
 def _pixels(problem: Problem) -> int:
     """The length of the GEMM's dimension that grows with the sizes."""
     if isinstance(problem, ConvProblem):
-        return typical(
-            problem.batch * prod(problem.input_size if problem.transposed else problem.output_size)
-        )
+        image = problem.input_size if problem.transposed else problem.output_size
+        return typical(problem.batch * prod(image))
     return typical(problem.batch * problem.m)
 
 
@@ -124,7 +121,7 @@ def _distance(one: Problem, other: Problem) -> float:
 
 
 def _typical_sizes(problem: Problem, names: set[str]) -> Sizes:
-    """The problem's own, unless it has so few pixels that tiles for it would serve no other size well."""
+    """The sizes to choose tiles for: the problem's own, but scaled up to at least `FEW_PIXELS` pixels."""
     sizes = openable_sizes(problem)
     last = [name for name in sizes if name in names][-1]
     return sizes | {last: sizes[last] * -(-FEW_PIXELS // _pixels(problem))}

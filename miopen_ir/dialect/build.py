@@ -68,7 +68,7 @@ def build_module(
         op = convolution_op(problem, views)
     op.attributes.update(attributes or {})
     block.add_ops([op, ReturnOp()])
-    # A plain convolution says all this itself, and then the function looks as upstream's does.
+    # A plain convolution states its problem by itself. Its function then looks just as upstream's does.
     if (isinstance(problem, ConvProblem) and problem.transposed) or recover_problem(function) is None:
         PROBLEM.put(function, None if dtypes else StringAttr(problem_to_text(problem)))
         BUFFERS.put(function, types.string_array(arguments))
@@ -120,7 +120,7 @@ def _operand_view(block: Block, problem: Problem, tensor: Tensor, value: SSAValu
 def _epilogue_op(
     block: Block, problem: Problem, result: Tensor, values: Mapping[str, SSAValue]
 ) -> ViewOp | None:
-    """The view to write the result through. It is the short `miopen.epilogue` wherever that can say it."""
+    """The view to write the result through: a `miopen.epilogue` if that suffices, and else a fused one."""
     epilogue, target = problem.epilogue, values[result.name]
     if not epilogue and result.dtype is not DType.I8:
         return None

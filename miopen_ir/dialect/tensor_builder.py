@@ -86,9 +86,8 @@ class TensorBuilder:
         if (fill != 0 or copysign(1, fill) < 0) and rearrange.reads_outside(layers):
             attributes["fill"] = number_attribute(fill, dtype_of(x))
         result = tensor_type(layers[-1].upper_shape, dtype_of(x))
-        return self.add(
-            TensorViewOp.create(operands=[x], result_types=[result], attributes=attributes)
-        ).result
+        op = TensorViewOp.create(operands=[x], result_types=[result], attributes=attributes)
+        return self.add(op).result
 
     def transpose(self, x: SSAValue, order: Sequence[int]) -> SSAValue:
         return self.view(x, rearrange.transposed(shape_of(x), order))
@@ -225,9 +224,8 @@ class TensorBuilder:
         finally:
             trial.erase()
         result = tensor_type(shape, dtype or dtype_of(x).result)
-        return self.add(
-            TensorConvOp.create(operands=[x, w], result_types=[result], attributes=attributes)
-        ).result
+        op = TensorConvOp.create(operands=[x, w], result_types=[result], attributes=attributes)
+        return self.add(op).result
 
     def matmul(
         self,

@@ -41,7 +41,7 @@ UPSTREAM_FIELDS = ("block_size", "m_per_block", "n_per_block", "k_per_block", "m
 """The fields of the GPU schedule that upstream's `perf_config` lists, in its order."""
 
 MATRIX_FIELD_COUNTS = {"": 8, "v2": 9, "v3": 11, "v4": 14}
-"""By version. Only the number of fields tells upstream's lists for matrix instructions from its others."""
+"""The length of upstream's list for matrix instructions, by version. Nothing else marks such a list."""
 _UPSTREAM_WAVES = 4
 
 

@@ -1,4 +1,4 @@
-"""The compiler's product: OpenCL source, and the launch plan that tells a host how to run it."""
+"""The compiler's product: source code, and the launch plan that tells a host how to run it."""
 
 from __future__ import annotations
 
@@ -120,10 +120,8 @@ class Function:
             return self
         if objection := self.objection_to(sizes):
             raise ArgumentError(f"{self.name} {objection}")
-        buffers, launches = (
-            tuple(x.at(sizes) for x in self.buffers),
-            tuple(x.at(sizes) for x in self.launches),
-        )
+        buffers = tuple(buffer.at(sizes) for buffer in self.buffers)
+        launches = tuple(launch.at(sizes) for launch in self.launches)
         return replace(self, buffers=buffers, launches=launches, sizes=(), conditions=())
 
 

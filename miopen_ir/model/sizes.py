@@ -303,7 +303,9 @@ def positive_part(size: int) -> int:
 
 def are_equal(left: int, right: int) -> bool:
     """Unlike `==`, this raises `UndecidedSize` for two sizes that are equal only sometimes."""
-    return not surely_less(left, right) and not surely_less(right, left) and left >= right >= left
+    if surely_less(left, right) or surely_less(right, left):
+        return False
+    return left >= right and right >= left  # One of these raises if the ranges do not decide it.
 
 
 def upper_bound(*sizes: int) -> int:
@@ -461,10 +463,13 @@ def _rounded_up(size: int) -> int:
 
 @memoized
 def _lowest(size: Size) -> int:
-    """Counts each factor from its own lowest value. Then only terms with a negative scale can lower the sum.
+    """A lower bound on `size`.
 
-    That takes a quotient and its dividend for strangers, and so cannot tell that `h - 2 * (h // 2)` is 0 or
-    1. So where there are negative terms, quotients are also tried as `(dividend - remainder) / divisor`.
+    Each factor is written as its lowest value plus an excess, and the products are multiplied out. Then only
+    terms with a negative scale can lower the sum, and those are taken at their worst.
+
+    That treats a quotient and its dividend as independent, so it cannot tell that `h - 2 * (h // 2)` is 0 or
+    1. So where there are negative terms, a quotient is also tried as `(dividend - remainder) / divisor`.
     """
     counted: dict[_Product, int] = {}
     for product, scale in size.terms.items():

@@ -80,8 +80,7 @@ class GemmKernel:
         if self.slabs != 1 or params.c is Store.BLOCK:
             sums = local_planes(b, "c_sums", params.planes, shape[1:], params, self.op.c)
         if self.slabs != 1:
-            zeros = b.value(SplatOp(0, shape, types.dtype_of(sums)), "zeros")
-            b.add(BlockwiseCopyOp(zeros, sums, {}))
+            self.clear(sums)
         # In a long sum, each slab's products are added up by themselves, and then to the block's sums.
         in_levels = self.slabs != 1 and is_long(self.op.sizes["k"], types.dtype_of(sums))
         attributes: dict[str, Attribute | None] = {
@@ -101,6 +100,10 @@ class GemmKernel:
         levels.finish()
         if sums is not result:
             self._copy("c", sums, result)
+
+    def clear(self, sums: SSAValue) -> None:
+        zeros = self.b.value(SplatOp(0, types.shape_of(sums), types.dtype_of(sums)), "zeros")
+        self.b.add(BlockwiseCopyOp(zeros, sums, {}))
 
     def result_block(self) -> SSAValue:
         """The view to which the work-group writes its finished sums."""

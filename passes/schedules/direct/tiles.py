@@ -127,9 +127,9 @@ class _Model:
             role: operand.walks[axis] for role, operand in gemm.operands.items() if axis in AXES[role]
         }
         self.run = runs_along(self.views, axis, lanes)[0]
-        self.steps = (
-            gemm.sizes["k"] // self.run * ceil_div(self.run, lanes) if axis == "k" else gemm.sizes["k"]
-        )
+        self.steps = gemm.sizes["k"]
+        if axis == "k":  # Each run of K is taken in whole vectors.
+            self.steps = gemm.sizes["k"] // self.run * ceil_div(self.run, lanes)
         self.access_cycles = {role: self._access_cycles(role) for role in AXES}
         gathers_only_a = (
             "a" in self.walks and self.access_cycles["a"] > GATHER_CYCLES >= self.access_cycles["b"]

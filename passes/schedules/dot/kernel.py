@@ -8,7 +8,7 @@ from miopen_ir.algebra import Expr, Kind, Transform
 from miopen_ir.dialect import types
 from miopen_ir.dialect.fused import FusedEpilogueOp
 from miopen_ir.dialect.gemm import GridwiseGemmOp
-from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
+from miopen_ir.dialect.kernel import BlockwiseGemmOp
 from miopen_ir.dialect.views import SplatOp, TransformOp, chain_of
 from miopen_ir.dialect.words import WordsOp
 from miopen_ir.instructions import FLIPPED_ZERO
@@ -66,20 +66,23 @@ def _padded_bytes(operand: SSAValue) -> WordsOp | None:
 
 def _keeps_coordinates(transform: Transform) -> bool:
     pads_the_end = transform.kind is Kind.PAD and all(before == 0 for before in transform.parameters[::2])
-    return (
-        pads_the_end or transform.kind is Kind.PASS_THROUGH
-    ) and transform.upper_dims == transform.lower_dims
+    keeps_order = transform.upper_dims == transform.lower_dims
+    return keeps_order and (pads_the_end or transform.kind is Kind.PASS_THROUGH)
 
 
 class FlippedKernel(DotKernel):
-    """Multiplies a row of flipped zeros by each slab too, and subtracts that row from all the sums."""
+    """For a tall operand with flipped bytes, each of which is off by 128.
+
+    What that adds to the sums is the same in every row. The kernel finds it by multiplying one more row, of
+    flipped zeros, and subtracts it as it stores.
+    """
 
     def result_block(self) -> SSAValue:
         b, result = self.b, super().result_block()
         shape = (1, 1, self.params.width)
         self.excess = b.alloc("excess", "local", shape, DType.I32)
         if self.slabs != 1:
-            b.add(BlockwiseCopyOp(b.value(SplatOp(0, shape, DType.I32), "zeros"), self.excess, {}))
+            self.clear(self.excess)
         in_every_row = b.window(self.excess, types.shape_of(result), lambda _g, _row, column: (0, 0, column))
         total, excess = scalar.arguments([DType.I32, DType.I32])
         return b.value(FusedEpilogueOp(result, DType.I32, [in_every_row], total - excess), "corrected")

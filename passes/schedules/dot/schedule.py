@@ -63,7 +63,7 @@ class DotSchedule(CpuSchedule):
             yield from cls._cheapest_first(choices, request)
 
     def variations(self, gemm: Gemm) -> Iterator[Self]:
-        """Only an operand that is packed can be lined up, so that keeps the ways of reading as they are."""
+        """With `line_up` there are none, because the tall operand then has to stay packed."""
         return iter(()) if self.line_up else super().variations(gemm)
 
     def convert_operands(self, op: WholeProductOp) -> None:
@@ -82,7 +82,8 @@ class DotSchedule(CpuSchedule):
         op.swapped = flag(tall == "b")
 
     def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
-        (FlippedKernel if op.flipped else DotKernel)(op, self, launcher, bool(self.line_up)).build()
+        kernel_class = FlippedKernel if op.flipped else DotKernel
+        kernel_class(op, self, launcher, bool(self.line_up)).build()
 
 
 def _choices(gemm: Gemm, request: Request, vector: str) -> Iterator[Choice]:

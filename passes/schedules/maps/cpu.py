@@ -64,9 +64,11 @@ class _Rows:
             if not is_even(prod(self.joined.values())):
                 self.joined[axis] = self.nested.pop(axis)
         rows = prod(self.joined.values())
-        self.pieces = (
-            1 if is_even(rows) else max(min(groups // common_factor(rows, groups), highest(row_steps)), 1)
-        )
+        self.pieces = 1
+        if not is_even(rows):
+            # With this many pieces to a row, every group gets the same number of tasks.
+            wanted = groups // common_factor(rows, groups)
+            self.pieces = max(min(wanted, highest(row_steps)), 1)
         self.tasks = rows * self.pieces
         self.groups = min(groups, highest(self.tasks))
         self.b, (self.group,), _ = launcher.launch(1, share=self.groups)
@@ -126,11 +128,13 @@ def _vectors_side_by_side(space: Space, vectors: Vectors, groups: int) -> int:
 
 
 def _build_woven(space: Space, vectors: Vectors, groups: int, launcher: Launcher) -> None:
-    """A vector's worth of steps along `along` gives as many vectors of results as the last axis is long."""
+    """Builds a map whose last axis is shorter than a vector, as `Vectors.is_woven` describes."""
     lanes, along, joined = vectors.lanes, vectors.along, space.with_last_axes_joined
     extent, short = space.extents[along:]
     rows = _Rows(launcher, groups, _outer_counts(joined, along), extent // lanes)
-    b, apart, operands = rows.b, Operands(rows.b, space, lanes, along), Operands(rows.b, joined, lanes, along)
+    b = rows.b
+    apart = Operands(b, space, lanes, along)  # with the short axis by itself
+    operands = Operands(b, joined, lanes, along)
 
     def strands_of(position: int, place: Place) -> list[SSAValue]:
         """One vector for each step of the short axis, or just one if they would all be the same."""

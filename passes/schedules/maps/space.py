@@ -32,7 +32,7 @@ _SINGLE_INSTRUCTIONS = ("math.absf", "math.absi", "math.fma", "math.floor", "mat
 
 
 class Digit(NamedTuple):
-    """A piece of the op's dimension `dim`. It takes `extent` steps, and each moves that far: `weight`."""
+    """A piece of the op's dimension `dim`. It takes `extent` steps, and each moves `weight` along `dim`."""
 
     dim: int
     weight: int
@@ -95,7 +95,8 @@ class Space:
         finder = _AxisFinder(shape, [*reads, *writes], leaders=reads if combiner else [target])
         kept = finder.axes_of(range(rank))
         axes = [*kept, *(finder.axes_of(range(rank, len(shape))) if combiner else ())]
-        reads, writes = ([_along_axes(view, axes, shape) for view in views] for views in (reads, writes))
+        reads = [_along_axes(view, axes, shape) for view in reads]
+        writes = [_along_axes(view, axes, shape) for view in writes]
         return Space(sources, op.target, formula, combiner, axes, len(kept), reads, writes)
 
     @cached_property
@@ -136,10 +137,9 @@ class Space:
         """The same map with one axis in place of its last two, although some addresses then jump along it."""
         *outer, slow, fast = self.axes
         *alone, second_last, last = [(Digit(axis, 1, extent),) for axis, extent in enumerate(self.extents)]
-        reads, writes = (
-            [_along_axes(view, [*alone, second_last + last], self.extents) for view in views]
-            for views in (self.reads, self.writes)
-        )
+        joined = [*alone, second_last + last]
+        reads = [_along_axes(view, joined, self.extents) for view in self.reads]
+        writes = [_along_axes(view, joined, self.extents) for view in self.writes]
         return replace(self, axes=[*outer, slow + fast], kept=self.kept - 1, reads=reads, writes=writes)
 
     def window(self, b: Builder, view: SSAValue, axes: int) -> SSAValue:

@@ -173,7 +173,7 @@ class Reducer:
         return parts
 
     def _without_excess(self, value: SSAValue, wanted: int) -> SSAValue:
-        """Drops the terms past the end of the spread axis. The formula has made something of their zeros."""
+        """Drops the terms past the end of the spread axis. They read zeros, which the formula may change."""
         b, spread = self.b, self.spread
         assert spread is not None
         if spread.item is None:
