@@ -32,6 +32,7 @@ from miopen_ir.passes.builders.builder import Builder, flag
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.builders.long_sums import MAX_PARTS, MAX_RUN, BufferLevels, is_long
 from miopen_ir.passes.schedules.base import Read
+from miopen_ir.passes.schedules.cpu.ends import unless_past_the_end, with_ends, without_ends
 from miopen_ir.passes.schedules.cpu.modes import Store, tall_and_wide
 from miopen_ir.passes.schedules.cpu.packing import local_planes, packed_block
 from miopen_ir.passes.schedules.cpu.params import CpuParams
@@ -95,7 +96,9 @@ class GemmKernel:
             ahead = self._next_blocks(slab)
             if params.prefetch.includes("c") and sums is not result:
                 ahead.append(self._share_of_result(result, slab))
-            self.multiply(rows, columns, sums, attributes, ahead)
+            self.multiply(
+                rows, columns, sums if sums is result else self._up_to_the_end(sums), attributes, ahead
+            )
             levels.carry(slab)
         levels.finish()
         if sums is not result:
@@ -120,6 +123,11 @@ class GemmKernel:
     ) -> None:
         """Builds the product of one slab."""
         self.b.add(BlockwiseGemmOp(rows, columns, sums, attributes, ahead))
+
+    def _up_to_the_end(self, sums: SSAValue) -> SSAValue:
+        c, dims = self.b.resolver.resolve(self.op.c), (self.tall, self.wide)
+        ends = [stored_extent(c, AXES["c"].index(free_axis(role))) for role in dims]
+        return with_ends(self.b, sums, [self._start(role, self.here) for role in dims], ends)
 
     def _planes(self, role: str) -> int:
         """The planes of an operand's block in memory. A matrix turns them into the product's planes."""
@@ -251,21 +259,24 @@ def run_register_tiles(op: BlockwiseGemmOp, params: CpuParams, b: Builder) -> No
             steps = SMALL_TILE_STEPS_IN_A_TRIP if is_small and rows == params.rows else 1
             for column, columns in _pieces(b, "panel", round_up(sizes["n"], lanes), width):
                 panel = b.tile(op.b, (g, 0, column), (1, sizes["k"], columns), "panel")
-                sums = tile = b.tile(op.c, (g, row, column), (1, rows, columns), "c_tile")
-                ahead = lines_to_prefetch(g, row, rows, column, tile)
-                if buffers_each_tile:
-                    sums = b.alloc("sums", "private", (1, rows, columns), types.dtype_of(op.c).accumulator)
-                product = b.threadwise_gemm(
-                    strip,
-                    panel,
-                    sums,
-                    lanes,
-                    "n",
-                    accumulate,
-                    ahead=ahead,
-                    steps=steps,
-                    max_run=plain(op.max_run),
-                )
-                product.instruction = op.instruction
-                if buffers_each_tile:
-                    b.threadwise_copy(sums, tile, lanes, 2, 2)
+                sums = tile = b.tile(without_ends(op.c), (g, row, column), (1, rows, columns), "c_tile")
+                with unless_past_the_end(b, op.c, (g, row, column)):
+                    ahead = lines_to_prefetch(g, row, rows, column, tile)
+                    if buffers_each_tile:
+                        sums = b.alloc(
+                            "sums", "private", (1, rows, columns), types.dtype_of(op.c).accumulator
+                        )
+                    product = b.threadwise_gemm(
+                        strip,
+                        panel,
+                        sums,
+                        lanes,
+                        "n",
+                        accumulate,
+                        ahead=ahead,
+                        steps=steps,
+                        max_run=plain(op.max_run),
+                    )
+                    product.instruction = op.instruction
+                    if buffers_each_tile:
+                        b.threadwise_copy(sums, tile, lanes, 2, 2)
