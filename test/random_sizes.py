@@ -38,7 +38,10 @@ def sizes_to_try(general, seed, count):
 def check_at_many_sizes(general, executable, seed, count=8):
     stored = Plan((executable.general,)).to_json()
     assert Plan.from_json(stored).to_json() == stored
-    for index, sizes in enumerate(sizes_to_try(general, seed, count)):
+    # A kernel refuses a sum that is far longer than the one that its levels were planned for.
+    accepted = list(filter(executable.general.accepts, sizes_to_try(general, seed, count)))
+    assert len(accepted) > len(sizes_to_try(general, seed, count)) // 2
+    for index, sizes in enumerate(accepted):
         report = run_and_verify(
             problem_at(general, sizes), executable.at(sizes), seed=seed, integers=index % 2 == 1
         )
