@@ -15,6 +15,7 @@ from miopen_ir.algebra.transform import Kind, Transform, TransformMap
 from miopen_ir.algebra.view import View
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.sizes import divides, is_dynamic, positive_part, surely_less
+from miopen_ir.support.integers import ceil_div
 
 Shape = Sequence[int]
 Layers = list[TransformMap]
@@ -146,7 +147,7 @@ def sliced(shape: Shape, ranges: Sequence[range | Span]) -> Layers:
     parts, counts = [], []
     for dim, (size, kept) in enumerate(zip(shape, ranges, strict=True)):
         distance = kept.stop - kept.start if kept.step > 0 else kept.start - kept.stop
-        count = -(-distance // abs(kept.step))  # rounded up
+        count = ceil_div(distance, abs(kept.step))
         first, last = kept.start, kept.start + (count - 1) * kept.step
         if count < 1 or not (0 <= first < size and 0 <= last < size):
             raise ArgumentError(f"the slice {kept} is empty, or leaves a dimension of size {size}")

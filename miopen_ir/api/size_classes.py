@@ -20,6 +20,7 @@ from miopen_ir.model.open_problems import openable_sizes, opened, sizes_for
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem, Problem
 from miopen_ir.model.sizes import Sizes, typical
+from miopen_ir.support.integers import ceil_div
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, Executable
@@ -124,4 +125,4 @@ def _typical_sizes(problem: Problem, names: set[str]) -> Sizes:
     """The sizes to choose tiles for: the problem's own, but scaled up to at least `FEW_PIXELS` pixels."""
     sizes = openable_sizes(problem)
     last = [name for name in sizes if name in names][-1]
-    return sizes | {last: sizes[last] * -(-FEW_PIXELS // _pixels(problem))}
+    return sizes | {last: sizes[last] * ceil_div(FEW_PIXELS, _pixels(problem))}

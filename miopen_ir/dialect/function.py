@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -68,3 +68,10 @@ def enclosing_function(op: Operation) -> FuncOp:
     if parent is None:
         raise VerifyException(f"{op.name} belongs inside a function")
     return parent
+
+
+def update_signature(function: FuncOp) -> None:
+    """Makes the function's type agree with its block's arguments and with what it returns."""
+    end = function.body.blocks[-1].last_op
+    outputs = end.operand_types if isinstance(end, ReturnOp) else function.function_type.outputs.data
+    function.function_type = FunctionType.from_lists(function.body.blocks[0].arg_types, outputs)

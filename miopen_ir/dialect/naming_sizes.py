@@ -28,6 +28,7 @@ from miopen_ir.dialect.annotations import PROBLEM
 from miopen_ir.dialect.attributes import TransformMapAttr
 from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.dialect.declarations import plain, plain_list
+from miopen_ir.dialect.function import update_signature
 from miopen_ir.dialect.fused import MapOp
 from miopen_ir.dialect.gemm import CopyOp, FillOp, WholeProductOp
 from miopen_ir.dialect.sizes import SizeAttr, SizesAttr
@@ -60,7 +61,7 @@ def name_sizes(function: FuncOp) -> None:
     for unused in function.body.blocks[0].args:
         if isinstance(unused.type, MemRefType) and unused.first_use is None:
             namer.tie([unused], [range(len(types.shape_of(unused)))])
-    _update_signature(function)
+    update_signature(function)
 
 
 def symbols_in(root: Operation) -> frozenset[Symbol]:
@@ -161,12 +162,6 @@ def with_shape(type: Attribute, shape: Sequence[int]) -> Attribute:
         else type.memory_space
     )
     return MemRefType(type.element_type, declared, NoneAttr() if is_open else layout, space)
-
-
-def _update_signature(function: FuncOp) -> None:
-    function.function_type = FunctionType.from_lists(
-        function.body.blocks[0].arg_types, function.function_type.outputs.data
-    )
 
 
 def at_sizes(root: OpT, sizes: Sizes) -> OpT:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from miopen_ir.model.plan import Buffer, Function, Launch, Program
 from miopen_ir.model.sizes import Sizes, symbols_of
+from miopen_ir.support.integers import round_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,7 +20,7 @@ ALIGNMENT = 128  # In bytes. No OpenCL device that we know asks for more of a su
 
 def side_by_side(sizes: Iterable[int]) -> tuple[list[int], int]:
     """The aligned offsets of buffers of these sizes in one block, and the block's size."""
-    *offsets, total = accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
+    *offsets, total = accumulate((round_up(size, ALIGNMENT) for size in sizes), initial=0)
     return offsets, total
 
 
@@ -132,7 +133,7 @@ class Arena:
             for name in launch.args:
                 if network.buffers[name].role == "scratch" and name not in kept:
                     lives[name] = range(lives[name].start if name in lives else at, at + 1)
-        sizes = {name: -(-network.buffers[name].nbytes // alignment) * alignment for name in lives}
+        sizes = {name: round_up(network.buffers[name].nbytes, alignment) for name in lives}
         offsets: dict[str, int] = {}
         for name in sorted(lives, key=lambda name: -sizes[name]):
             life, offset = lives[name], 0

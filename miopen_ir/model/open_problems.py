@@ -14,6 +14,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import Tensor
 from miopen_ir.model.problem import ConvProblem, GemmProblem, Problem, ProblemT
 from miopen_ir.model.sizes import Sizes, Symbol, evaluate, is_dynamic, symbol, symbols_of
+from miopen_ir.support.integers import ceil_div
 
 
 def openable_sizes(problem: Problem) -> dict[str, int]:
@@ -95,7 +96,7 @@ def _least_size(problem: Problem, name: str) -> int:
     if not problem.transposed:
         return least_input(reach, padding)
     missing = 1 + padding - reach - problem.output_padding[axis]  # from the output of one input pixel
-    return 1 + max(-(-missing // problem.stride[axis]), 0)
+    return 1 + max(ceil_div(missing, problem.stride[axis]), 0)
 
 
 def _with_sizes(problem: ProblemT, sizes: Sizes) -> ProblemT:

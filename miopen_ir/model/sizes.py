@@ -24,6 +24,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from miopen_ir.errors import ArgumentError
+from miopen_ir.support.integers import ceil_div
 from miopen_ir.support.memo import memoized
 
 MAX_SYMBOL = 2**31 - 1
@@ -506,4 +507,4 @@ def _lowest_without(quotient: _Quotient, size: Size) -> int:
         count = len(product) - len(others)
         term = _of_terms({others: scale * quotient.divisor ** (power - count)})
         scaled += term * math.prod([quotient.dividend - remainder] * count)
-    return int(-(-lowest(scaled) // quotient.divisor**power))
+    return int(ceil_div(lowest(scaled), quotient.divisor**power))

@@ -29,6 +29,7 @@ from miopen_ir.model.sizes import (
     text_of,
     typical,
 )
+from miopen_ir.support.integers import ceil_div
 
 TYPICAL_BATCH = 4  # Tiles for a smaller batch would serve large ones badly.
 TYPICAL_SIDES = {4: 256, 5: 64}  # of an image and of a volume, by the rank of the input
@@ -60,7 +61,7 @@ class _OpenSize:
     @property
     def formula(self) -> int:
         usual = min(max(self.value, TYPICAL_BATCH), self.most) if self.dim == 0 else self.value
-        low, high = -(-self.least // self.multiple), self.most // self.multiple
+        low, high = ceil_div(self.least, self.multiple), self.most // self.multiple
         return self.multiple * symbol(self.name, usual // self.multiple, low, high)
 
 

@@ -17,10 +17,9 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import SSAValue
 
 from miopen_ir.dialect import locations, types
-from miopen_ir.dialect.function import functions_of
+from miopen_ir.dialect.function import functions_of, update_signature
 from miopen_ir.dialect.tensor import StoredTensorOp
 from miopen_ir.dialect.tensor_builder import TensorBuilder
-from miopen_ir.frontends.mlir.sizes import update_signature
 from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
 from miopen_ir.model.dtypes import numpy_type
 from miopen_ir.model.options import Options

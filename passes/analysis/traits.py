@@ -16,6 +16,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.sizes import constant_factor, is_dynamic, typical
 from miopen_ir.model.target import CACHE_LINE_BYTES
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
+from miopen_ir.support.integers import ceil_div, round_up  # noqa: F401 (They were released in this module.)
 
 AXES = {"a": "gkm", "b": "gkn", "c": "gmn"}
 """The axes of each operand, in the order of its dimensions. The keys are called the operands' roles."""
@@ -209,11 +210,3 @@ def stored_extent(c: Resolved, dim: int) -> int:
     """The extent of a result along `dim` without its padding. Stores past it are dropped."""
     tails = [check.extent for check in c.access.checks if check.value == Expr.of(c.dims[dim])]
     return min([*tails, c.shape[dim]], key=typical)
-
-
-def ceil_div(amount: int, step: int) -> int:
-    return -(-amount // step)
-
-
-def round_up(amount: int, step: int) -> int:
-    return ceil_div(amount, step) * step

@@ -21,10 +21,11 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.instructions import instruction_named
 from miopen_ir.model.params import MAX_UNROLLED
 from miopen_ir.model.sizes import typical
-from miopen_ir.passes.analysis.traits import AXES, ceil_div
+from miopen_ir.passes.analysis.traits import AXES
 from miopen_ir.passes.builders.arithmetic import lane_variable
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.long_sums import MAX_RUN, Values, is_long, sum_in_levels
+from miopen_ir.support.integers import ceil_div
 
 MAX_UNROLLED_PRODUCTS = 8192
 

@@ -24,8 +24,8 @@ from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.sizes import highest, is_dynamic, typical
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
+from miopen_ir.support.integers import ceil_div
 
 MAX_PLAIN_TERMS = 1200
 """A sum of this many terms needs no levels. It is off by at most 7.2e-5, which leaves room for a split K."""

@@ -28,8 +28,8 @@ from miopen_ir.algebra.rearrange import Span
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import ConvProblem
 from miopen_ir.model.sizes import highest, is_dynamic, surely_less
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.conv.tensor_views import MatrixViews, TensorViews, group_of
+from miopen_ir.support.integers import ceil_div
 
 MAX_SEPARATE_PHASES = 9  # With more, compiling a kernel for each costs more time than it saves.
 

@@ -30,8 +30,8 @@ from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.matrices import Matrix, matrix_attribute
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.problem import Direction
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.conv.tensor_views import group_of
+from miopen_ir.support.integers import ceil_div
 
 TAPS = 3
 # For each m, the points at which the polynomials are evaluated, besides infinity. For m = 4 these lose less

@@ -21,12 +21,13 @@ from miopen_ir.dialect.views import TransformOp
 from miopen_ir.model.options import Options
 from miopen_ir.model.sizes import highest, is_dynamic, surely_less, typical
 from miopen_ir.passes.analysis.hazards import check_hazards
-from miopen_ir.passes.analysis.traits import AXES, round_up
+from miopen_ir.passes.analysis.traits import AXES
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_sizes
 from miopen_ir.passes.builders.fills import pad_with_zeros
 from miopen_ir.passes.conv.affix_params import AffixParams
 from miopen_ir.passes.schedules.base import Schedule, schedule_of
 from miopen_ir.passes.schedules.choice import record_launch_sizes
+from miopen_ir.support.integers import round_up
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.model.target import MachineKind, Target, choose_target
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.base import ops_of
 from miopen_ir.passes.remarks import remark
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, Schedule, schedule_of
@@ -35,6 +34,7 @@ from miopen_ir.passes.schedules.matrix.offer import (
 )
 from miopen_ir.passes.schedules.matrix.params import MatrixParams
 from miopen_ir.passes.schedules.ranking import advice_on_idle_units, best_params, check_params, parse_schedule
+from miopen_ir.support.integers import ceil_div
 
 MATRIX = MatrixParams.kind
 

@@ -16,9 +16,10 @@ from miopen_ir.model.layout import packed_strides
 from miopen_ir.model.sizes import typical
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolved
-from miopen_ir.passes.analysis.traits import Walk, ceil_div, round_up
+from miopen_ir.passes.analysis.traits import Walk
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.builders.long_sums import MAX_PARTS, is_long
+from miopen_ir.support.integers import ceil_div, round_up
 
 CPU_VECTORS_IN_A_GROUP = 512  # enough work to make up for starting a work-group
 MAX_VECTORS_IN_A_SHORT_ROW = 16

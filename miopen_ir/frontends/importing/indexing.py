@@ -15,6 +15,7 @@ from miopen_ir.dialect.types import shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import packed_strides
 from miopen_ir.model.scalar_values import Array
+from miopen_ir.support.integers import ceil_div
 
 MAX_PIECES = 16
 """The most slices that are joined to follow irregular indices. Padding by reflection needs three."""
@@ -126,7 +127,7 @@ def _taken(builder: TensorBuilder, tensor: SSAValue, dim: int, wanted: Array) ->
     if np.array_equal(wanted, positions // repeats):
         return _reindexed(builder, tensor, dim, [int(wanted[-1]) + 1, repeats], [1, 0], 0, len(wanted))
     if np.array_equal(wanted, positions % size):
-        return _reindexed(builder, tensor, dim, [-(-len(wanted) // size), size], [0, 1], 0, len(wanted))
+        return _reindexed(builder, tensor, dim, [ceil_div(len(wanted), size), size], [0, 1], 0, len(wanted))
     pieces: list[SSAValue] = []
     while len(wanted):
         if len(pieces) == MAX_PIECES:

@@ -21,6 +21,7 @@ from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.sizes import is_dynamic
+from miopen_ir.support.integers import ceil_div
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Window:
         for axis, size in enumerate(self.pixels(x)):
             stride, (before, after) = self.strides[axis], self.padding[axis]
             room = before + size + after - ((self.taps[axis] - 1) * self.dilations[axis] + 1)
-            last = -(-room // stride) if self.ceil_mode else room // stride
+            last = ceil_div(room, stride) if self.ceil_mode else room // stride
             if self.ceil_mode and not is_dynamic(size) and last * stride >= before + size:
                 last -= 1
             elif self.ceil_mode and is_dynamic(size) and room + stride > before + size:

@@ -25,6 +25,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.scalar_values import Array
 from miopen_ir.model.sizes import UndecidedSize, highest
+from miopen_ir.support.integers import ceil_div
 
 
 def _slope(coordinates: Array) -> Fraction:
@@ -110,7 +111,7 @@ def resize_periodically(
         return views[0]
 
     def along_axis(row: Array) -> SSAValue:
-        tiled = tile(builder, builder.constant(row.astype(np.float32)), [-(-size // period)])
+        tiled = tile(builder, builder.constant(row.astype(np.float32)), [ceil_div(size, period)])
         cut = slice_along(builder, tiled, 0, Span(0, size))
         return builder.reshape(cut, (size, *[1] * (len(shape) - axis - 1)))
 

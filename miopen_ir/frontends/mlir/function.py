@@ -16,6 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import TransformMapAttr
 from miopen_ir.dialect.build import named_after
+from miopen_ir.dialect.function import update_signature
 from miopen_ir.dialect.levels import is_foreign_computation
 from miopen_ir.dialect.naming_sizes import with_shape
 from miopen_ir.dialect.tensor import TensorLoadOp, tensor_type
@@ -27,7 +28,7 @@ from miopen_ir.frontends.importing.importer import Handler, Importer, Value, att
 from miopen_ir.frontends.importing.loop_nest import BODY_OPS, SCALAR_OPS, import_scalar_op
 from miopen_ir.frontends.linalg import named, shapes
 from miopen_ir.frontends.mlir.lifting import lift
-from miopen_ir.frontends.mlir.sizes import fits, update_signature
+from miopen_ir.frontends.mlir.sizes import fits
 from miopen_ir.frontends.tosa import elementwise, products, reductions
 from miopen_ir.frontends.tosa import shapes as tosa_shapes
 from miopen_ir.model.dtypes import DType

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, MemRefType, TensorType
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, TensorType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
 from xdsl.rewriter import Rewriter
 
+from miopen_ir.dialect.function import update_signature
 from miopen_ir.dialect.naming_sizes import with_shape
 from miopen_ir.errors import ArgumentError
 
@@ -50,11 +51,3 @@ def fits(shape: Sequence[int], type: Attribute) -> bool:
     return len(shape) == len(declared) and all(
         wanted in (size, DYNAMIC_INDEX) for size, wanted in zip(shape, declared)
     )
-
-
-def update_signature(function: FuncOp) -> None:
-    """Makes the function's type agree with its block's arguments and with what it returns."""
-    last = function.body.blocks[-1].last_op
-    returned: Sequence[SSAValue] | None = last.operands if isinstance(last, ReturnOp) else None
-    outputs = function.function_type.outputs.data if returned is None else [value.type for value in returned]
-    function.function_type = FunctionType.from_lists(function.body.blocks[0].arg_types, outputs)

@@ -16,6 +16,7 @@ from miopen_ir.frontends.layers import movement
 from miopen_ir.frontends.onnx.call import Call, Lowering, Result
 from miopen_ir.frontends.onnx.values import STORABLE, in_ir, stored_array
 from miopen_ir.model.sizes import UndecidedSize, are_equal, is_dynamic
+from miopen_ir.support.integers import ceil_div
 
 
 def _reshape(call: Call) -> Result:
@@ -70,7 +71,7 @@ def _concat(call: Call) -> SSAValue:
 def _split(call: Call) -> list[SSAValue | None]:
     axis, count = call.axis(), len(call.node.outputs)
     size = call.shape()[axis]
-    share = -(-size // count)
+    share = ceil_div(size, count)
     lengths = call.integers("split", [share] * (count - 1) + [size - share * (count - 1)])
     if len(lengths) != count or sum(lengths) != size or any(length < 0 for length in lengths):
         raise ArgumentError(f"cannot split an axis of {size} into {count} parts of {lengths}")

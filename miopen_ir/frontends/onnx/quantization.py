@@ -26,6 +26,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.quantization import known_number, quantized
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.scalar_values import evaluate
+from miopen_ir.support.integers import ceil_div
 
 F32, I32, U8 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.uint8)
 ONE, ZERO = np.ones((), F32), np.zeros((), I32)
@@ -98,7 +99,7 @@ def _for_each_element(call: Call, index: int, dtype: np.dtype[Any]) -> Value:
     if not block or not call.has(index):
         return along(call, index, dtype, shape, call.attribute("axis"))
     axis = call.axis()
-    wanted = tuple(-(-size // block) if dim == axis else size for dim, size in enumerate(shape))
+    wanted = tuple(ceil_div(size, block) if dim == axis else size for dim, size in enumerate(shape))
     if block < 0 or call.shape(index) != wanted:
         raise ArgumentError(
             f"blocks of {block} do not fit the shape {list(call.shape(index))} of input {index}"

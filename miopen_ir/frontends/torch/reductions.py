@@ -16,6 +16,7 @@ from miopen_ir.frontends.layers import normalization, pooling, reductions
 from miopen_ir.frontends.torch.elementwise import converted
 from miopen_ir.frontends.torch.site import Handler, Site, axes_of, per_axis
 from miopen_ir.model.sizes import is_dynamic
+from miopen_ir.support.integers import ceil_div
 
 Dims = int | Sequence[int] | None
 
@@ -93,7 +94,7 @@ def _adaptive_window(x: SSAValue, counts: Sequence[int]) -> pooling.Window:
     """Window i covers the pixels from `floor(i * size / count)` up to `ceil((i + 1) * size / count)`."""
     taps, strides = [], []
     for size, count in zip(shape_of(x)[-len(counts) :], counts):
-        spans = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+        spans = [(i * size // count, ceil_div((i + 1) * size, count)) for i in range(count)]
         length, stride = spans[0][1], spans[1][0] if count > 1 else 1
         if stride == 0 or spans != [(i * stride, i * stride + length) for i in range(count)]:
             raise ArgumentError("its windows are uneven")

@@ -21,11 +21,12 @@ from miopen_ir.dialect.matrices import Matrix, matrix_attribute
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.model.dtypes import DType
 from miopen_ir.passes.analysis.resolver import Resolved
-from miopen_ir.passes.analysis.traits import Walk, ceil_div, round_up
+from miopen_ir.passes.analysis.traits import Walk
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.matrix_loops import interleaving
 from miopen_ir.passes.schedules.cpu import costs
 from miopen_ir.passes.schedules.cpu.costs import transpose_cycles
+from miopen_ir.support.integers import ceil_div, round_up
 
 VECTOR_WIDTHS = (16, 8, 4)
 MAX_STREAMS = 16  # rows that a copy reads side by side, few enough for the hardware prefetcher to follow

@@ -11,9 +11,10 @@ from itertools import product
 from typing import Any
 
 from miopen_ir.model.target import KIB, Target
-from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Operand, ceil_div, round_up
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Operand
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu.modes import Store
+from miopen_ir.support.integers import ceil_div, round_up
 
 # The cost of starting a launch, a work-group and a register tile.
 LAUNCH_CYCLES = 60_000

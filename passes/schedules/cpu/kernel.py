@@ -27,7 +27,7 @@ from miopen_ir.dialect.views import SplatOp, buffer_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.layout import packed_strides
 from miopen_ir.model.sizes import typical
-from miopen_ir.passes.analysis.traits import AXES, ceil_div, free_axis, round_up, stored_extent
+from miopen_ir.passes.analysis.traits import AXES, free_axis, stored_extent
 from miopen_ir.passes.builders.builder import Builder, flag
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.builders.long_sums import MAX_PARTS, MAX_RUN, BufferLevels, is_long
@@ -37,6 +37,7 @@ from miopen_ir.passes.schedules.cpu.modes import Store, tall_and_wide
 from miopen_ir.passes.schedules.cpu.packing import local_planes, packed_block
 from miopen_ir.passes.schedules.cpu.params import CpuParams
 from miopen_ir.passes.schedules.cpu.prefetch import share_of_lines, stretch_of
+from miopen_ir.support.integers import ceil_div, round_up
 
 # Counting a loop's trips takes a noticeable share of the time beside a dozen products, which is all that 16
 # registers allow. So the loop over k of such a small register tile is unrolled.

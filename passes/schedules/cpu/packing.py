@@ -24,12 +24,13 @@ from miopen_ir.dialect.views import buffer_of
 from miopen_ir.model.layout import packed_strides
 from miopen_ir.model.sizes import highest
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
-from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Walk, ceil_div, free_axis, round_up
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Walk, free_axis
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu.copies import VECTOR_WIDTHS, plane_cycles
 from miopen_ir.passes.schedules.cpu.params import CpuParams
+from miopen_ir.support.integers import ceil_div, round_up
 
 LONG_ROW_ELEMENTS = 128
 

@@ -10,9 +10,10 @@ from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.model.sizes import typical
 from miopen_ir.model.target import CACHE_LINE_BYTES, KIB
-from miopen_ir.passes.analysis.traits import Walk, ceil_div
+from miopen_ir.passes.analysis.traits import Walk
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.schedules.cpu.copies import other_dim
+from miopen_ir.support.integers import ceil_div
 
 MAX_STEP_BYTES = 16  # With elements further apart, too few share a cache line to repay its prefetch.
 STREAM_LEAD_BYTES = 8 * KIB  # about what a core uses up while one line is on its way from memory

@@ -13,7 +13,7 @@ from miopen_ir.dialect.gemm import CopyOp, FillOp, GridwiseGemmOp, ReduceOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.dialect.matrices import Matrix, get_matrix
 from miopen_ir.model.target import MachineKind
-from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Gemm, ceil_div, round_up
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Gemm
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request, Schedule
@@ -21,6 +21,7 @@ from miopen_ir.passes.schedules.cpu import copies, kernel, packing, tiles
 from miopen_ir.passes.schedules.cpu.costs import Choice
 from miopen_ir.passes.schedules.cpu.modes import Prefetch, Store
 from miopen_ir.passes.schedules.cpu.params import CpuParams
+from miopen_ir.support.integers import ceil_div, round_up
 
 ALIGNMENT_BYTES = 512  # This is the most that aligning a work-group's buffers adds to them.
 

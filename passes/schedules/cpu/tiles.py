@@ -16,7 +16,6 @@ from miopen_ir.passes.analysis.traits import (
     Gemm,
     Operand,
     Walk,
-    ceil_div,
     free_axis,
     sums_bytes,
 )
@@ -25,6 +24,7 @@ from miopen_ir.passes.schedules.base import Read, Request
 from miopen_ir.passes.schedules.cpu import costs
 from miopen_ir.passes.schedules.cpu.costs import Choice, Staging, block_sizes, transpose_cycles
 from miopen_ir.passes.schedules.cpu.modes import Prefetch, Store, tall_and_wide
+from miopen_ir.support.integers import ceil_div
 
 # The sizes, in elements, near which blocks are tried.
 WIDTHS = (64, 128, 256, 512)

@@ -22,11 +22,12 @@ from miopen_ir.dialect.gemm import CopyOp, GridwiseGemmOp, ScratchOp
 from miopen_ir.model.sizes import divides, highest, typical
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolved
-from miopen_ir.passes.analysis.traits import AXES, ceil_div, round_up
+from miopen_ir.passes.analysis.traits import AXES
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.cpu.prefetch import stream_ahead
 from miopen_ir.passes.schedules.direct.params import DirectParams
+from miopen_ir.support.integers import ceil_div, round_up
 
 MAX_UNROLLED_K = 64
 MIN_USED_LANES = 3 / 8  # A run that fills less of a vector than this is too short to get vectors of its own.

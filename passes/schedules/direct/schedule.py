@@ -10,11 +10,12 @@ from xdsl.ir import Block, SSAValue
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.matrices import Matrix
 from miopen_ir.model.target import MachineKind, Target
-from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, round_up
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request, Schedule
 from miopen_ir.passes.schedules.direct import kernel, tiles
 from miopen_ir.passes.schedules.direct.params import DirectParams
+from miopen_ir.support.integers import round_up
 
 
 class DirectSchedule(DirectParams, Schedule):

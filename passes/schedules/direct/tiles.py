@@ -13,13 +13,14 @@ from typing import Any
 
 from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.model.target import MachineKind, Target
-from miopen_ir.passes.analysis.traits import AXES, Gemm, ceil_div, free_axis, sums_bytes
+from miopen_ir.passes.analysis.traits import AXES, Gemm, free_axis, sums_bytes
 from miopen_ir.passes.schedules.base import DEFAULT_SCRATCH_BYTES, Read, Request
 from miopen_ir.passes.schedules.cpu import costs as cpu_costs
 from miopen_ir.passes.schedules.cpu.copies import VECTOR_WIDTHS
 from miopen_ir.passes.schedules.cpu.costs import Choice
 from miopen_ir.passes.schedules.cpu.modes import Prefetch
 from miopen_ir.passes.schedules.direct.kernel import MAX_UNROLLED_K, runs_along
+from miopen_ir.support.integers import ceil_div
 
 MAX_NARROW_SIDE = 8  # With more rows and more columns than this, staging pays.
 CANDIDATES = 24  # the best tiles that are offered to a tuner

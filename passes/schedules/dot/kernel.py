@@ -14,11 +14,11 @@ from miopen_ir.dialect.words import WordsOp
 from miopen_ir.instructions import FLIPPED_ZERO
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
-from miopen_ir.passes.analysis.traits import round_up
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.cpu.kernel import GemmKernel
 from miopen_ir.passes.schedules.cpu.packing import packed_block
 from miopen_ir.passes.schedules.cpu.params import CpuParams
+from miopen_ir.support.integers import round_up
 
 
 class DotKernel(GemmKernel):

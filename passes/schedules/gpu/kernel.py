@@ -25,7 +25,7 @@ from miopen_ir.dialect.kernel import AllocOp, BarrierOp, BlockwiseCopyOp, Blockw
 from miopen_ir.dialect.views import SplatOp, buffer_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.sizes import typical
-from miopen_ir.passes.analysis.traits import AXES, ceil_div, free_axis, stored_extent
+from miopen_ir.passes.analysis.traits import AXES, free_axis, stored_extent
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.builders.long_sums import MAX_RUN, BufferLevels, is_long
@@ -41,6 +41,7 @@ from miopen_ir.passes.schedules.gpu.sharing import (
     share_product,
     vector_lanes,
 )
+from miopen_ir.support.integers import ceil_div
 
 MAX_UNROLLED_K = 32
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from miopen_ir.model.params import MAX_UNROLLED, UPSTREAM_FIELDS, Params
 from miopen_ir.model.target import MachineKind
-from miopen_ir.passes.analysis.traits import ceil_div
+from miopen_ir.support.integers import ceil_div
 
 MAX_BLOCK_SIZE = 1024  # No GPU has larger work-groups.
 

@@ -13,12 +13,12 @@ from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolver
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Request, Schedule
 from miopen_ir.passes.schedules.gpu import kernel, sharing, tiles
 from miopen_ir.passes.schedules.gpu.params import GpuParams
+from miopen_ir.support.integers import ceil_div
 
 
 class GpuSchedule(GpuParams, Schedule):

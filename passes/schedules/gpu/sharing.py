@@ -29,9 +29,10 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.resolver import Resolved
-from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Walk, ceil_div
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Walk
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.schedules.gpu import costs
+from miopen_ir.support.integers import ceil_div
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
-from miopen_ir.passes.analysis.traits import Gemm, ceil_div, sums_bytes
+from miopen_ir.passes.analysis.traits import Gemm, sums_bytes
 from miopen_ir.passes.schedules.base import Request
 from miopen_ir.passes.schedules.gpu import costs
 from miopen_ir.passes.schedules.gpu.sharing import (
@@ -17,6 +17,7 @@ from miopen_ir.passes.schedules.gpu.sharing import (
     staged_bytes,
     vector_lanes,
 )
+from miopen_ir.support.integers import ceil_div
 
 Fields = dict[str, int]
 Choice = tuple[float, Fields]

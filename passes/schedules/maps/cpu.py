@@ -12,13 +12,13 @@ from miopen_ir.algebra import Expr
 from miopen_ir.dialect import types
 from miopen_ir.dialect.flat import ShuffleOp
 from miopen_ir.model.sizes import common_factor, highest, typical
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.maps.params import MapParams
 from miopen_ir.passes.schedules.maps.space import Space
 from miopen_ir.passes.schedules.maps.values import Operands, Place, Reducer, Spread, Unrolling
 from miopen_ir.passes.schedules.maps.vectors import Vectors, choose_vectors, moves_along, runs_straight
+from miopen_ir.support.integers import ceil_div
 
 MIN_SHARED_CYCLES = 4000  # Less work is done before a second core has woken up.
 MIN_GROUP_CYCLES = 50_000  # Several groups for each core pay only if each is this long.

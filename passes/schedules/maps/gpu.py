@@ -10,12 +10,13 @@ from miopen_ir.algebra import Expr
 from miopen_ir.dialect.kernel import BarrierOp
 from miopen_ir.model.sizes import typical
 from miopen_ir.passes.analysis.resolver import Resolved
-from miopen_ir.passes.analysis.traits import Walk, ceil_div
+from miopen_ir.passes.analysis.traits import Walk
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.maps.params import MapParams, power_of_two_within
 from miopen_ir.passes.schedules.maps.space import Space
 from miopen_ir.passes.schedules.maps.values import Operands, Place, Reducer, Spread
+from miopen_ir.support.integers import ceil_div
 
 COALESCED_ITEMS = 32  # This many neighbours that read side by side use whole memory transactions.
 BUSY_ITEMS_PER_UNIT = 1024  # A compute unit needs about this many items to hide the latency of memory.

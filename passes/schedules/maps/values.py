@@ -17,11 +17,11 @@ from miopen_ir.dialect.fused import Combiner
 from miopen_ir.model import scalar
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.sizes import is_dynamic
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.formulas import build_formula
 from miopen_ir.passes.builders.long_sums import is_long, sum_in_levels
 from miopen_ir.passes.schedules.maps.space import Space
+from miopen_ir.support.integers import ceil_div
 
 Place = Mapping[int, Expr]
 """A coordinate for each of some axes."""

@@ -8,9 +8,10 @@ from math import prod
 
 from miopen_ir.model.sizes import highest
 from miopen_ir.passes.analysis.resolver import Resolved
-from miopen_ir.passes.analysis.traits import MASK_CYCLES, Walk, ceil_div
+from miopen_ir.passes.analysis.traits import MASK_CYCLES, Walk
 from miopen_ir.passes.schedules.cpu.costs import transpose_cycles
 from miopen_ir.passes.schedules.maps.space import Space
+from miopen_ir.support.integers import ceil_div
 
 VECTOR_WIDTHS = (16, 8, 4, 1)
 MAX_WOVEN = 8  # Weaving n vectors together takes about n * n shuffles.

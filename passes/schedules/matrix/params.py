@@ -9,9 +9,9 @@ from miopen_ir.instructions import WORD_BITS, Instruction
 from miopen_ir.instructions.gpu import GPU_INSTRUCTIONS
 from miopen_ir.model.params import MAX_UNROLLED, Params
 from miopen_ir.model.target import MachineKind
-from miopen_ir.passes.analysis.traits import ceil_div
 from miopen_ir.passes.schedules.gpu.params import MAX_BLOCK_SIZE
 from miopen_ir.passes.schedules.gpu.sharing import MAX_LANES
+from miopen_ir.support.integers import ceil_div
 
 OPEN_INSTRUCTIONS = {"any": None, "any16": 16, "any32": 32}
 """These leave the instruction to the chip and the operands' types. Two of them prefer a number of rows."""

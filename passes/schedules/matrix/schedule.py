@@ -13,7 +13,7 @@ from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolved, Resolver
-from miopen_ir.passes.analysis.traits import Gemm, ceil_div, round_up
+from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, MatrixOffer, Request, Schedule
@@ -21,6 +21,7 @@ from miopen_ir.passes.schedules.direct.tiles import suits
 from miopen_ir.passes.schedules.gpu import sharing
 from miopen_ir.passes.schedules.matrix import kernel, operands, tiles
 from miopen_ir.passes.schedules.matrix.params import OPEN_INSTRUCTIONS, MatrixParams, depth_step
+from miopen_ir.support.integers import ceil_div, round_up
 
 
 class MatrixSchedule(MatrixParams, Schedule):

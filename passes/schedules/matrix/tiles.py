@@ -11,7 +11,7 @@ from math import ceil, log
 from typing import Any, NamedTuple
 
 from miopen_ir.instructions import WORD_BITS, Instruction
-from miopen_ir.passes.analysis.traits import Gemm, ceil_div
+from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.builders.long_sums import MAX_PARTS, MAX_RUN, is_long
 from miopen_ir.passes.schedules.base import Request
 from miopen_ir.passes.schedules.gpu import costs
@@ -21,6 +21,7 @@ from miopen_ir.passes.schedules.gpu.tiles import CANDIDATES, Model
 from miopen_ir.passes.schedules.matrix.banks import most_words
 from miopen_ir.passes.schedules.matrix.operands import Fetch
 from miopen_ir.passes.schedules.matrix.params import depth_step
+from miopen_ir.support.integers import ceil_div
 
 Choice = tuple[float, dict[str, Any]]
 

@@ -7,13 +7,14 @@ from itertools import product
 from math import isqrt
 
 from miopen_ir.model.target import MIB, Target
-from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Gemm, ceil_div, free_axis
+from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, AXES, Gemm, free_axis
 from miopen_ir.passes.builders.long_sums import MAX_PARTS
 from miopen_ir.passes.schedules.base import Read
 from miopen_ir.passes.schedules.cpu import costs
 from miopen_ir.passes.schedules.cpu.copies import cheapest_side
 from miopen_ir.passes.schedules.cpu.costs import Choice, Staging, block_sizes
 from miopen_ir.passes.schedules.cpu.modes import Prefetch, tall_and_wide
+from miopen_ir.support.integers import ceil_div
 
 PATCH_OVERLAP = 2  # pixels, under a 3x3 filter
 MARGIN = 1.15  # Winograd rounds worse than the implicit GEMM, so it has to win clearly.
