@@ -134,6 +134,7 @@ def _emit_spaces(workload: Workload, jobs: list[Job], device: str | None) -> Non
     for entry, job in zip(workload.entries, jobs):
         if len(jobs) > 1:
             print(f"# {entry.text}")
+        assert not isinstance(job.problem, str)  # Only a model's layers are given as text.
         print("\n".join(tuning_space(job.problem, replace(job.options, device=target))))
 
 

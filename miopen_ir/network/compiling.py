@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from xdsl.context import Context
@@ -77,7 +77,7 @@ def _run_passes(module: ModuleOp, options: Options, before: Level) -> None:
             step.apply(Context(), module)
 
 
-def link(function: FuncOp, steps: list[StepIR], programs: list[Program]) -> Network:
+def link(function: FuncOp, steps: list[StepIR], programs: Sequence[Program]) -> Network:
     """Joins the compiled steps into a network, in which every buffer has one name."""
     names: dict[SSAValue, str] = dict(zip(function.body.block.args, argument_names(function)))
     buffers = {name: _buffer(name, x) for x, name in names.items() if isinstance(x.type, MemRefType)}

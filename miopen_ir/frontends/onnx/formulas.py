@@ -22,8 +22,10 @@ from miopen_ir.frontends.onnx.values import Tensor, Value
 from miopen_ir.model.scalar_values import Array
 from miopen_ir.model.sizes import UndecidedSize, are_equal, is_dynamic, typical
 
-_MOVING = ("Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile")
-_MOVING += ("Transpose", "Unsqueeze")
+_MOVING = (
+    *("Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile"),
+    *("Transpose", "Unsqueeze"),
+)
 _WIDE_ENOUGH = ("int32", "int64")
 
 

@@ -108,7 +108,7 @@ def _for_each_element(call: Call, index: int, dtype: np.dtype[Any]) -> Value:
     if not value.shape:
         return value
     if not isinstance(value, Tensor):
-        return value.take(np.arange(shape[axis]) // block, axis)
+        return np.asarray(value.take(np.arange(shape[axis]) // block, axis))
     repeated = movement.repeat(call.builder, value.value, axis, block)
     return Tensor(movement.slice_along(call.builder, repeated, axis, range(shape[axis])), dtype)
 
@@ -200,10 +200,8 @@ def _is_stored_as(x: Quantized, scale: Value, zero_point: Value) -> bool:
     step, zero, info = number_of(scale), number_of(zero_point), np.finfo(F32)
     if step is None or zero is None or (x.integers.dtype, x.dtype) != (U8, F32):
         return False
-    return (step, zero) == (
-        number_of(x.scale),
-        number_of(x.zero_point),
-    ) and info.tiny <= step < info.max / 256
+    is_the_same_grid = (step, zero) == (number_of(x.scale), number_of(x.zero_point))
+    return is_the_same_grid and bool(info.tiny <= step < info.max / 256)
 
 
 def _divided(x: Scalar, scale: Scalar) -> Scalar:
