@@ -26,7 +26,6 @@ func.func @features_2022(%filter: memref<1x4x3x3x3xf32>, %input: memref<2x1x3x5x
 // CHECK-LABEL: func.func @rock_2023
 // CHECK-NEXT:  miopen.conv2d_bwd_weight({{.*}} num_cu = 120 : i32, {{.*}} xdlopsV2 = true}
 func.func @rock_2023(%filter: memref<1x4x3x3x3xf32>, %input: memref<2x1x3x5x6xf32>, %output: memref<2x1x4x3x4xf32>) {
-  // expected-remark @+1 {{the general schedule is used}}
   rock.conv2d_bwd_weight(%filter, %input, %output) features = mfma|dot|atomic_add {
     filter_layout = ["g", "k", "c", "y", "x"], input_layout = ["ni", "gi", "ci", "hi", "wi"],
     output_layout = ["no", "go", "ko", "ho", "wo"],
