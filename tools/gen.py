@@ -24,12 +24,7 @@ from miopen_ir.support.files import write_whole
 from miopen_ir.syntax import verify_module
 from miopen_ir.tools import gen_harness, output
 from miopen_ir.tools.cli import FAILURE, run_tool
-from miopen_ir.tools.gen_flags import (
-    UsageError,
-    add_problem_flags,
-    mixed_types,
-    problems_from_flags,
-)
+from miopen_ir.tools.gen_flags import UsageError, add_problem_flags, mixed_types, problems_from_flags
 from miopen_ir.tools.llvm_flags import LlvmStyleParser
 
 _EXAMPLE = """

@@ -19,16 +19,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from miopen_ir.model.sizes import (
-    Size,
-    common_factor,
-    divides,
-    highest,
-    is_dynamic,
-    lowest,
-    split,
-    typical,
-)
+from miopen_ir.model.sizes import Size, common_factor, divides, highest, is_dynamic, lowest, split, typical
 from miopen_ir.support.memo import memoized
 
 

@@ -19,13 +19,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.algebra import Expr, Kind, Transform, TransformMap
 from miopen_ir.dialect.affine import display_vars, format_affine_map, from_affine, to_affine_map
-from miopen_ir.dialect.declarations import (
-    BOOLEAN,
-    INTEGER,
-    STRING,
-    Expected,
-    plain,
-)
+from miopen_ir.dialect.declarations import BOOLEAN, INTEGER, STRING, Expected, plain
 from miopen_ir.dialect.sizes import read_size, spell_sizes
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.params import Params, make_params

@@ -17,9 +17,7 @@ from miopen_ir.dialect.build_quantized import quantized_views
 from miopen_ir.dialect.chains import add_view as add_view
 from miopen_ir.dialect.chains import named_after as named_after
 from miopen_ir.dialect.conv import CONV_OPS, DIRECTION_SUFFIXES, SUFFIXES, TENSORS, ConvOp
-from miopen_ir.dialect.declarations import (
-    plain,
-)
+from miopen_ir.dialect.declarations import plain
 from miopen_ir.dialect.fused import FusedEpilogueOp
 from miopen_ir.dialect.gemm import GemmOp
 from miopen_ir.dialect.views import CastOp, EpilogueOp, SplatOp, ViewOp

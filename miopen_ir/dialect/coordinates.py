@@ -24,9 +24,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect.affine import check_depth, format_affine, from_affine
-from miopen_ir.dialect.declarations import (
-    Expected,
-)
+from miopen_ir.dialect.declarations import Expected
 from miopen_ir.dialect.sizes import SizeOp
 from miopen_ir.dialect.types import INDEX
 

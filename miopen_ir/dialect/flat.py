@@ -9,13 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    IndexType,
-    MemRefType,
-    VectorType,
-    i1,
-)
+from xdsl.dialects.builtin import ArrayAttr, IndexType, MemRefType, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
@@ -35,14 +29,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect import types
-from miopen_ir.dialect.declarations import (
-    FLAG,
-    INTEGER,
-    INTEGERS,
-    STRINGS,
-    plain,
-    plain_list,
-)
+from miopen_ir.dialect.declarations import FLAG, INTEGER, INTEGERS, STRINGS, plain, plain_list
 from miopen_ir.dialect.kernel import VECTOR_WIDTHS, verify_in_launch
 from miopen_ir.dialect.sizes import INTEGER_OR_SIZE
 from miopen_ir.dialect.types import INDEX, dtype_of, element_type, lanes_of, shape_of, with_lanes

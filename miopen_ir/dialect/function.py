@@ -8,9 +8,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.annotations import BUFFERS
-from miopen_ir.dialect.declarations import (
-    plain_list,
-)
+from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.gemm import ScratchOp
 
 

@@ -9,14 +9,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType, StringAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    attr_def,
-    base,
-    irdl_op_definition,
-    operand_def,
-    region_def,
-    var_operand_def,
-)
+from xdsl.irdl import attr_def, base, irdl_op_definition, operand_def, region_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.attributes import ScheduledOp

@@ -11,11 +11,7 @@ from xdsl.irdl import IRDLOperation, attr_def, irdl_op_definition, operand_def, 
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.attributes import ScheduledOp
-from miopen_ir.dialect.declarations import (
-    FLAG,
-    INTEGER,
-    STRING,
-)
+from miopen_ir.dialect.declarations import FLAG, INTEGER, STRING
 from miopen_ir.dialect.matrices import MATRIX, Matrix, get_matrix
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.dialect.views import verify_product_types, verify_readable, verify_writable

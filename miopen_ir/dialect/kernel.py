@@ -29,15 +29,7 @@ from xdsl.utils.exceptions import VerifyException
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import PARAMS
 from miopen_ir.dialect.coordinates import COORDINATES, CoordinateParser, print_coordinates, verify_coordinates
-from miopen_ir.dialect.declarations import (
-    FLAG,
-    INTEGER,
-    INTEGERS,
-    STRING,
-    Expected,
-    one_of,
-    plain,
-)
+from miopen_ir.dialect.declarations import FLAG, INTEGER, INTEGERS, STRING, Expected, one_of, plain
 from miopen_ir.dialect.gemm import ProductOp, TransferOp
 from miopen_ir.dialect.matrices import MATRIX
 from miopen_ir.dialect.sizes import INTEGER_OR_SIZE, SIZES

@@ -40,15 +40,7 @@ from miopen_ir.algebra import TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import TransformMapAttr
 from miopen_ir.dialect.coordinates import COORDINATES, CoordinateParser, print_coordinates, verify_coordinates
-from miopen_ir.dialect.declarations import (
-    FLOAT,
-    INTEGERS,
-    STRINGS,
-    list_of,
-    one_of,
-    plain,
-    plain_list,
-)
+from miopen_ir.dialect.declarations import FLOAT, INTEGERS, STRINGS, list_of, one_of, plain, plain_list
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType

@@ -24,13 +24,7 @@ from xdsl.dialects.builtin import (
     VectorType,
 )
 from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue, TypeAttribute
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineExpr,
-    AffineMap,
-    AffineSet,
-    AffineSymExpr,
-)
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr, AffineMap, AffineSet, AffineSymExpr
 from xdsl.parser import ParserState, UnresolvedOperand
 from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.exceptions import ParseError

@@ -30,10 +30,7 @@ from miopen_ir.dialect.annotations import BUFFERS, PROBLEM
 from miopen_ir.dialect.attributes import TARGET_ATTRIBUTES
 from miopen_ir.dialect.build import add_view, recover_problem
 from miopen_ir.dialect.conv import TENSORS, ConvOp
-from miopen_ir.dialect.declarations import (
-    plain,
-    plain_list,
-)
+from miopen_ir.dialect.declarations import plain, plain_list
 from miopen_ir.dialect.gemm import FillOp, GemmOp
 from miopen_ir.dialect.levels import Level
 from miopen_ir.dialect.naming_sizes import name_sizes

@@ -14,15 +14,7 @@ from xdsl.ir import SSAValue
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.onnx.graph import Node, one_line
-from miopen_ir.frontends.onnx.values import (
-    FLOATS,
-    Held,
-    Tensor,
-    Value,
-    in_ir,
-    mapped,
-    plain,
-)
+from miopen_ir.frontends.onnx.values import FLOATS, Held, Tensor, Value, in_ir, mapped, plain
 from miopen_ir.model.scalar import Scalar
 from miopen_ir.model.scalar_values import Array
 from miopen_ir.model.sizes import is_dynamic
