@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from miopen_ir.codegen.language import Lanewise
@@ -15,14 +16,16 @@ def spell_formula(size: int, names: Mapping[str, str]) -> str:
     """A size as an expression of C. `names` has the code for each of its symbols."""
     text = text_of(size, lambda symbol: names[symbol.name]).replace("//", "/")
     spaced = "".join(f" {letter} " if letter in "+-*/" else letter for letter in text)
-    return spaced.replace("( - ", "(-").replace(" - ", "-", spaced.startswith(" - "))
+    # A minus sign at the start, or after a bracket, is a negation and takes no spaces.
+    return re.sub(r"(^|\() - ", r"\1-", spaced)
 
 
 def division_helper(lanewise: Lanewise, scalar: str, wide: str, for_remainder: bool) -> str:
     """The name of a function that divides with a multiplication, as compilers do only for constants.
 
     It takes a number from 0 to below 2**31, the divisor and its reciprocal. The product falls short of the
-    quotient by at most one, which the sign in `is_short` corrects. No processor divides a vector of integers.
+    quotient by at most one. `is_short` is -1 where it does, and corrects that. This matters because
+    processors have no instruction that divides a vector of integers.
     """
     vector = lanewise.type(scalar)
     product = f"{lanewise.convert(wide, 'x')} * ({wide})reciprocal >> {RECIPROCAL_BITS}"

@@ -104,7 +104,7 @@ class OpenCLVectorMemory(VectorMemory):
     # Whole vectors
 
     def _read_all_lanes(self, pointer: str) -> str:
-        """Touches nothing before the first lane or after the last."""
+        """Reads the whole vector, and touches no memory before its first lane or after its last."""
         read, last = self._unaligned._read_packed, self.lanes - 1
         if self.stride == 1:
             return self._read_packed(pointer)

@@ -43,7 +43,8 @@ def shuffle(writer: KernelWriter, op: ShuffleOp) -> None:
     picks = [available[pick] for pick in plain_list(op.picks)]
     by_source = {source: [lane for other, lane in picks if other is source] for source, _ in picks}
     lane_by_lane = [(source, [lane]) for source, lane in picks]
-    if writer.launch.extents[1] > 1:
+    _, items = writer.launch.extents
+    if items > 1:
         # A GPU's lanes are registers, so this costs nothing. Swizzles that change a vector's width crash
         # Oclgrind's search for uninitialized values.
         writer.define(op.result, _joined(writer, op.result, lane_by_lane))

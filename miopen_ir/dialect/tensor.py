@@ -27,6 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 from miopen_ir.algebra import TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import TransformMapAttr
+from miopen_ir.dialect.declarations import plain_list
 from miopen_ir.dialect.fused import NUMBER, Combiner, verify_fill
 from miopen_ir.dialect.scalar import formula_of, verify_region
 from miopen_ir.dialect.types import dtype_of, shape_of
@@ -41,8 +42,8 @@ def tensor_type(shape: Iterable[int], dtype: DType) -> TensorType:
     return TensorType(types.ELEMENT_TYPES[dtype], *types.declared_shape(tuple(shape)))
 
 
-def _numbers(array: ArrayAttr[IntegerAttr]) -> tuple[int, ...]:
-    return tuple(item.value.data for item in array)
+def _numbers(array: ArrayAttr[IntegerAttr] | None) -> tuple[int, ...]:
+    return tuple(plain_list(array))
 
 
 def _verify_result(result: SSAValue, shape: Sequence[int], dtype: DType) -> None:
@@ -255,7 +256,7 @@ class TensorConvOp(TensorProductOp):
             groups=groups,
             dtype=dtype_of(self.input),
             transposed=self.transposed is not None,
-            output_padding=_numbers(self.output_padding) if self.output_padding else (),
+            output_padding=_numbers(self.output_padding),
         )
         if problem.filter_shape != w:
             raise ArgumentError(

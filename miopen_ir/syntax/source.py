@@ -35,13 +35,16 @@ class Diagnostic:
 
     def __str__(self) -> str:
         """Line 0 stands for a file that has no lines to show."""
-        message = self.message[:_MESSAGE_LENGTH] + "..." * (len(self.message) > _MESSAGE_LENGTH)
+        message = self.message
+        if len(message) > _MESSAGE_LENGTH:
+            message = message[:_MESSAGE_LENGTH] + "..."
         if self.line == 0:
             return _printable(f"{self.file}: {self.severity}: {message}")
         start = max(0, min(self.column - _SHOWN // 2, len(self.source_line) - _SHOWN))
-        lead = "..." * (start > 0)
+        lead = "..." if start > 0 else ""
         shown = lead + self.source_line[start : start + _SHOWN]
-        shown += "..." * (start + _SHOWN < len(self.source_line))
+        if start + _SHOWN < len(self.source_line):
+            shown += "..."
         indent = re.sub(r"[^\t]", " ", shown[: len(lead) + self.column - 1 - start])
         head = f"{self.file}:{self.line}:{self.column}: {self.severity}: {message}"
         return f"{_printable(head)}\n{_printable(shown)}\n{indent}^"

@@ -233,10 +233,8 @@ class Node:
             problem, per_sample = replace(problem, m=prod(a_batch) * m), PerSample("a_h", prod(a[1:-1]))
         else:
             batch = broadcast(tuple(a_batch), tuple(b_batch))
-            problem, per_sample = (
-                replace(problem, batch=prod(batch)),
-                PerSample("batch_count", prod(batch[1:])),
-            )
+            problem = replace(problem, batch=prod(batch))
+            per_sample = PerSample("batch_count", prod(batch[1:]))
             for operand, own_batch in (("a", a_batch), ("b", b_batch)):
                 if prod(own_batch) == 1 < prod(batch):
                     problem = problem.with_strides({operand: (0, *problem.tensors[operand].strides[1:])})

@@ -48,8 +48,9 @@ def _chain(function: Callable[[Scalar, Scalar], Scalar], types: Collection[str])
 
 def _holds(relation: str, left: Scalar, right: Operand) -> Scalar:
     """`relation` is "eq", "lt", "le", "gt" or "ge". None holds for a NaN."""
-    prefix = "o" if left.is_float else "" if relation == "eq" else "s"
-    return compare(prefix + relation, left, right)
+    if left.is_float:
+        return compare("o" + relation, left, right)
+    return compare(relation if relation == "eq" else "s" + relation, left, right)
 
 
 def _absolute(x: Scalar) -> Scalar:
@@ -62,8 +63,9 @@ def _sign(x: Scalar) -> Scalar:
 
 def _is_infinite(x: Scalar, negative: int, positive: int) -> Scalar:
     found = scalar.constant(0, scalar.BOOL)
-    for infinity in [-inf] * bool(negative) + [inf] * bool(positive):
-        found = apply("arith.ori", found, compare("oeq", x, infinity))
+    for infinity, is_wanted in ((-inf, negative), (inf, positive)):
+        if is_wanted:
+            found = apply("arith.ori", found, compare("oeq", x, infinity))
     return found
 
 

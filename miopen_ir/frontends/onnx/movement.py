@@ -35,9 +35,7 @@ def _flatten(call: Call) -> Result:
 
 
 def _squeeze(call: Call) -> Result:
-    axes = call.axes(
-        [dim for dim, size in enumerate(call.shape()) if not call.integers("axes") and are_equal(size, 1)]
-    )
+    axes = call.axes() or [dim for dim, size in enumerate(call.shape()) if are_equal(size, 1)]
     return call.reshaped(call.value(), [size for dim, size in enumerate(call.shape()) if dim not in axes])
 
 

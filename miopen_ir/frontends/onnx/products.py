@@ -20,7 +20,7 @@ def _scaled(x: Scalar, factor: float) -> Scalar:
 
 
 def _product(call: Call, a: Value, b: Value, dtype: DType) -> SSAValue:
-    """`numpy.matmul`: a vector is a row on the left and a column on the right, and that axis goes again."""
+    """As `numpy.matmul`: a vector is a row on the left or a column on the right, and adds no result axis."""
     builder = call.builder
     shape = [*broadcast_shape(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:]]
     if a.shape[-1] == 0:

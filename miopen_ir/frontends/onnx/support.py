@@ -56,9 +56,9 @@ def _sources(model: Model) -> dict[str, frozenset[str]]:
         read = [*node.inputs, *(name for graph in node.subgraphs for name in graph.outputs)]
         if node.op in READ_ONLY_THE_SHAPE:
             continue
-        found = frozenset[str]().union(
-            *(sources[name] for name in read[: 1 if node.op == "CastLike" else None])
-        )
+        if node.op == "CastLike":  # Its second input gives only a type.
+            read = read[:1]
+        found = frozenset[str]().union(*(sources[name] for name in read))
         for name in filter(None, node.outputs):
             sources[name] |= found  # The two branches of an If may use the same name.
     return sources
@@ -86,7 +86,7 @@ def _is_outdated(op: str, opset: int) -> bool:
 
 
 def _is_small(spec: TensorSpec) -> bool:
-    """A list of sizes or axes may be declared with an open length."""
+    """Whether the input could be a setting: a number or a short list. A list of int64 may have any length."""
     if len(spec.shape) != 1:
         return not spec.shape
     (length,) = spec.shape

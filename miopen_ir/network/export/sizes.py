@@ -42,10 +42,8 @@ class CallersSizes:
             words = f"at least {least}" if most + multiple > MAX_SYMBOL else f"from {least} to {most}"
             condition = f"{entry} >= {least} && {entry} <= {most}"
             if multiple > 1:
-                words, condition = (
-                    f"{words}, and a multiple of {multiple}",
-                    f"{condition} && {entry} % {multiple} == 0",
-                )
+                words += f", and a multiple of {multiple}"
+                condition += f" && {entry} % {multiple} == 0"
             yield index, words, condition
         sources = {index for index, _ in self._sources.values()}
         for index, formula in enumerate(self._formulas):

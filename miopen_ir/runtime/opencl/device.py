@@ -66,7 +66,7 @@ class OpenCLDevice(Device):
             raise self.launcher.failure(network.name, error) from None
 
     def _built(self, program: Program) -> cl.Program:
-        # The drivers that we know compute rightly if they build at all, so their trial's time is saved.
+        # A known driver that can build a kernel also computes it correctly, so only the others get a trial.
         if driver_of(self._device.platform) is Driver.OTHER:
             self._require_trial()
         options = program.plan.build_options

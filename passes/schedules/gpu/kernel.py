@@ -46,14 +46,13 @@ from miopen_ir.support.integers import ceil_div
 MAX_UNROLLED_K = 32
 
 MAX_PLAIN_TERMS = 4800
-"""Each level of a long sum doubles the registers that the sums take, so a GPU starts later than a CPU does.
-
-This many equal terms, whose rounding errors all point one way, are still off by less than 1e-4.
+"""A longer sum is added up in levels. Each level needs registers for all the sums again, so the limit is
+higher than a CPU's. This many equal terms, whose rounding errors all point one way, are off by under 1e-4.
 """
 
 
 class Staging(NamedTuple):
-    """The way of an operand's slab: from global memory to registers, and from there to local memory."""
+    """How an operand's slab travels: from global memory to registers, and from there to local memory."""
 
     fetching: Sharing
     fetched: SSAValue

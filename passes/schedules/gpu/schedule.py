@@ -21,7 +21,21 @@ from miopen_ir.passes.schedules.gpu.params import GpuParams
 from miopen_ir.support.integers import ceil_div
 
 
-class GpuSchedule(GpuParams, Schedule):
+class SlabSchedule(Schedule):
+    """What the schedules that are built on `kernel.SlabLoop` have in common: this one, and the matrix one."""
+
+    def work_groups(self, sizes: dict[str, int]) -> int:
+        return self.split_k * prod(ceil_div(sizes[axis], self.block[axis]) for axis in "gmn")
+
+    def stores_along_m(self, c: SSAValue) -> bool:
+        return sharing.contiguous_dim(Resolver().resolve(c)) == sharing.ROWS
+
+    @property
+    def checks_whole_vectors(self) -> bool:
+        return True
+
+
+class GpuSchedule(GpuParams, SlabSchedule):
     """`params.py` has its fields, `tiles.py` its cost model, and `kernel.py` its builder."""
 
     @classmethod
@@ -40,17 +54,11 @@ class GpuSchedule(GpuParams, Schedule):
     def work_group_size(self) -> int:
         return self.block_size
 
-    def work_groups(self, sizes: dict[str, int]) -> int:
-        return self.split_k * prod(ceil_div(sizes[axis], self.block[axis]) for axis in "gmn")
-
     def local_memory(self, sizes: dict[str, int]) -> int:
         return sharing.staged_bytes(self.m_per_block, self.n_per_block, self.k_per_block)
 
     def fitted_to(self, sizes: dict[str, int]) -> Self:
         return self.with_fields(split_k=min(self.split_k, ceil_div(sizes["k"], self.k_per_block)))
-
-    def stores_along_m(self, c: SSAValue) -> bool:
-        return sharing.contiguous_dim(Resolver().resolve(c)) == sharing.ROWS
 
     def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
         kernel.build_gemm(op, self, launcher)
@@ -60,7 +68,3 @@ class GpuSchedule(GpuParams, Schedule):
 
     def lower_blockwise_gemm(self, op: BlockwiseGemmOp, b: Builder, item: Expr) -> None:
         kernel.multiply_own_part(op, self, b, item)
-
-    @property
-    def checks_whole_vectors(self) -> bool:
-        return True

@@ -125,9 +125,8 @@ class Sharing:
         """The item that has the element at this row and column, and the element's place in its part."""
         dims = list(zip(at, self.items, self.runs))
         across, along = _oriented([x // run % items for x, items, run in dims], self.along)
-        return across * self.neighbours + along, [
-            x // (run * items) * run + x % run for x, items, run in dims
-        ]
+        slot = [x // (run * items) * run + x % run for x, items, run in dims]
+        return across * self.neighbours + along, slot
 
     def in_registers(self, b: Builder, item: Expr, dtype: DType, name: str) -> SSAValue:
         """A block spread over private memory. For each item, the others' elements are out of range."""
@@ -181,7 +180,9 @@ class Source:
 
     def cost(self, sharing: Sharing, block_size: int) -> float:
         """Roughly the instructions with which one item brings its part of a slab to local memory."""
-        (depth, extent), (rows, columns), lanes = sharing.shape, sharing.repeats, sharing.lanes(self.along)
+        depth, extent = sharing.shape
+        rows, columns = sharing.repeats
+        lanes = sharing.lanes(self.along)
         # Memory serves a wave line by line, however little of a line is wanted.
         lines = costs.LINE_BYTES / min(sharing.neighbours * lanes * self.itemsize, costs.LINE_BYTES)
         each_lane = lines * costs.INSTRUCTIONS_PER_LANE_AND_LINE

@@ -75,7 +75,7 @@ CANDIDATES = 100  # the best choices that are offered to a tuner
 
 
 def upstream_fields(sizes: dict[str, int]) -> Fields:
-    """The first tile of upstream's that needs no padding, or else the one of its kernel with padding."""
+    """The first of upstream's tiles that needs no padding, or else the tile of its padding kernel."""
     for tile in UPSTREAM_TILES:
         for depth in DEPTHS:
             if sizes["m"] % tile.m_per_block == sizes["n"] % tile.n_per_block == sizes["k"] % depth == 0:
@@ -86,9 +86,8 @@ def upstream_fields(sizes: dict[str, int]) -> Fields:
 def upstream_choice(gemm: Gemm, request: Request) -> Fields:
     """Upstream's tile. Upstream never splits K, but here a deep K is split if units would stand idle."""
     fields, sizes = upstream_fields(gemm.sizes), gemm.sizes
-    m, n, depth, items = (
-        fields[name] for name in ("m_per_block", "n_per_block", "k_per_block", "block_size")
-    )
+    m, n = fields["m_per_block"], fields["n_per_block"]
+    depth, items = fields["k_per_block"], fields["block_size"]
     groups = sizes["g"] * ceil_div(sizes["m"], m) * ceil_div(sizes["n"], n)
     fills_the_chip = groups >= request.target.compute_units
     if fills_the_chip or sizes["k"] < MIN_K_TO_SPLIT_UPSTREAM or request.target.upstream_grid:
@@ -121,10 +120,8 @@ class Model:
 
     def _choices_of(self, tile: Tile) -> Iterator[Choice]:
         sizes, items, m, n = self.sizes, tile.block_size, tile.m_per_block, tile.n_per_block
-        # Each item holds this many rows and columns of sums.
-        _, rows, columns = share_product(
-            items, (tile.m_per_thread, tile.n_per_thread), (m, n), self.c_along
-        ).part_shape
+        sharing = share_product(items, (tile.m_per_thread, tile.n_per_thread), (m, n), self.c_along)
+        _, rows, columns = sharing.part_shape  # of the sums that each item holds
         if rows * columns * REGISTERS_PER_SUM > self.target.item_registers:
             return
         groups = sizes["g"] * ceil_div(sizes["m"], m) * ceil_div(sizes["n"], n)

@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
 from typing import Self
-
-from xdsl.ir import SSAValue
 
 from miopen_ir.algebra import Expr
 from miopen_ir.dialect.gemm import GridwiseGemmOp
 from miopen_ir.dialect.kernel import BlockwiseCopyOp, BlockwiseGemmOp
 from miopen_ir.model.target import MachineKind
-from miopen_ir.passes.analysis.resolver import Resolved, Resolver
+from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, MatrixOffer, Request, Schedule
+from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, MatrixOffer, Request
 from miopen_ir.passes.schedules.direct.tiles import suits
 from miopen_ir.passes.schedules.gpu import sharing
+from miopen_ir.passes.schedules.gpu.schedule import SlabSchedule
 from miopen_ir.passes.schedules.matrix import kernel, operands, tiles
 from miopen_ir.passes.schedules.matrix.params import OPEN_INSTRUCTIONS, MatrixParams, depth_step
 from miopen_ir.support.integers import ceil_div, round_up
 
 
-class MatrixSchedule(MatrixParams, Schedule):
+class MatrixSchedule(MatrixParams, SlabSchedule):
     """`params.py` has its fields, `tiles.py` its cost model, and `kernel.py` its builder."""
 
     is_specialized = True
@@ -34,9 +32,8 @@ class MatrixSchedule(MatrixParams, Schedule):
         gemm, target = request.forms.get(IMPLICIT_GEMM), request.target
         if gemm is None or target.kind is not MachineKind.GPU or not request.matrix.instructions:
             return
-        is_narrow = suits(
-            gemm, target
-        )  # The direct schedule is better there, as tiles would be mostly padding.
+        # The direct schedule is better for a narrow GEMM, where these tiles would be mostly padding.
+        is_narrow = suits(gemm, target)
         if is_narrow and not request.matrix.is_asked_for:
             return
         usable = operands.usable(request.matrix.instructions, _factors(gemm))
@@ -65,18 +62,12 @@ class MatrixSchedule(MatrixParams, Schedule):
     def work_group_size(self) -> int:
         return self.block_size
 
-    def work_groups(self, sizes: dict[str, int]) -> int:
-        return self.split_k * prod(ceil_div(sizes[axis], self.block[axis]) for axis in "gmn")
-
     def local_memory(self, sizes: dict[str, int]) -> int:
         block, words = (self.m_per_block, self.n_per_block), self.kpack_per_block * self.pack_words
         return tiles.local_bytes(self.row, block, words, self.pack_words, self.block_size)
 
     def fitted_to(self, sizes: dict[str, int]) -> Self:
         return self.with_fields(split_k=min(self.split_k, ceil_div(sizes["k"], self.depth)))
-
-    def stores_along_m(self, c: SSAValue) -> bool:
-        return sharing.contiguous_dim(Resolver().resolve(c)) == sharing.ROWS
 
     def build_gemm(self, op: GridwiseGemmOp, launcher: Launcher) -> None:
         kernel.build_gemm(op, self, launcher)
@@ -86,10 +77,6 @@ class MatrixSchedule(MatrixParams, Schedule):
 
     def lower_blockwise_gemm(self, op: BlockwiseGemmOp, b: Builder, item: Expr) -> None:
         kernel.multiply_own_tile(op, self, b, item)
-
-    @property
-    def checks_whole_vectors(self) -> bool:
-        return True
 
 
 def _factors(gemm: Gemm) -> list[Resolved]:
