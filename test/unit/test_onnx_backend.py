@@ -1,4 +1,4 @@
-"""ONNX's own backend tests, for every case that has only our ops and computes in float32."""
+"""ONNX's own backend tests, for every case that has only our ops and computes in float32, or is quantized."""
 
 import io
 import re
@@ -12,6 +12,7 @@ from onnx_models import model_of, normal, onnx
 from miopen_ir import Error, onnx_backend
 from miopen_ir.frontends.onnx.ops import LOWERINGS
 
+QUANTIZED = "quantize|qlinear|(conv|matmul)integer"
 LEFT_OUT = [
     "_expanded",  # These repeat another case through its function body, in places in float64.
     "training_dropout(?!_zero)",  # They expect NumPy's random numbers.
@@ -19,6 +20,7 @@ LEFT_OUT = [
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     "gather_2d_indices|gathernd|scatternd",  # Their indices are data.
     "cast(like)?_.*(FLOAT[468]|INT[24])",
+    "quantizelinear_(e[45]m|u?int[24]|float4)",  # These narrow types work only as weights.
     "castlike_.*DOUBLE",  # It has an input of float64.
 ]
 
@@ -27,7 +29,10 @@ def is_ours(case):
     graph = case.model.graph
     return (
         all(node.op_type in LOWERINGS for node in graph.node)
-        and graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+        and (
+            graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+            or re.search(QUANTIZED, case.name)
+        )
         and not re.search("|".join(LEFT_OUT), case.name)
     )
 

@@ -54,10 +54,10 @@ def spelled_out(node: Any, opset: int) -> list[Any]:
         _gemm(spelling, inputs, attributes)
     elif node.op_type == "QLinearConcat":
         joined = spelling.add(op, spelling.dequantized(inputs[2:]), **attributes)
-        spelling.quantized(joined, inputs[:2], like=inputs[-3:][0])
+        spelling.quantized(joined, inputs[:2], like=inputs[2])
     elif node.op_type == "QLinearWhere":
         chosen = spelling.add(op, [inputs[0], *spelling.dequantized(inputs[1:7])], **attributes)
-        spelling.quantized(chosen, inputs[7:], like=inputs[:2][-1])
+        spelling.quantized(chosen, inputs[7:], like=inputs[1])
     elif op != node.op_type and op in ("Add", "Mul", *_UNARY):
         count = 3 if op in _UNARY else 6
         floats = spelling.add(op, spelling.dequantized(inputs[:count]), **attributes)

@@ -14,6 +14,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from onnx import TensorProto
 
 from miopen_ir.dialect.fused import Combiner
 from miopen_ir.errors import ArgumentError
@@ -31,7 +32,12 @@ from miopen_ir.support.integers import ceil_div
 F32, I32, U8 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.uint8)
 ONE, ZERO = np.ones((), F32), np.zeros((), I32)
 _BEYOND_ANY_RANGE = 2**17  # So many steps saturate every type, from every zero point.
-_PRECISIONS = {0: DType.F32, 1: DType.F32, 10: DType.F16, 16: DType.BF16}  # By ONNX's number for the type.
+_PRECISIONS = {
+    TensorProto.UNDEFINED: DType.F32,
+    TensorProto.FLOAT: DType.F32,
+    TensorProto.FLOAT16: DType.F16,
+    TensorProto.BFLOAT16: DType.BF16,
+}
 
 
 def is_integer(dtype: np.dtype[Any]) -> bool:
@@ -168,6 +174,9 @@ def requantized(call: Call, x: Held, scale: Value, zero_point: Value) -> Held:
     def rounded(steps: Scalar, zero: Scalar) -> Scalar:
         return _rounded(steps, zero, least + shift, greatest + shift)
 
+    def divided(value: Scalar, step: Scalar, zero: Scalar) -> Scalar:
+        return rounded(scalar.convert(value, DType.F32) / step, zero)
+
     integers: Value
     if isinstance(x, Quantized) and greatest - least == 255 and _is_stored_as(x, scale, zero_point):
         integers = x.integers
@@ -176,10 +185,7 @@ def requantized(call: Call, x: Held, scale: Value, zero_point: Value) -> Held:
         sums = replace(x, scale=computed(call, operator.truediv, x.scale, scale))
         integers = Tensor(call.map(rounded, call.plain(sums), zero_point, dtype=stored), stored)
     else:
-        values = call.plain(x), scale, zero_point
-        integers = Tensor(
-            call.map(lambda x, scale, zero: rounded(_divided(x, scale), zero), *values, dtype=stored), stored
-        )
+        integers = Tensor(call.map(divided, call.plain(x), scale, zero_point, dtype=stored), stored)
     return integers if dtype == U8 else Quantized(integers, ONE, np.asarray(shift, I32), dtype)
 
 
@@ -200,12 +206,8 @@ def _is_stored_as(x: Quantized, scale: Value, zero_point: Value) -> bool:
     step, zero, info = number_of(scale), number_of(zero_point), np.finfo(F32)
     if step is None or zero is None or (x.integers.dtype, x.dtype) != (U8, F32):
         return False
-    is_the_same_grid = (step, zero) == (number_of(x.scale), number_of(x.zero_point))
-    return is_the_same_grid and bool(info.tiny <= step < info.max / 256)
-
-
-def _divided(x: Scalar, scale: Scalar) -> Scalar:
-    return scalar.convert(x, DType.F32) / scale
+    is_moderate = float(info.tiny) <= step < float(info.max) / 256
+    return is_moderate and step == number_of(x.scale) and zero == number_of(x.zero_point)
 
 
 def _rounded(steps: Scalar, zero_point: Scalar, least: int, greatest: int) -> Scalar:

@@ -230,6 +230,49 @@ def by_reference(model, inputs):
     return ReferenceEvaluator(model).run(None, inputs)
 
 
+OWN_OPS = [
+    ("QLinearAdd(x, s, z, b, t, z, s, z)", i8),
+    ("QLinearMul(x, s, z, b, t, z, s, z)", i8),
+    ("QLinearConcat <axis = -1> (s, z, x, s, z, b, t, z)", i8),
+    ("QLinearWhere(chosen, x, s, z, b, t, z, s, z)", i8),
+    ("QLinearLeakyRelu <alpha = 0.25> (x, s, z, t, z)", i8),
+    ("QLinearSigmoid(x, s, z, fine, z)", i8),
+    ("QLinearSoftmax <axis = 1, opset = 21> (x, t, z, fine, z)", i8),
+    ("QGemm <transB = 1, alpha = 0.5> (x, s, z, b, t, z, bias)", f32),
+    ("DequantizeLinear(x, s, z)", f32),
+]
+
+
+@pytest.mark.parametrize(("op", "dtype"), OWN_OPS)
+def test_onnx_runtimes_own_ops(op, dtype):
+    inputs = {"x": data(i8, 6, 9) // 2}
+    weights = {
+        "s": f32(2**-3),
+        "t": f32(2**-5),
+        "fine": f32(2**-8),
+        "z": i8(-6),
+        "b": data(i8, 6, 9, seed=1) // 2,
+    }
+    weights |= {"chosen": normal(6, 9) > 0, "bias": i32([1, -500, 0, 7, 9000, 3])}
+    model = typed(f"y = com.microsoft.{op}", inputs, weights, y=dtype)
+    assert_equal(evaluated, model, inputs)
+
+
+def test_zero_points_that_are_left_out_have_the_type_of_the_data():
+    inputs, weights = {"x": W}, {"s": f32(0.3), "z": i8(0)}
+    given, left_out = (
+        evaluated(typed(f"y = com.microsoft.QLinearLeakyRelu({operands})", inputs, weights, y=i8), inputs)
+        for operands in ("x, s, z, s, z", 'x, s, "", s')
+    )
+    np.testing.assert_array_equal(left_out, given, strict=True)
+
+
+def test_its_pooling_with_channels_last_is_refused():
+    nodes = "y = com.microsoft.QLinearGlobalAveragePool <channels_last = 1> (x, s, z, s, z)"
+    with pytest.raises(miopen_ir.Error, match=r"com\.microsoft\.QLinearGlobalAveragePool"):
+        evaluated(typed(nodes, {"x": X}, {"s": f32(1), "z": u8(0)}, y=u8), {"x": X})
+
+
 def test_a_zero_point_for_each_filter_of_conv_integer():
     zeros = data(i8, 6)
     (y,) = evaluated(*one_node("ConvInteger", X, W, u8(200), zeros, pads=[1] * 4))
@@ -352,6 +395,23 @@ def test_run_time_sizes(tmp_path, form):
     for shape in [(1, 3, 12, 12), (3, 3, 9, 14), (2, 3, 16, 5)]:
         inputs = {"x": normal(*shape)}
         assert_within_two_steps(loaded.run(inputs)[0], model, inputs)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("arch", ["cpu", "gpu"])
+def test_on_opencl_and_checked_layer_by_layer(device, tmp_path, arch):
+    model, inputs = quantized_by_the_tool(tmp_path, "QDQ", "QUInt8")
+    loaded = miopen_ir.load(model, device="opencl", arch=arch)
+    assert_within_two_steps(loaded.run(inputs)[0], model, inputs)
+    assert loaded.check(inputs)
+
+
+@pytest.mark.long
+def test_its_ir_loads_again(tmp_path):
+    model, inputs = ON_INTEGERS["int8 data"]
+    (tmp_path / "model.mlir").write_text(miopen_ir.load(model).ir())
+    again = miopen_ir.load(tmp_path / "model.mlir")
+    np.testing.assert_array_equal(again.run([inputs["x"]]), runtime_results(model, inputs))
 
 
 def test_graphs_that_other_compilers_got_wrong(shared):
