@@ -18,7 +18,7 @@ from xdsl.dialects.func import FuncOp
 from miopen_ir.dialect import locations
 from miopen_ir.dialect.function import functions_of
 from miopen_ir.errors import ArgumentError, IRError
-from miopen_ir.network.reading import is_onnx_path, read_program
+from miopen_ir.network.reading import is_onnx_path, read_program, refuse_other_formats
 from miopen_ir.support.files import same_file
 from miopen_ir.syntax import Diagnostic, Source, parse_module
 from miopen_ir.syntax.source import Severity
@@ -64,6 +64,7 @@ class ModelSource(Source):
 def read_source(path: str, output: str | None = None) -> Source:
     """`-` is standard input, which holds IR. `output` is the file that the tool is going to write."""
     if not is_onnx_path(path):
+        refuse_other_formats(path)
         return Source.read(path)
     program = read_program(path)
     refuse_to_overwrite(path, program, output)

@@ -9,6 +9,16 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import SourceProgram
 from miopen_ir.support.files import ONNX_START_BYTES, starts_as_onnx
 
+# What to tell someone who gives a model in a format that we do not read, by the ending of its file.
+_OTHER_FORMATS = {
+    (".pt", ".pth", ".safetensors"): "is for PyTorch; use torch.compile, or export the model to ONNX",
+    (".ort",): "is in ONNX Runtime's own format; give the ONNX model that it was made from",
+    (".tflite", ".h5", ".keras"): "is for TensorFlow; convert it to ONNX",
+    (".onnxtxt", ".textproto"): "is ONNX as text; read it with onnx.load, and save it as an .onnx file",
+    (".onnx.data", ".onnx_data"): "holds only the weights; give the .onnx file that refers to it",
+    (".gz", ".zip", ".tar", ".tgz"): "is an archive; unpack it first",
+}
+
 
 def read_program(source: object, function: str | None = None) -> SourceProgram:
     """`source` is a path or an `onnx.ModelProto`. `function` picks one of several in a file of IR."""
@@ -17,6 +27,7 @@ def read_program(source: object, function: str | None = None) -> SourceProgram:
         raise ArgumentError(f"a model must be a path or an onnx.ModelProto, not {type(source).__name__}")
     if not isinstance(source, str | os.PathLike) or is_onnx_path(source):
         return _read_onnx(source, function)
+    refuse_other_formats(source)
     from miopen_ir.network.mlir_program import MlirProgram
     from miopen_ir.syntax import Source
 
@@ -33,6 +44,12 @@ def is_onnx_path(path: str | os.PathLike[str]) -> bool:
     with suppress(OSError), open(path, "rb") as file:
         return starts_as_onnx(file.read(ONNX_START_BYTES))
     return False
+
+
+def refuse_other_formats(path: str | os.PathLike[str]) -> None:
+    for endings, advice in _OTHER_FORMATS.items():
+        if os.fspath(path).lower().endswith(endings) and os.path.isfile(path):
+            raise ArgumentError(f"{os.fspath(path)} {advice}")
 
 
 def _read_onnx(source: object, function: str | None) -> SourceProgram:

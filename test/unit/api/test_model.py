@@ -98,6 +98,15 @@ def test_wrong_keywords_get_one_error(path, keywords, message):
         miopen_ir.load(path, **keywords)
 
 
+@pytest.mark.parametrize(
+    ("name", "advice"), [("net.PT", "use torch.compile"), ("net.onnx.data", "give the .onnx file")]
+)
+def test_a_model_in_another_format_gets_advice(name, advice, tmp_path):
+    (tmp_path / name).write_bytes(bytes(16))
+    with pytest.raises(miopen_ir.Error, match=f"{name} .*{advice}"):
+        miopen_ir.load(tmp_path / name)
+
+
 def test_a_function_on_memrefs_returns_them_and_leaves_the_callers_arrays(tmp_path):
     both = written(tmp_path, UPDATE + RELU_MATMUL)
     with pytest.raises(miopen_ir.Error, match="choose among update, layer"):
