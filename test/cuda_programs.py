@@ -67,6 +67,7 @@ class CudaOnCpu:
     def __init__(self, program):
         self._program = program
         (self.function,) = program.plan.functions
+        self.general = self.function
 
     def at(self, sizes):
         return CudaOnCpu(self._program.at(sizes))
