@@ -13,6 +13,7 @@ from xdsl.irdl import attr_def, base, irdl_op_definition, operand_def, region_de
 from xdsl.utils.exceptions import VerifyException
 
 from miopen_ir.dialect.attributes import ScheduledOp
+from miopen_ir.dialect.declarations import STRING
 from miopen_ir.dialect.scalar import formula_of, ir_type, number_attribute, region_of, verify_region
 from miopen_ir.dialect.types import dtype_of, memref, shape_of
 from miopen_ir.dialect.views import ViewOp, verify_readable, verify_writable
@@ -66,6 +67,7 @@ class FillValueOp(ViewOp):
     name = "miopen.fill_value"
     IS_READ_ONLY: ClassVar[bool] = True
     value = attr_def(NUMBER)
+    """A number of the source's type."""
     assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
 
     def __init__(self, source: SSAValue, value: float) -> None:
@@ -196,7 +198,8 @@ class ReductionOp(ElementwiseOp):
     """
 
     name = "miopen.reduction"
-    kind = attr_def(StringAttr)
+    kind = attr_def(STRING)
+    """How the terms are combined: "sum", "max" or "min"."""
     assembly_format = (
         "$kind ` ` `(` $sources `)` `to` $target attr-dict "
         "`:` `(` type($sources) `)` `to` type($target) $body"

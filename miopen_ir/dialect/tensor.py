@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, StringAttr, TensorType, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -27,7 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 from miopen_ir.algebra import TransformMap
 from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import TransformMapAttr
-from miopen_ir.dialect.declarations import plain_list
+from miopen_ir.dialect.declarations import BOOLEAN, FLAG, INTEGER, INTEGERS, STRING, list_of, plain_list
 from miopen_ir.dialect.fused import NUMBER, Combiner, verify_fill
 from miopen_ir.dialect.scalar import formula_of, verify_region
 from miopen_ir.dialect.types import dtype_of, shape_of
@@ -66,8 +66,10 @@ class TensorViewOp(IRDLOperation):
     name = "miopen.tensor_view"
     source = operand_def(TensorType)
     result = result_def(TensorType)
-    transforms = attr_def(ArrayAttr[TransformMapAttr])
+    transforms = attr_def(list_of(TransformMapAttr, "transform maps"))
+    """The layers, from the result down to the source."""
     fill = opt_attr_def(NUMBER)
+    """What an element outside the source holds, as a number of the source's type. The default is 0."""
     traits = traits_def(Pure())
     assembly_format = "$source `by` $transforms attr-dict `:` type($source) `to` type($result)"
 
@@ -94,10 +96,11 @@ class TensorViewOp(IRDLOperation):
 
 
 class StoredTensorOp(IRDLOperation):
-    """An op whose result gets a buffer. `order` lists the result's dimensions in memory, slowest first."""
+    """An op whose result gets a buffer."""
 
     result = result_def(TensorType)
-    order = opt_attr_def(ArrayAttr[IntegerAttr])
+    order = opt_attr_def(INTEGERS)
+    """The result's dimensions in memory, slowest first. The default is row-major."""
     traits = traits_def(Pure())
 
     @property
@@ -119,7 +122,8 @@ class TensorConcatOp(StoredTensorOp):
 
     name = "miopen.tensor_concat"
     inputs = var_operand_def(TensorType)
-    axis = attr_def(IntegerAttr)
+    axis = attr_def(INTEGER)
+    """The dimension along which the inputs are joined."""
     assembly_format = "` ` `(` $inputs `)` attr-dict `:` functional-type($inputs, $result)"
 
     def verify_(self) -> None:
@@ -168,7 +172,8 @@ class TensorMapOp(TensorElementwiseOp):
     """
 
     name = "miopen.tensor_map"
-    epilogue = opt_attr_def(UnitAttr)
+    epilogue = opt_attr_def(FLAG)
+    """The map is fused into the op that produces its first input."""
     assembly_format = "` ` `(` $inputs `)` attr-dict `:` functional-type($inputs, $result) $body"
 
     def verify_(self) -> None:
@@ -186,7 +191,8 @@ class TensorReduceOp(TensorElementwiseOp):
     """
 
     name = "miopen.tensor_reduce"
-    kind = attr_def(StringAttr)
+    kind = attr_def(STRING)
+    """How the terms are combined: "sum", "max" or "min"."""
     assembly_format = "$kind ` ` `(` $inputs `)` attr-dict `:` functional-type($inputs, $result) $body"
 
     @property
@@ -207,10 +213,14 @@ class TensorReduceOp(TensorElementwiseOp):
 class TensorProductOp(StoredTensorOp):
     """An op that becomes GEMMs. It hands `arch`, `num_cu`, `perf_config` and `xdlopsV2` on to them."""
 
-    arch = opt_attr_def(StringAttr)
-    num_cu = opt_attr_def(IntegerAttr)
-    perf_config = opt_attr_def(StringAttr)
-    xdlops = opt_attr_def(IntegerAttr, attr_name="xdlopsV2")
+    arch = opt_attr_def(STRING)
+    """The machine to compile for."""
+    num_cu = opt_attr_def(INTEGER)
+    """That machine's cores or compute units."""
+    perf_config = opt_attr_def(STRING)
+    """The schedule and its tiles, as text."""
+    xdlops = opt_attr_def(BOOLEAN, attr_name="xdlopsV2")
+    """Whether to use a GPU's matrix instructions."""
 
 
 @irdl_op_definition
@@ -227,12 +237,18 @@ class TensorConvOp(TensorProductOp):
     name = "miopen.tensor_conv"
     input = operand_def(TensorType)
     filter = operand_def(TensorType)
-    strides = attr_def(ArrayAttr[IntegerAttr])
-    dilations = attr_def(ArrayAttr[IntegerAttr])
-    padding = attr_def(ArrayAttr[IntegerAttr])
-    groups = attr_def(IntegerAttr)
-    transposed = opt_attr_def(UnitAttr)
-    output_padding = opt_attr_def(ArrayAttr[IntegerAttr])
+    strides = attr_def(INTEGERS)
+    """One for each spatial axis."""
+    dilations = attr_def(INTEGERS)
+    """One for each spatial axis."""
+    padding = attr_def(INTEGERS)
+    """The zeros before and after each spatial axis."""
+    groups = attr_def(INTEGER)
+    """The number of groups into which the channels are split."""
+    transposed = opt_attr_def(FLAG)
+    """Makes the op a transposed convolution."""
+    output_padding = opt_attr_def(INTEGERS)
+    """For a transposed convolution: the pixels that are added at the end of each axis."""
     assembly_format = "$input `,` $filter attr-dict `:` functional-type(operands, results)"
 
     def problem(self) -> ConvProblem:
