@@ -1,1 +1,1 @@
-"""The passes that work on convolution ops. No other pass knows what a convolution is."""
+"""The passes that work on convolution ops, and their helpers. No later pass knows what a convolution is."""

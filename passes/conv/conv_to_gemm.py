@@ -1,4 +1,4 @@
-"""-miopen-conv-to-gemm: the one pass that knows what a convolution is.
+"""-miopen-conv-to-gemm: turns a convolution into views and a GEMM. No later pass knows what one is.
 
 A forward convolution is a sum over input channels and filter taps:
 
