@@ -91,6 +91,18 @@ class _Tiling(NamedTuple):
     block_vectors: int
 
 
+class _Slabs(NamedTuple):
+    """One way to cut K, and the ways to store and to read that it allows."""
+
+    splits: int
+    depth: int
+    count: int
+    """In each part of a split K."""
+    store: Staging
+    reads: list[tuple[Staging, Staging]]
+    """Of the tall and of the wide operand."""
+
+
 class _Model:
     """The model for one GEMM, with vectors along the axis `vector`."""
 
@@ -107,6 +119,8 @@ class _Model:
             target.second_level_cache * costs.BLOCK_IN_SECOND_LEVEL_CACHES,
         )
         self.budget = usable_bytes / ACCUMULATOR_BYTES  # the elements that a work-group's buffers may hold
+        # Hundreds of tilings ask these two the same few questions.
+        self._known_crowding, self._known_prefetch = cache(self._crowding), cache(self._prefetch)
 
     def choices(self) -> Iterator[Choice]:
         tilings = list(self._tilings())
@@ -116,65 +130,71 @@ class _Model:
 
     def _choices_at(self, splits: int, depth: int, tilings: list[_Tiling]) -> Iterator[Choice]:
         """For each tiling that fits, the cheapest way to read the two operands."""
-        lanes, slabs = self.lanes, ceil_div(self.sizes["k"], splits * depth)
-        whole_slabs = self.sizes["k"] % (splits * depth) == 0
-        store = self._store(slabs, splits)
-        reads = list(product(*(self._reads(role, depth, whole_slabs) for role in (self.tall, self.wide))))
-        # Hundreds of tilings ask these two the same few questions.
-        crowding, prefetch = cache(self._crowding), cache(self._prefetch)
-        for rows, vectors, height, block_vectors in tilings:
-            width = block_vectors * lanes
-            if depth * width > MAX_WIDE_SHARE * self.budget:
-                continue
-            step, tiles = costs.block_step(height, block_vectors, rows, vectors, lanes)
-            across, down = ceil_div(self.all_vectors, block_vectors), ceil_div(self.all_rows, height)
-            groups = self.sizes["g"] * splits * across * down
-            rounds = costs.rounds(groups, self.cores)
-            fresh_tall, fresh_wide = self._fresh_shares(across, down, width, splits)
-            # What a work-group spends however it reads its operands.
-            starting = slabs * costs.REGISTER_TILE_CYCLES * tiles
-            fixed = starting + height * width * store.cycles + costs.WORK_GROUP_CYCLES
-            if self.all_rows % height:
-                fixed += costs.RAGGED_STORE_CYCLES * height * block_vectors
-            if self._is_in_a_network and across > 1 and self.cores > 1:
-                # The cores then share out the columns, where the next layer may share out the rows.
-                fixed += costs.HANDOVER_CYCLES * height * width
-            # The elements in the work-group's buffers, apart from the tall operand's.
-            held = depth * width + (height * width if store.mode is Store.BLOCK else 0)
-            ways = []
-            for tall, wide in reads:
-                packed_rows = (depth + lanes) * height if tall.mode is Read.PACK else 0
-                if held + packed_rows > self.budget:
-                    continue
-                slowdown = 1.0
-                if tall.mode is Read.DIRECT:
-                    slowdown = crowding(rows, depth if block_vectors > vectors else 0)
-                reading = height * tall.cycles_if(fresh_tall) + width * wide.cycles_if(fresh_wide)
-                each_k = step * slowdown + reading
-                other_launches = tall.once + wide.once + store.once
-                if wide.mode is Read.PREPACK:
-                    other_launches += costs.COLD_START_CYCLES * depth * width
-                    # A step also waits if its weights take longer to arrive than to multiply.
-                    each_k += fresh_wide * max(0, width * costs.memory_cycles(self.target) - step)
-                each_group = fixed + slabs * depth * each_k
-                ways.append((rounds * each_group + other_launches, tall.mode, wide.mode))
-            if ways:
+        count, rest = ceil_div(self.sizes["k"], splits * depth), self.sizes["k"] % (splits * depth)
+        reads = [self._reads(role, depth, whole_slabs=rest == 0) for role in (self.tall, self.wide)]
+        slabs = _Slabs(splits, depth, count, self._store(count, splits), list(product(*reads)))
+        for tiling in tilings:
+            if ways := list(self._ways_to_read(slabs, tiling)):
                 cycles, tall_mode, wide_mode = min(ways)
                 fields = {
-                    "lanes": lanes,
+                    "lanes": self.lanes,
                     "vector": self.vector,
-                    "rows": min(rows, height),
-                    "vectors": min(vectors, block_vectors),
-                    f"{self.row_axis}_per_block": height,
-                    f"{self.vector}_per_block": width,
+                    "rows": min(tiling.rows, tiling.block_rows),
+                    "vectors": min(tiling.vectors, tiling.block_vectors),
+                    f"{self.row_axis}_per_block": tiling.block_rows,
+                    f"{self.vector}_per_block": tiling.block_vectors * self.lanes,
                     "k_per_block": depth,
                     "split_k": splits,
                     self.tall: tall_mode,
                     self.wide: wide_mode,
-                    "c": store.mode,
-                    "prefetch": prefetch(tall_mode, wide_mode, store.mode, depth),
+                    "c": slabs.store.mode,
+                    "prefetch": self._known_prefetch(tall_mode, wide_mode, slabs.store.mode, depth),
                 }
                 yield cycles, fields
+
+    def _ways_to_read(
+        self, slabs: _Slabs, tiling: _Tiling
+    ) -> Iterator[tuple[float, Read | Store, Read | Store]]:
+        """The cycles of the whole GEMM under each pair of modes, for the tall and the wide operand."""
+        rows, vectors, height, block_vectors = tiling
+        depth, width = slabs.depth, block_vectors * self.lanes
+        if depth * width > MAX_WIDE_SHARE * self.budget:
+            return
+        step, tiles = costs.block_step(height, block_vectors, rows, vectors, self.lanes)
+        across, down = ceil_div(self.all_vectors, block_vectors), ceil_div(self.all_rows, height)
+        rounds = costs.rounds(self.sizes["g"] * slabs.splits * across * down, self.cores)
+        fresh_tall, fresh_wide = self._fresh_shares(across, down, width, slabs.splits)
+        starting = costs.WORK_GROUP_CYCLES + slabs.count * tiles * costs.REGISTER_TILE_CYCLES
+        storing = self._store_cycles(slabs.store, height, block_vectors)
+        # The elements in the work-group's buffers, apart from the tall operand's.
+        held = depth * width + (height * width if slabs.store.mode is Store.BLOCK else 0)
+        for tall, wide in slabs.reads:
+            packed_rows = (depth + self.lanes) * height if tall.mode is Read.PACK else 0
+            if held + packed_rows > self.budget:
+                continue
+            slowdown = 1.0
+            if tall.mode is Read.DIRECT:
+                slowdown = self._known_crowding(rows, depth if block_vectors > vectors else 0)
+            reading = height * tall.cycles_if(fresh_tall) + width * wide.cycles_if(fresh_wide)
+            each_k = step * slowdown + reading
+            other_launches = tall.once + wide.once + slabs.store.once
+            if wide.mode is Read.PREPACK:
+                other_launches += costs.COLD_START_CYCLES * depth * width
+                # A step also waits if its weights take longer to arrive than to multiply.
+                each_k += fresh_wide * max(0, width * costs.memory_cycles(self.target) - step)
+            each_group = starting + storing + slabs.count * depth * each_k
+            yield rounds * each_group + other_launches, tall.mode, wide.mode
+
+    def _store_cycles(self, store: Staging, height: int, block_vectors: int) -> float:
+        """The cycles to store one block."""
+        elements = height * block_vectors * self.lanes
+        cycles = elements * store.cycles
+        if self.all_rows % height:
+            cycles += costs.RAGGED_STORE_CYCLES * height * block_vectors
+        if self._is_in_a_network and block_vectors < self.all_vectors and self.cores > 1:
+            # The cores then share out the columns, where the next layer may share out the rows.
+            cycles += costs.HANDOVER_CYCLES * elements
+        return cycles
 
     def _fresh_shares(self, across: int, down: int, width: int, splits: int) -> tuple[float, float]:
         """The shares of the tall and of the wide operand's blocks that are new to the core that reads them.
