@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from itertools import product
 from math import prod
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from miopen_ir.algebra import Access, Expr
+from miopen_ir.algebra import Expr
 from miopen_ir.algebra.access import loop_nest
 from miopen_ir.dialect import types
 from miopen_ir.dialect.declarations import plain
@@ -168,7 +168,7 @@ class _RegisterTile:
         Where taps overlap, several elements are one load, and the first of them stands for all. This order
         puts all uses of a load side by side, and finishes the cells one by one, so few registers are live.
         """
-        first_with: dict[tuple[str, tuple[Access, ...]], _Element] = {}
+        first_with: dict[Hashable, _Element] = {}
         offsets: dict[tuple[str, _Element], int] = {}
         lane = Expr.of(lane_variable(self.lanes))
 
@@ -177,9 +177,11 @@ class _RegisterTile:
             starts = zip((g, step * self.stride["k"], free), AXES[role])
             at = [lane + start if axis == self.axis else Expr.of(start) for start, axis in starts]
             view = self.b.resolver.resolve(getattr(self.op, role))
-            accesses = tuple(part.at(at) for part in (view, *view.parts[1:]))
-            found = first_with.setdefault((role, accesses), (g, step, free))
-            offsets[role, found] = typical(accesses[0].offset.constant)
+            reads = [part.placed(at) for part in view.parts or (view,)]
+            # Two elements that fail the same check may still show different fills: a zero point, or zero.
+            key = tuple((read.access, read.fills) for read in reads)
+            found = first_with.setdefault((role, key), (g, step, free))
+            offsets[role, found] = typical(reads[0].offset.constant)
             return found
 
         products = [

@@ -103,6 +103,17 @@ def test_a_layer_sums_its_filter_once_and_serves_other_sizes():
     assert_array_equal(pickle.loads(pickle.dumps(conv))(layer.x[:1, :, :4])[:, :, :3], layer.y[:1, :, :3])
 
 
+@pytest.mark.parametrize("arch", [None, pytest.param("cpu:avx2", marks=LONG)])
+def test_a_tap_past_the_row_reads_the_zero_point_wherever_the_row_ends_in_its_tile(arch):
+    """The pixel past the row's end reads zeros, so it must not share a load with the last pixel's tap."""
+    rng = np.random.default_rng(0)
+    w, quantization = random_bytes(rng, (16, 1, 3, 3), I8), Quantization(1, U8(131), 1, 0, 512, I8(-3))
+    conv = miopen_ir.Conv(w, padding=1, groups=16, quantization=quantization, dynamic=True, arch=arch)
+    for width in [7, *range(1, 18)]:
+        x = channels_last(random_bytes(rng, (2, 16, 9, width), U8))
+        assert_array_equal(conv(x), requantized(exact_conv(x, w, 131, padding=1, groups=16), 1 / 512, -3, I8))
+
+
 def test_other_scales_share_the_kernel_and_the_problem_has_a_text():
     layer = Layer()
     halved = layer.quantization._replace(w_scale=layer.quantization.w_scale / 2)
