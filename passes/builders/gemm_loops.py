@@ -20,7 +20,7 @@ from miopen_ir.dialect.kernel import ThreadwiseGemmOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.instructions import instruction_named
 from miopen_ir.model.params import MAX_UNROLLED
-from miopen_ir.model.sizes import typical
+from miopen_ir.model.sizes import is_dynamic, typical
 from miopen_ir.passes.analysis.traits import AXES
 from miopen_ir.passes.builders.arithmetic import lane_variable
 from miopen_ir.passes.builders.builder import Builder
@@ -138,7 +138,7 @@ class _RegisterTile:
             outer, innermost = [], self.steps
         stretch = innermost  # the steps between two bursts of prefetches
         if lines := sum(types.shape_of(view)[0] for view in self.op.ahead):
-            wanted = min(BEST_STRETCH, LINES_IN_A_BURST * self.steps / lines)
+            wanted = min(BEST_STRETCH, LINES_IN_A_BURST * typical(self.steps) / lines)
             even = [steps for steps in STRETCHES if innermost % steps == 0]
             stretch = min(even, key=lambda steps: abs(steps - wanted), default=innermost)
         return [*outer, innermost // stretch, stretch]
@@ -153,7 +153,7 @@ class _RegisterTile:
                 for (g, m, n), total in zip(self.cells, sums)
             ]
         trips, *inner = counts
-        if not inner and self.op.ahead:
+        if not inner and self.op.ahead and not is_dynamic(self.steps):
             _prefetch(b, self.op.ahead, first // trips, self.steps // trips)
 
         def trip(number: Expr, sums: Values) -> Values:
