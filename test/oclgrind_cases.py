@@ -86,7 +86,7 @@ OPEN_CASES = {
     "open_winograd": (
         IMAGE,
         "cpu",
-        "winograd:lanes=4,rows=3,vectors=2,m_per_block=6,n_per_block=8,k_per_block=8",
+        "winograd:lanes=4,rows=3,vectors=2,m_per_block=6,n_per_block=8,k_per_block=8,tile=2",
     )
 }
 OPEN_SIZES = [
@@ -151,8 +151,14 @@ def open_case_is_right(name, device):
     general = opened(problem_from_text(text), "nhw")
     program = compile_problem(general, Options(device=device.target, arch=arch, perf_config=perf_config))
     return all(
-        run_and_verify(problem_at(general, at), device.load(program, sizes=at)).ok for at in OPEN_SIZES
+        run_and_verify(problem_at(general, sizes), anew(device).load(program, sizes=sizes)).ok
+        for sizes in OPEN_SIZES
     )
+
+
+def anew(device):
+    """Within one context, Oclgrind lets a new buffer inherit what it knew of a freed one."""
+    return open_device(cl.Context([device.queue.device]))
 
 
 def run(name, device):
@@ -165,11 +171,10 @@ def run(name, device):
 
 
 if __name__ == "__main__":
-    simulator = open_device("Oclgrind", prove=False).queue.device
+    simulator = open_device("Oclgrind", prove=False)
     for case in sys.argv[1:]:
         print(f"\n== {case}", file=sys.stderr, flush=True)
-        # Within one context, Oclgrind lets a new buffer inherit what it knew of a freed one.
-        fresh = open_device(cl.Context([simulator]))
+        fresh = anew(simulator)
         if case in OPEN_CASES:
             is_right = open_case_is_right(case, fresh)
         else:
