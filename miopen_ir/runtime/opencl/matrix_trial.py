@@ -34,7 +34,7 @@ def after_trials(target: Target, context: cl.Context, device: cl.Device) -> Targ
             failed.append(instruction.name)
             warnings.warn(
                 f"{device.name.strip()} failed the trial of the matrix instruction {instruction.name}: "
-                f"{reason}. No kernel will use it, and the general schedule takes its place",
+                f"{reason}. The general schedule, or an instruction that passed, takes its place",
                 stacklevel=1,
             )
     return replace(target, failed_instructions=tuple(failed))
