@@ -45,6 +45,7 @@ class Language:
     helper_prefix: str  # what stands before a helper function's result type
     check_launch: Callable[[LaunchOp], None] = lambda launch: None  # refuses one that the language cannot run
     kernel_head: str  # {name}, {items}, {parameters}
+    matrix_kernel_head: str = ""  # replaces that in a kernel with matrix instructions, if it is set
     leading_parameters: tuple[str, ...] = ()  # what every kernel takes before its own parameters
     # The functions through which a host calls a kernel, in a language that has no launches of its own.
     entry_points: Callable[[LaunchOp, Sequence[KernelParameter]], str] = lambda launch, parameters: ""

@@ -81,7 +81,10 @@ class KernelWriter:
                 self.declare(value, query)
         self.write_block(self.launch.body.block)
         _, items = self.launch.extents
-        head = self.language.kernel_head.format(name=name, items=items, parameters=declarations)
+        form = self.language.kernel_head
+        if self.language.matrix_kernel_head and exchanged_words(self.launch):
+            form = self.language.matrix_kernel_head
+        head = form.format(name=name, items=items, parameters=declarations)
         lines = [head + " {", *self._opening_lines, *self._lines_with_better_names(), "}\n"]
         return "\n".join(lines) + entry_points
 

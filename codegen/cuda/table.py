@@ -61,6 +61,8 @@ CUDA = Language(
     helper_prefix="HELPER",
     check_launch=_check_launch,
     kernel_head='extern "C" __global__ __launch_bounds__({items})\nvoid {name}({parameters})',
+    # Unless it is told that one block is enough, ptxas spills a few registers to make room for another.
+    matrix_kernel_head='extern "C" __global__ __launch_bounds__({items}, 1)\nvoid {name}({parameters})',
     read_buffer="const {scalar} *__restrict__ {name}",
     written_buffer="{scalar} *__restrict__ {name}",
     group_id="blockIdx.x",

@@ -48,7 +48,7 @@ class RawModule:
         self._code = code
 
     def compile(self):
-        bounds = re.findall(r"__launch_bounds__\((\d+)\)\nvoid (\w+)", self._code)
+        bounds = re.findall(r"__launch_bounds__\((\d+)(?:, 1)?\)\nvoid (\w+)", self._code)
         self._most_threads = {name: int(threads) for threads, name in bounds}
         source = self._code + "".join(f"LAUNCHER({name})\n" for name in self._most_threads)
         with tempfile.TemporaryDirectory() as folder:
