@@ -96,7 +96,14 @@ def test_maps_reductions_and_fused_programs_are_clean(check, names):
     ("check", "names"),
     [
         pytest.param("races", ["open_gpu_forward", "open_cpu_data"], id="few"),
-        *(pytest.param(check, list(OPEN_CASES), id=check, marks=pytest.mark.long) for check in CHECKS),
+        pytest.param("races", list(OPEN_CASES), id="races", marks=pytest.mark.long),
+        # Oclgrind crashes when it tracks uninitialized values through Winograd, at fixed sizes too.
+        pytest.param(
+            "uninitialized",
+            sorted(OPEN_CASES.keys() - {"open_winograd"}),
+            id="uninitialized",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_kernels_with_run_time_sizes_are_clean(check, names):
