@@ -96,8 +96,8 @@ class _Slabs(NamedTuple):
 
     splits: int
     depth: int
-    count: int
-    """In each part of a split K."""
+    in_a_part: int
+    """How many slabs each part of a split K has."""
     store: Staging
     reads: list[tuple[Staging, Staging]]
     """Of the tall and of the wide operand."""
@@ -131,8 +131,8 @@ class _Model:
     def _choices_at(self, splits: int, depth: int, tilings: list[_Tiling]) -> Iterator[Choice]:
         """For each tiling that fits, the cheapest way to read the two operands."""
         count, rest = ceil_div(self.sizes["k"], splits * depth), self.sizes["k"] % (splits * depth)
-        reads = [self._reads(role, depth, whole_slabs=rest == 0) for role in (self.tall, self.wide)]
-        slabs = _Slabs(splits, depth, count, self._store(count, splits), list(product(*reads)))
+        tall, wide = (self._reads(role, depth, whole_slabs=rest == 0) for role in (self.tall, self.wide))
+        slabs = _Slabs(splits, depth, count, self._store(count, splits), list(product(tall, wide)))
         for tiling in tilings:
             if ways := list(self._ways_to_read(slabs, tiling)):
                 cycles, tall_mode, wide_mode = min(ways)
@@ -164,7 +164,7 @@ class _Model:
         across, down = ceil_div(self.all_vectors, block_vectors), ceil_div(self.all_rows, height)
         rounds = costs.rounds(self.sizes["g"] * slabs.splits * across * down, self.cores)
         fresh_tall, fresh_wide = self._fresh_shares(across, down, width, slabs.splits)
-        starting = costs.WORK_GROUP_CYCLES + slabs.count * tiles * costs.REGISTER_TILE_CYCLES
+        starting = costs.WORK_GROUP_CYCLES + slabs.in_a_part * tiles * costs.REGISTER_TILE_CYCLES
         storing = self._store_cycles(slabs.store, height, block_vectors)
         # The elements in the work-group's buffers, apart from the tall operand's.
         held = depth * width + (height * width if slabs.store.mode is Store.BLOCK else 0)
@@ -182,7 +182,7 @@ class _Model:
                 other_launches += costs.COLD_START_CYCLES * depth * width
                 # A step also waits if its weights take longer to arrive than to multiply.
                 each_k += fresh_wide * max(0, width * costs.memory_cycles(self.target) - step)
-            each_group = starting + storing + slabs.count * depth * each_k
+            each_group = starting + storing + slabs.in_a_part * depth * each_k
             yield rounds * each_group + other_launches, tall.mode, wide.mode
 
     def _store_cycles(self, store: Staging, height: int, block_vectors: int) -> float:
