@@ -35,7 +35,8 @@ def tune_model(
         if getattr(common, name):
             parser.error(f"--{name.replace('_', '-')} is not for a model: {advice}")
     arguments = _parser().parse(words)
-    options = make_options(arguments.arch, winograd=arguments.winograd)
+    wanted = {"on": True, "off": False}.get(arguments.matrix_instructions)
+    options = make_options(arguments.arch, winograd=arguments.winograd, matrix_instructions=wanted)
     program = read_program(arguments.file, arguments.function)
     given = example_specialization(with_shapes(program.inputs, dict(arguments.shape)), program.compiled_in)
     if common.device is None:
@@ -78,4 +79,5 @@ def _parser() -> LlvmStyleParser:
     parser.add_argument("--function", metavar="NAME")
     parser.add_argument("--arch")
     parser.add_switch("--winograd", default=True, help="--winograd=false rules Winograd out")
+    parser.add_argument("--matrix-instructions", choices=("on", "off"))
     return parser
