@@ -1,7 +1,7 @@
 """The GPU schedule's corners on the device, and through real GPU compilers."""
 
-import runpy
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,7 @@ from miopen_ir.verification import make_arrays
 from miopen_ir.verification.running import run_and_verify
 
 LAYER = "conv batch=2 in_channels=11 out_channels=20 input_size=9,7 filter_size=3,3 padding=1,1,1,1"
-STATIC = Path(__file__).resolve().parents[4] / "benchmarks" / "gpu_static.py"
+BENCHMARKS = Path(__file__).resolve().parents[4] / "benchmarks"
 
 
 def load(device, text, perf_config=None, **limits):
@@ -57,19 +57,37 @@ def test_a_matrix_vector_product_shares_k_among_neighbouring_items(device):
     assert run_and_verify(problem, executable, integers=True).ok
 
 
-@pytest.mark.parametrize("chip", ["gfx908", "sm_90"])
-def test_a_real_gpu_compiler_keeps_the_tile_in_registers(chip):
-    script = runpy.run_path(str(STATIC))
+@pytest.fixture
+def static(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return import_module("gpu_static")
+
+
+def usage_of(static, chip, perf_config):
     problem = problem_from_text(
         "conv batch=64 in_channels=128 out_channels=128 input_size=28,28 filter_size=3,3 padding=1,1,1,1"
     )
     try:
-        _, usages = script["measure"](problem, chip, Options(arch=chip, perf_config="256,128,128,16,4,4"))
+        _, (usage,) = static.measure(problem, chip, Options(arch=chip, perf_config=perf_config))
     except Error as error:
         if "is missing; install" not in str(error):
             raise
         pytest.skip(str(error))
-    (usage,) = usages.values()
+    return usage
+
+
+@pytest.mark.parametrize("chip", ["gfx908", "sm_90"])
+def test_a_real_gpu_compiler_keeps_the_tile_in_registers(static, chip):
+    usage = usage_of(static, chip, "256,128,128,16,4,4")
     assert usage.spills == 0
     assert usage.registers > 64
-    assert 0.65 <= usage.share < 1024 / (1024 + 64)  # each slab has 1024 products, and 64 local loads
+    # Each slab has 1024 products, and 64 local loads.
+    assert 0.65 <= static.density(usage, matrix_instructions=False) < 1024 / (1024 + 64)
+
+
+@pytest.mark.long
+def test_accumulation_registers_count_as_spills_only_if_they_hold_spills(static):
+    usage = usage_of(static, "gfx908", "matrix:instruction=mfma_f32_32x32x2f32")
+    assert static.count("v_accvgpr", usage.whole) > 0
+    assert usage.spills == 0
+    assert usage_of(static, "gfx908", "64,128,128,4,4,4").spills > 0  # An item has 256 sums.
