@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from onnx_models import assert_agree, declared, loose, model_of, normal, runtime_results
+from onnx_models import assert_agree, declared, loose, model_of, normal, onnx, runtime_results
 from small_models import written
 
 import miopen_ir
@@ -121,3 +121,11 @@ def test_sizes_that_must_be_equal_are_tied(tmp_path):
         assert loaded.compilations <= 1  # Only the last pair, which broadcasts, needs another.
         a, b = normal(*shape), normal(*other, seed=1)
         assert_agree(loaded.run([a, b]), [(a + b).sum(axis=1, keepdims=True)])
+
+
+def test_a_network_with_run_time_sizes_comes_back_from_the_cache(tmp_path, monkeypatch):
+    model = named("y = Conv<pads=[1, 1, 1, 1], strides=[2, 2]>(x, w)", w=normal(3, 2, 3, 3))
+    onnx.save(model, tmp_path / "net.onnx")
+    check(miopen_ir.load(tmp_path / "net.onnx", dynamic=True), model, [(2, 9, 8)])
+    monkeypatch.delattr("miopen_ir.network.compiling.compile_network")
+    check(miopen_ir.load(tmp_path / "net.onnx", dynamic=True), model, [(2, 9, 8), (1, 1, 1), (5, 17, 4)])
