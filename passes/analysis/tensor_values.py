@@ -25,10 +25,10 @@ _REDUCERS = {Combiner.SUM: np.add, Combiner.MAX: np.maximum, Combiner.MIN: np.mi
 
 
 def read_through(array: Array, layers: Sequence[TransformMap], fill: float = 0) -> Array:
-    """The elements of the view that `layers` make of `array`."""
+    """The elements of the view that `layers` make of `array`. `depends_on_sizes(layers)` must be false."""
     view = rearrange.view_of(layers)
     access = view.access()
-    shape = [1 if is_dynamic(size) else size for size in view.shape]  # `is_known` says if that may be done.
+    shape = [1 if is_dynamic(size) else size for size in view.shape]
     grid = dict(zip(view.names, np.indices(shape, sparse=True)))
     array = _with_rank(array, len(view.base))
     index = tuple(
@@ -51,7 +51,7 @@ def known_array(value: SSAValue) -> Array | None:
     op = value.owner
     if not isinstance(op, TensorViewOp):
         return constant_array(value)
-    if _depends_on_sizes(op):
+    if depends_on_sizes(op.layers):
         return None
     source = known_array(op.source)
     return None if source is None else read_through(source, op.layers, op.fill_value)
@@ -59,16 +59,17 @@ def known_array(value: SSAValue) -> Array | None:
 
 def is_known(value: SSAValue) -> bool:
     viewed = Viewed.of(value)
-    return constant_array(viewed.root) is not None and not any(map(_depends_on_sizes, viewed.views))
+    is_constant = constant_array(viewed.root) is not None
+    return is_constant and not any(depends_on_sizes(view.layers) for view in viewed.views)
 
 
-def _depends_on_sizes(op: TensorViewOp) -> bool:
+def depends_on_sizes(layers: Sequence[TransformMap]) -> bool:
     """Whether the view does more with a run-time size than to repeat along it."""
-    if not is_dynamic(*shape_of(op.source), *shape_of(op.result)):
+    if not layers or not is_dynamic(*layers[0].lower_shape, *layers[-1].upper_shape):
         return False
-    view = rearrange.view_of(op.layers)
+    view = rearrange.view_of(layers)
     access = view.access()
-    fixed = [at for at, size in zip(access.coordinates, shape_of(op.source)) if not is_dynamic(size)]
+    fixed = [at for at, size in zip(access.coordinates, layers[0].lower_shape) if not is_dynamic(size)]
     ranges = [variable.most for at in fixed for variable in at.variables]
     return bool(access.checks) or is_dynamic(*ranges, *(number for at in fixed for number in at.numbers()))
 

@@ -46,7 +46,12 @@ class FoldBatchNorm(GraphPass):
 
 def _fold(product: TensorProductOp, op: TensorMapOp, value: SSAValue) -> None:
     # This import needs NumPy, so it waits until here: the tools start faster without it.
-    from miopen_ir.passes.analysis.tensor_values import known_array, linear_part, read_through
+    from miopen_ir.passes.analysis.tensor_values import (
+        depends_on_sizes,
+        known_array,
+        linear_part,
+        read_through,
+    )
 
     weights = known_array(product.operands[1])
     if weights is None or {dtype_of(x) for x in (*product.operands, value)} != {DType.F32}:
@@ -57,6 +62,8 @@ def _fold(product: TensorProductOp, op: TensorMapOp, value: SSAValue) -> None:
         return
     # The map may see the product through views, so the scale goes back through their inverse.
     back = rearrange.inverse(Viewed.of(value).layers)
+    if back is None or depends_on_sizes(back):
+        return
     scale = read_through(linear.scale, back) if back else linear.scale
     scaled = _scaled_weights(product, weights, scale)
     if scaled is None:

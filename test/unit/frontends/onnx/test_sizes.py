@@ -146,3 +146,20 @@ def test_one_compilation_serves_them(nodes, serves):
             inputs = {"x": normal(*shape)}
             assert_agree(loaded.run(inputs), runtime_results(model, inputs))
     assert loaded.compilations == 1
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "v = Slice(c, i1, end, i2)",
+        "n = Shape<end=1>(x) s = Concat<axis=0>(n, im1, i4) v = Reshape(c, s)",
+    ],
+    ids=["crop", "rows that cross channels"],
+)
+def test_a_scale_behind_a_view_of_run_time_sizes_is_not_taken_for_one_of_channels(between):
+    nodes = f"c = Conv(x, w) {between} y = Mul(v, {'b' if 'Reshape' in between else 'factor'})"
+    inputs = {"x": normal(*FIRST)}
+    source = model_of(nodes, inputs, WEIGHTS | {"factor": np.float32(3)})
+    source.graph.output[0].CopyFrom(declared("y", np.float32, None))
+    model = miopen_ir.load(loose(source, "x", "batch", 4, "height", "width"), dynamic=True)
+    assert_agree(model.run(inputs), runtime_results(source, inputs))
