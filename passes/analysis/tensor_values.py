@@ -74,6 +74,13 @@ def depends_on_sizes(layers: Sequence[TransformMap]) -> bool:
     return bool(access.checks) or is_dynamic(*ranges, *(number for at in fixed for number in at.numbers()))
 
 
+def needs_sizes(op: Operation) -> bool:
+    """Whether `result_of` would have to know a run-time size, as it would for a reduction along one."""
+    if isinstance(op, TensorViewOp):
+        return depends_on_sizes(op.layers)
+    return not isinstance(op, TensorMapOp) and any(is_dynamic(*shape_of(value)) for value in op.operands)
+
+
 @np.errstate(all="ignore")
 def result_of(op: Operation, operands: Sequence[Array]) -> Array:
     """The result of a view, a concat, a map or a reduction."""

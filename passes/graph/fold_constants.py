@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from miopen_ir.dialect.tensor import TensorConcatOp, TensorElementwiseOp, TensorMapOp
+from miopen_ir.dialect.tensor import TensorConcatOp, TensorElementwiseOp
 from miopen_ir.dialect.tensor_builder import TensorBuilder
 from miopen_ir.dialect.types import shape_of
 from miopen_ir.model import scalar
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.scalar import Scalar
-from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.passes.builders.tensor_edits import GraphPass, replace_tensor, set_formula
 
 
@@ -28,15 +27,13 @@ class FoldConstants(GraphPass):
     name = "miopen-fold-constants"
 
     def rewrite(self, function: FuncOp) -> None:
-        from miopen_ir.passes.analysis.tensor_values import is_known  # The tools start without NumPy.
+        # This import needs NumPy, and the tools start without it.
+        from miopen_ir.passes.analysis.tensor_values import is_known, needs_sizes
 
         for op in list(function.body.block.ops):
             if not isinstance(op, TensorElementwiseOp | TensorConcatOp) or op.parent is None:
                 continue
-            # A reduction or a concat cannot be worked out while the number of its elements is open.
-            has_run_time_sizes = any(is_dynamic(*shape_of(value)) for value in op.operands)
-            can_fold = isinstance(op, TensorMapOp) or not has_run_time_sizes
-            if can_fold and all(map(is_known, op.operands)):
+            if not needs_sizes(op) and all(map(is_known, op.operands)):
                 _fold_op(op)
             elif isinstance(op, TensorElementwiseOp) and any(map(is_known, op.operands)):
                 _fold_parts(op)

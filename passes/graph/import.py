@@ -53,7 +53,7 @@ def _constant_value(tensor: SSAValue) -> Array | None:
     """The tensor's elements, if views, maps and reductions of constants give them."""
     from miopen_ir.dialect.constants import constant_array
     from miopen_ir.dialect.tensor import TensorConcatOp, TensorElementwiseOp, TensorViewOp
-    from miopen_ir.passes.analysis.tensor_values import result_of
+    from miopen_ir.passes.analysis.tensor_values import needs_sizes, result_of
 
     arrays: dict[SSAValue, Array] = {}
     pending = [tensor]
@@ -62,7 +62,7 @@ def _constant_value(tensor: SSAValue) -> Array | None:
         op = value.owner
         if (array := constant_array(value)) is not None:
             arrays[pending.pop()] = array
-        elif not isinstance(op, TensorViewOp | TensorConcatOp | TensorElementwiseOp):
+        elif not isinstance(op, TensorViewOp | TensorConcatOp | TensorElementwiseOp) or needs_sizes(op):
             return None
         elif missing := [operand for operand in op.operands if operand not in arrays]:
             pending += missing
