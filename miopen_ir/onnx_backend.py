@@ -6,6 +6,7 @@ The one device is called "CPU", and stands for the device that `miopen_ir.load` 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 from onnx.defs import onnx_opset_version
 
+from miopen_ir.api.keywords import refuse_unknown
 from miopen_ir.api.model import Model, load
 from miopen_ir.errors import ArgumentError
 from miopen_ir.network.reading import read_program
@@ -49,6 +51,7 @@ class MiopenBackend(Backend):  # type: ignore[misc]
         if not cls.supports_device(device):
             raise ArgumentError(f"the backend's one device is 'CPU', not {device!r}")
         own = {name: value for name, value in options.items() if name not in ("rtol", "atol")}
+        refuse_unknown(own, signature(load).parameters.keys() - {"source"})
         return PreparedModel(load(model, **own))
 
     @classmethod

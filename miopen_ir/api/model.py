@@ -75,7 +75,7 @@ class Model:
     ) -> None:
         choose_target(options.arch, options.num_cu, device.target)  # Refuses a wrong arch before any run.
         self._program, self._options, self._device = program, options, device
-        self.inputs: list[TensorSpec] = with_shapes(program.inputs, shapes or {})
+        self.inputs: list[TensorSpec] = with_shapes(program.inputs, {} if shapes is None else shapes)
         self.outputs: list[TensorSpec] = list(program.outputs)
         compile = partial(CompiledModel, program, options=options, device=device)
         self._compilations = Compilations([*self.inputs, *program.optional_inputs], compile, dynamic)

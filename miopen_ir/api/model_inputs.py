@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from miopen_ir.api.keywords import integer
+from miopen_ir.api.keywords import frozen, integer
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import Specialization, TensorSpec
 
@@ -63,7 +63,7 @@ def _scalar_input(spec: TensorSpec, number: Any) -> NDArray[Any]:
 
 def with_shapes(specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[int]]) -> list[TensorSpec]:
     """The inputs with the given shapes. A named size that those fix is fixed in the other inputs too."""
-    if not isinstance(shapes, Mapping) or not all(isinstance(shape, Sequence) for shape in shapes.values()):
+    if not isinstance(shapes, Mapping) or not all(isinstance(frozen(x), tuple) for x in shapes.values()):
         raise ArgumentError(f"shapes must map the names of inputs to their shapes, but is {shapes!r}")
     fixed = {name: tuple(integer("shapes", size) for size in shape) for name, shape in shapes.items()}
     for name, shape in fixed.items():

@@ -25,6 +25,8 @@ def read_program(source: object, function: str | None = None) -> SourceProgram:
     is_path = isinstance(source, str | os.PathLike)
     if not is_path and type(source).__name__ != "ModelProto":
         raise ArgumentError(f"a model must be a path or an onnx.ModelProto, not {type(source).__name__}")
+    if not isinstance(function, str | None):
+        raise ArgumentError(f"function must be a name, but is {function!r}")
     if not isinstance(source, str | os.PathLike) or is_onnx_path(source):
         return _read_onnx(source, function)
     refuse_other_formats(source)

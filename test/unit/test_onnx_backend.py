@@ -68,3 +68,5 @@ def test_it_says_what_it_lacks():
     assert onnx_backend.supports_device("CPU") and not onnx_backend.supports_device("CUDA")
     with pytest.raises(Error, match="one device is 'CPU'"):
         onnx_backend.prepare(ours, "CUDA")
+    with pytest.raises(Error, match="unknown keyword 'shape'"):
+        onnx_backend.prepare(ours, shape=(3, 3))

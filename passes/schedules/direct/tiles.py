@@ -11,6 +11,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from miopen_ir.model.params import MAX_FIELD_VALUE
 from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.analysis.traits import AXES, Gemm, free_axis, sums_bytes
@@ -251,7 +252,7 @@ def _spread_over_cpu(tile: _Tile, gemm: Gemm, request: Request) -> Fields:
     """Makes enough work-groups to even out the cores, each long enough to hide its start."""
     cores = request.target.compute_units
     splits = _splits(gemm, cores, request) if tile.count < CPU_MIN_TILES_PER_CORE * cores else 1
-    repeat = ceil_div(tile.count, CPU_GROUPS_PER_CORE * cores)
+    repeat = min(ceil_div(tile.count, CPU_GROUPS_PER_CORE * cores), MAX_FIELD_VALUE)
     # With vectors along G, a tile takes one line of each pixel. The hardware prefetcher cannot follow that.
     is_far = gemm.operands["b"].stored_bytes > cores * request.target.second_level_cache * FAR_IN_CACHES
     prefetches = is_far and tile.fields["vector"] == "g" and tile.fields["unroll"]

@@ -163,3 +163,10 @@ def test_a_scale_behind_a_view_of_run_time_sizes_is_not_taken_for_one_of_channel
     source.graph.output[0].CopyFrom(declared("y", np.float32, None))
     model = miopen_ir.load(loose(source, "x", "batch", 4, "height", "width"), dynamic=True)
     assert_agree(model.run(inputs), runtime_results(source, inputs))
+
+
+def test_a_shape_that_no_memory_holds_is_refused_as_too_large():
+    source = model_of("y = Conv(x, w)", {"x": normal(1, 2, 5, 5)}, {"w": normal(3, 2, 3, 3)})
+    source.graph.output[0].CopyFrom(declared("y", np.float32, None))
+    with pytest.raises(miopen_ir.Error, match="too large"):
+        miopen_ir.load(loose(source, "x", "batch", 2, 5, 5), shapes={"x": (2**40, 2, 5, 5)})
