@@ -124,10 +124,12 @@ def with_clang_for_amd(source: str, kernels: Kernels, chip: str) -> list[Usage]:
         local = number(r"; LDSByteSize: (\d+)", body)
         waves_in_a_group = -(-items // CHIPS[chip].wave_size)
         waves = min(number(r"; Occupancy: (\d+)", body), local_memory // max(local, 1) * waves_in_a_group / 4)
-        # An accumulation register may hold a matrix instruction's sums or a spill. The compiler says which.
         spills = max(
             number(r"; ScratchSize: (\d+)", body), 4 * number(r"\.vgpr_spill_count: +(\d+)", metadata)
         )
+        # Without a matrix instruction, accumulation registers only take what the others have no room for.
+        if "; NumAgprs:" in body and not count(MATRIX_INSTRUCTION, instructions_in(code)):
+            spills = max(spills, 4 * number(r"; NumAgprs: (\d+)", body))
         registers = number(r"\.vgpr_count: +(\d+)", metadata)
         usages.append(
             Usage(registers, spills, local, waves / most_waves, main_loop(code), instructions_in(code))
