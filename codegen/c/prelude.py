@@ -36,7 +36,10 @@ VECTORS(short) VECTORS(ushort) VECTORS(schar) VECTORS(uchar)
 #define KERNEL static __attribute__((noinline, min_vector_width(512)))
 #define shuffle(n, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define KERNEL static __attribute__((noinline, noclone))
+// With registers allocated loop by loop, an epilogue's constants take none from the loop over k.
+// Before GCC 12, this attribute drops the other flags, so the one that fuses multiply-adds is repeated.
+#define KERNEL static \
+  __attribute__((noinline, noclone, optimize("ira-region=all", "expensive-optimizations")))
 #define shuffle(n, a, b, ...) __builtin_shuffle(a, b, (int##n){__VA_ARGS__})
 #endif
 

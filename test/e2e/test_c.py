@@ -15,8 +15,10 @@ from random_problems import (
 
 from miopen_ir.loader import load_problem, load_program
 from miopen_ir.model.options import Options
+from miopen_ir.model.problem import ConvProblem, Epilogue
 from miopen_ir.model.problem_text import problem_to_text
-from miopen_ir.runtime.native.compiler import FOR_THIS_PROCESSOR
+from miopen_ir.model.target import CHIPS
+from miopen_ir.runtime.native.compiler import FOR_THIS_PROCESSOR, OPTIMIZING, flags_for
 from miopen_ir.verification.running import TEST_SCALARS, run_and_verify
 
 
@@ -108,3 +110,24 @@ def test_it_is_standard_c11_without_warnings(compiler):
         source = load_program(problem, in_c(options)).source
         flags = ["-std=c11", "-pedantic", *STRICT, FOR_THIS_PROCESSOR, "-fsyntax-only"]
         succeed(compiler, *flags, "-x", "c", "-", input=source.encode())
+
+
+@needs("gcc")
+@on_x86
+def test_a_long_epilogue_leaves_the_registers_to_the_loop_over_k():
+    layouts = {"filter_layout": "gkyxc", "input_layout": "nhwgc", "output_layout": "nhwgk"}
+    sizes = {
+        "batch": 1,
+        "in_channels": 512,
+        "out_channels": 128,
+        "input_size": (28, 28),
+        "filter_size": (1, 1),
+    }
+    problem = ConvProblem(**sizes, **layouts, epilogue=Epilogue(bias=True, residual=True, activation="silu"))
+    tiles = "cpu:lanes=16,vector=m,rows=7,vectors=3,m_per_block=128,n_per_block=28,k_per_block=512"
+    options = Options(arch="cpu:avx512", perf_config=tiles + ",a=prepack,b=direct,prefetch=abc")
+    command = ["gcc", *OPTIMIZING, *flags_for(CHIPS["cpu:avx512"]), "-S", "-o-", "-xc", "-"]
+    assembly = succeed(*command, input=load_program(problem, in_c(options)).source.encode()).decode()
+    products = [line for line in assembly.splitlines() if "vfmadd231ps" in line]
+    assert len(products) >= 7 * 3
+    assert [line for line in products if "(%rsp)" in line] == []
