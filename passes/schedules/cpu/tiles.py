@@ -52,7 +52,6 @@ FEW_ROWS = 128  # A wide operand that is used by no more rows than this is read 
 MIN_PREFETCHED_BYTES = 24 * 1024
 MIN_DEPTH_TO_HIDE_PREFETCHES = 48  # In a shallower slab, the instructions cost more than they save.
 MAX_DEPTH_TO_PREFETCH_ROWS = 640  # A deeper slab hides the wait by itself.
-CACHED_RESIDUAL_SHARE = 0.5  # A residual of up to this much of the second-level cache may still be in it.
 PAGE_BYTES = 4096
 
 # An epilogue is compiled once for each vector of a register tile only if it is this short and simple.
@@ -287,8 +286,7 @@ class _Model:
             roles.append(self.tall)
         stores_from_tiles = store is not Store.BLOCK and depth <= MAX_DEPTH_TO_PREFETCH_ROWS
         # A store can finish in the background, but nothing hides the load of a residual that it needs.
-        cached_bytes = CACHED_RESIDUAL_SHARE * self.target.second_level_cache
-        waits_on_residual = c.has_residual and c.stored_bytes > cached_bytes
+        waits_on_residual = c.has_residual and c.stored_bytes > MIN_PREFETCHED_BYTES
         if waits_on_residual or (stores_from_tiles and c.stored_bytes > least_bytes):
             roles.append("c")
         if wide_mode is Read.PACK and self._waits_on_wide_pack:

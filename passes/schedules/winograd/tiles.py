@@ -98,6 +98,9 @@ def _prefetch(gemm: Gemm, vector: str, reads: dict[str, Staging], target: Target
             roles.add(role)
     if vector == "m" and gemm.operands["a"].is_constant:
         roles.add("c")  # In a network, another core may have used this memory last.
+    result = gemm.operands["c"]
+    if result.has_residual and result.stored_bytes > costs.streamed_bytes(target):
+        roles.add("c")
     # The hardware prefetcher does not follow the short rows of patches that lie in separate channels.
     patches = gemm.operands["b"]
     packs_short_rows = vector == "n" and reads["b"].mode is Read.PACK and patches.walks["k"].stride != 1
