@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from miopen_ir.api.keywords import frozen, integer
 from miopen_ir.errors import ArgumentError
 from miopen_ir.frontends.program import Specialization, TensorSpec
+from miopen_ir.model.size_text import derived_size
 
 Inputs: TypeAlias = Mapping[str, NDArray[Any]] | Sequence[NDArray[Any]]
 
@@ -62,7 +63,7 @@ def _scalar_input(spec: TensorSpec, number: Any) -> NDArray[Any]:
 
 
 def with_shapes(specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[int]]) -> list[TensorSpec]:
-    """The inputs with the given shapes. A named size that those fix is fixed in the other inputs too."""
+    """The inputs with the given shapes. A named size that those fix is fixed in other inputs and formulas."""
     if not isinstance(shapes, Mapping) or not all(isinstance(frozen(x), tuple) for x in shapes.values()):
         raise ArgumentError(f"shapes must map the names of inputs to their shapes, but is {shapes!r}")
     fixed = {name: tuple(integer("shapes", size) for size in shape) for name, shape in shapes.items()}
@@ -70,6 +71,9 @@ def with_shapes(specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[int]]
         if min(shape, default=1) < 1:
             raise ArgumentError(f"the sizes of the input '{name}' must be at least 1, but are {shape}")
     sizes = check_shapes(fixed, specs)
+    if sizes:
+        names = {size for spec in specs for size in spec.shape if isinstance(size, str)}
+        sizes = {name: value for name in names if (value := derived_size(name, sizes))} | sizes
     return [
         replace(
             spec, shape=tuple(sizes.get(size, size) if isinstance(size, str) else size for size in spec.shape)

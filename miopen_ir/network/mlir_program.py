@@ -19,12 +19,15 @@ from miopen_ir.dialect import types
 from miopen_ir.dialect.attributes import ScheduledOp, get_params
 from miopen_ir.dialect.function import constant_arguments, functions_of
 from miopen_ir.dialect.kernel import LaunchOp
+from miopen_ir.dialect.naming_sizes import name_sizes
 from miopen_ir.dialect.scalar import number_attribute
 from miopen_ir.errors import ArgumentError, IRError
 from miopen_ir.frontends.mlir import fix_sizes
 from miopen_ir.frontends.program import SourceProgram, Specialization, TensorSpec
 from miopen_ir.model.dtypes import numpy_type
 from miopen_ir.model.params import parse_perf_config
+from miopen_ir.model.size_text import derived_size
+from miopen_ir.model.sizes import is_dynamic, text_of
 from miopen_ir.model.target import MachineKind
 from miopen_ir.syntax import Source, parse_module
 
@@ -46,7 +49,8 @@ class MlirProgram(SourceProgram):
         }
         given = [argument for argument in chosen.body.blocks[0].args if argument not in has_values]
         with self.locating():
-            self.inputs = [_spec(f"arg{argument.index}", argument.type, chosen) for argument in given]
+            named = _types_with_formulas(chosen)
+            self.inputs = [_spec(f"arg{x.index}", named[x.index], chosen) for x in given]
             returned = enumerate(chosen.function_type.outputs)
             results = [_spec(f"result{index}", type, chosen) for index, type in returned]
         buffers = [spec for spec, value in zip(self.inputs, given) if isinstance(value.type, MemRefType)]
@@ -63,6 +67,7 @@ class MlirProgram(SourceProgram):
             yield
 
     def build(self, given: Specialization) -> ModuleOp:
+        self._check_formulas(given)
         module = self._module.clone()
         for other in functions_of(module):
             if other.sym_name.data != self.name and not _is_private(other):
@@ -79,6 +84,28 @@ class MlirProgram(SourceProgram):
                 argument.replace_all_uses_with(constant.result)
         fix_sizes(function, shapes)
         return module
+
+    def _check_formulas(self, given: Specialization) -> None:
+        """A convolution accepts an output of any size, so no op would notice one that breaks its formula."""
+        shaped = [spec for spec in self.inputs if spec.name in given.shapes]
+        pairs = [(spec, *pair) for spec in shaped for pair in zip(spec.shape, given.shapes[spec.name])]
+        values = {name: size for _, name, size in pairs if isinstance(name, str)}
+        for spec, name, size in pairs:
+            wanted = derived_size(name, values) if isinstance(name, str) else None
+            if wanted is not None and wanted != size:
+                raise ArgumentError(
+                    f"the size '{name}' of the input '{spec.name}' must be {wanted}, but is {size}"
+                )
+
+
+def _types_with_formulas(function: FuncOp) -> list[Attribute]:
+    """The types of the arguments, in which each `?` that our own ops tie to others has its formula."""
+    if not any(DYNAMIC_INDEX in _declared_shape(type) for type in function.function_type.inputs):
+        return list(function.function_type.inputs)
+    named = function.clone()
+    with suppress(IRError):  # Such a function may still compile once its sizes are numbers.
+        name_sizes(named)
+    return list(named.body.blocks[0].arg_types)
 
 
 def _has_gpu_tiles(op: Operation) -> bool:
@@ -125,7 +152,13 @@ def _spec(name: str, type: Attribute, function: FuncOp) -> TensorSpec:
         dtype = np.dtype(bool) if element == i1 else numpy_type(types.dtype_named_by(element))
     except VerifyException as error:
         raise IRError(function, f"{name} is {type}: {error}") from None
-    sizes = enumerate(_declared_shape(type))
-    return TensorSpec(
-        name, dtype, tuple(f"{name}_{dim}" if size == DYNAMIC_INDEX else size for dim, size in sizes)
-    )
+    sizes = types.sizes_in(type) if isinstance(type, TensorType | MemRefType) else ()
+    shape = tuple(_size_or_name(size, f"{name}_{dim}") for dim, size in enumerate(sizes))
+    return TensorSpec(name, dtype, shape)
+
+
+def _size_or_name(size: int, place: str) -> int | str:
+    """A run-time size is called by its formula, such as "h-2", and a plain `?` after its place."""
+    if is_dynamic(size):
+        return text_of(size, lambda symbol: symbol.name)
+    return place if size == DYNAMIC_INDEX else size

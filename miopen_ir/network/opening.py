@@ -83,8 +83,8 @@ def typical_specialization(specs: Sequence[TensorSpec]) -> Specialization:
     """Shapes to choose tiles for when there are no arrays to go by."""
     ranks, values = {spec.name: len(spec.shape) for spec in specs}, dict[str, int]()
     for name, ((input, dim), *_) in named_sizes(specs).items():
-        guess = TYPICAL_BATCH if dim == 0 else TYPICAL_SIDES.get(ranks[input], TYPICAL_LENGTH)
-        values[name] = derived_size(name, values) or guess
+        values[name] = TYPICAL_BATCH if dim == 0 else TYPICAL_SIDES.get(ranks[input], TYPICAL_LENGTH)
+    values = {name: derived_size(name, values) or guess for name, guess in values.items()}
     return Specialization(
         {x.name: tuple(values[size] if isinstance(size, str) else size for size in x.shape) for x in specs}
     )

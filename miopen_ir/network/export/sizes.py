@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from miopen_ir.codegen.sizes import spell_formula
 from miopen_ir.frontends.program import Specialization, TensorSpec
+from miopen_ir.model.size_text import derived_size
 from miopen_ir.model.sizes import MAX_SYMBOL, is_dynamic, text_of, upper_bound
 from miopen_ir.network.opening import as_scaled_symbol, named_sizes
 
@@ -13,12 +14,16 @@ _MOST_OF_ANY_FORMULA = 2**48  # No memory is as large, and no step on the way to
 
 
 class CallersSizes:
-    """The array `sizes` has an entry for each name among the inputs' sizes, in the order of first use."""
+    """The array `sizes` has an entry for each name among the inputs' sizes, in the order of first use.
+
+    A name that is a formula in the others, such as "h-2", has none.
+    """
 
     def __init__(self, specs: Sequence[TensorSpec], given: Specialization) -> None:
         positions = named_sizes(specs)
-        self.names = list(positions)
-        self._formulas = [given.shapes[input][dim] for (input, dim), *_ in positions.values()]
+        formulas = {name: given.shapes[input][dim] for name, ((input, dim), *_) in positions.items()}
+        self.names = [name for name, formula in formulas.items() if derived_size(name, formulas) != formula]
+        self._formulas = [formulas[name] for name in self.names]
         self._sources: dict[str, tuple[int, int]] = {}
         """For each symbol, the entry that gives it, and the multiple of the symbol that this entry is."""
         for index, formula in enumerate(self._formulas):

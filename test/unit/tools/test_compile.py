@@ -8,8 +8,9 @@ import pytest
 from c_programs import ARM_GCC, CLANG, STRICT, needs, on_x86, succeed
 from small_models import RELU_MATMUL, UPDATE, assert_all_equal, relu_matmul_case, written
 
+from miopen_ir import Error, load
 from miopen_ir.network.export.weights import Weights
-from miopen_ir.tools import compile
+from miopen_ir.tools import compile, gen
 
 pytestmark = needs("cc")
 
@@ -259,6 +260,24 @@ def test_a_library_takes_run_time_sizes_and_refuses_those_that_it_cannot_run(too
     succeed("cc", *STRICT, "main.c", "-o", "main")
     succeed("./main")
     succeed("cc", *STRICT, "-fsyntax-only", "model.c")
+
+
+@pytest.mark.parametrize("has_formulas", [True, False])
+def test_the_output_of_a_convolution_in_ir_follows_the_sizes_of_its_input(tool, has_formulas):
+    problem = "conv -n 2 -c 2 -H 8 -W 8 -k 2 -y 3 -x 3 -u 2 -F 1"
+    assert gen.main(["--conv-config", problem, "--dynamic", "n,h,w", "-o", "conv.mlir"]) == 0
+    path = Path("conv.mlir")
+    if not has_formulas:
+        path.write_text(re.sub(r", #miopen.sizes<[^>]*>", "", path.read_text()))
+    assert tool("conv.mlir", "-o", ".") == (0, "")
+    assert "#define MODEL_SIZE_COUNT 3" in Path("model.h").read_text()
+    shapes = [(1, 2, 2, 3, 3), (3, 1, 2, 9, 4), (3, 1, 2, 4, 2)]
+    library, arrays = Library("."), [np.ones(shape, np.float32) for shape in shapes]
+    assert library.run(library.create("model.weights"), arrays, arrays, [3, 9, 4]) == 0
+    assert (arrays[2] == 2 * 3 * 3).all()
+    assert load(path, shapes={"arg1": shapes[1]}).outputs[2].shape == shapes[2]
+    with pytest.raises(Error, match="the size 'w-2' of the input 'arg2' must be 2, but is 3"):
+        load(path).run([*arrays[:2], np.ones((3, 1, 2, 4, 3), np.float32)])
 
 
 def test_sizes_that_cannot_stay_open_are_named(tool):
