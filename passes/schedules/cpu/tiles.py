@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import product
-from math import gcd, inf, prod
+from math import gcd, inf, prod, sqrt
 from typing import NamedTuple
 
 from miopen_ir.model.scalar import nodes_of
+from miopen_ir.model.sizes import is_dynamic, lowest
 from miopen_ir.model.target import CACHE_LINE_BYTES
 from miopen_ir.passes.analysis.traits import (
     ACCUMULATOR_BYTES,
@@ -35,6 +36,8 @@ RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this mu
 SMALL_BUDGET_ELEMENTS = 32_000  # If a work-group's buffers must be smaller than this,
 SHALLOW_DEPTH = 32  # a slab of this depth is tried too.
 MAX_STREAMED_DEPTH = 160
+SHORT_BLOCK = 80  # Along a run-time size, a block may always be this long.
+MIN_TYPICAL_BLOCKS = 128  # A longer one must fit into the typical size this many times.
 MAX_WIDE_SHARE = 0.5  # the share of the buffers that the wide operand's block may take
 MIN_SPLIT_DEPTH = 512  # the least of K that a part of a split K gets
 CORES_PER_PART = 4  # K is split into as many parts as there are cores, or into one part for this many.
@@ -213,6 +216,12 @@ class _Model:
         return fresh_tall, fresh_wide
 
     @cached_property
+    def _weight_of_fixed_costs(self) -> float:
+        """What does not shrink with a run-time size weighs more in a call that is smaller than is typical."""
+        shrinking = prod(max(1, self.sizes[axis] / self._longest_block(axis)) for axis in "mn")
+        return sqrt(shrinking)  # It stands for a call halfway between, on a logarithmic scale.
+
+    @cached_property
     def _is_in_a_network(self) -> bool:
         """Whether the wide operand is constant, which the model takes as the sign of a network's layer."""
         return self.gemm.operands[self.wide].is_constant
@@ -230,12 +239,21 @@ class _Model:
             )
 
         wanted_vectors = tuple(width // self.lanes for width in WIDTHS)
+        most_rows, most_columns = self._longest_block(self.row_axis), self._longest_block(self.vector)
         even_heights = costs.even_block_sizes(self.all_rows, HEIGHTS)
         for rows, vectors in costs.register_tiles(self.target):
             heights = sorted({*sizes(self.all_rows, HEIGHTS, rows), *even_heights})
             widths = sizes(self.all_vectors, wanted_vectors, vectors)
             for block_rows, block_vectors in product(heights, widths):
-                yield _Tiling(rows, vectors, block_rows, block_vectors)
+                if block_rows <= most_rows and block_vectors * self.lanes <= most_columns:
+                    yield _Tiling(rows, vectors, block_rows, block_vectors)
+
+    def _longest_block(self, axis: str) -> float:
+        """A block is computed whole however little of it is used, so a run-time size needs short ones."""
+        extent = self.gemm.operands["c"].exact_view.shape[AXES["c"].index(axis)]
+        if not is_dynamic(extent):
+            return inf
+        return max(lowest(extent), self.sizes[axis] / MIN_TYPICAL_BLOCKS, SHORT_BLOCK)
 
     def _splits(self) -> list[int]:
         """The numbers of parts to try for K."""
@@ -362,7 +380,8 @@ class _Model:
                 found.append(Staging(Read.PREPACK, cycles, fetching=cycles))
             elif ACCUMULATOR_BYTES * elements <= self.request.scratch_budget // 2:
                 packing = elements * (self._pack_cycles(role) + costs.FETCH_CYCLES) / self.cores
-                found.append(Staging(Read.PREPACK, cycles, costs.LAUNCH_CYCLES + packing, cycles))
+                once = (costs.LAUNCH_CYCLES + packing) * self._weight_of_fixed_costs
+                found.append(Staging(Read.PREPACK, cycles, once, cycles))
         return found
 
     def _can_read_in_place(self, role: str, depth: int) -> bool:
