@@ -145,7 +145,7 @@ class _Model:
     def _access_cycles(self, role: str) -> float:
         """The cycles of one vector's load or store, or of one broadcast if the operand lacks the axis."""
         if walk := self.walks.get(role):
-            if self.run < self.gemm.sizes[self.axis]:
+            if self.run <= walk.run < walk.extent:
                 walk = replace(walk, run=walk.extent)  # No vector leaves its run, so none sees a jump.
             return walk.vector_cycles(self.lanes)
         view = self.views[role]

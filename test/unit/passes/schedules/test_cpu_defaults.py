@@ -58,3 +58,7 @@ def test_a_depthwise_layer_is_prefetched_only_beyond_the_caches():
 
 def test_blocks_divide_the_rows_where_a_store_is_most_of_the_work():
     assert 8 * 112 * 112 % int(default((16, 96), 112, **CHANNELS_LAST)["n_per_block"]) == 0
+
+
+def test_vectors_do_not_run_along_the_few_taps_of_a_phase():
+    assert default((3, 64), 224, taps=7, stride=(2, 2), direction="backward_data")["vector"] == "n"
