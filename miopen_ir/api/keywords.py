@@ -74,6 +74,8 @@ def make_options(
         workspace_limit = integer("workspace_limit", workspace_limit)
         if workspace_limit < 0:
             raise ArgumentError(f"workspace_limit must be 0 or more bytes, but is {workspace_limit}")
+    if isinstance(winograd, str):  # Any text, even "no", would count as true.
+        raise ArgumentError(f"winograd must be True or False, but is {winograd!r}")
     if matrix_instructions not in (True, False, None):
         raise ArgumentError(
             f"matrix_instructions must be True, False or None, but is {matrix_instructions!r}"

@@ -211,3 +211,9 @@ def test_a_device_with_memory_of_its_own_keeps_the_gaps_of_out():
     """
     done = python(code, "oclgrind", PYOPENCL_CTX=None)
     assert (done.stdout, done.stderr) == ("True True\n", "")
+
+
+def test_a_word_does_not_switch_winograd_on():
+    x, w = np.ones((1, 1, 4, 4), np.float32), np.ones((1, 1, 3, 3), np.float32)
+    with pytest.raises(miopen_ir.ArgumentError, match="winograd must be True or False, but is 'no'"):
+        conv(x, w, winograd="no")
