@@ -16,6 +16,7 @@ from statistics import geometric_mean
 import numpy as np
 from timing import settle
 
+from miopen_ir.api.dispatch import forget_calls
 from miopen_ir.loader import load_problem
 from miopen_ir.model.layout import Layout
 from miopen_ir.model.open_problems import opened
@@ -92,7 +93,7 @@ def layers(arguments: argparse.Namespace) -> None:
 
 
 def speech(arguments: argparse.Namespace) -> None:
-    """Each clip is new to both models, and is timed once, so any compilation shows."""
+    """Each clip has a new length. Every round plans our calls again, and only a compilation would be kept."""
     import torch
     from transformers import Wav2Vec2ForCTC
 
@@ -101,20 +102,25 @@ def speech(arguments: argparse.Namespace) -> None:
     plain = Wav2Vec2ForCTC.from_pretrained(SPEECH_MODEL).eval()
     models = {"plain": plain, "converted": convert(copy.deepcopy(plain))}
     random, speeds = np.random.default_rng(0), []
-    lengths = random.integers(SAMPLES_A_SECOND, int(arguments.longest * SAMPLES_A_SECOND), CLIPS)
-    print("| Samples | PyTorch, s | converted, s | speed | largest difference |\n|---|---|---|---|---|")
-    for length in lengths:
-        clip, seconds, logits = torch.from_numpy(random.standard_normal((1, length), np.float32)), {}, {}
-        for name in random.permutation(list(models)):
+    limits = [int(seconds * SAMPLES_A_SECOND) for seconds in (arguments.shortest, arguments.longest)]
+    print("| Samples | PyTorch, s | converted, s | speed | converted, first round, s | largest difference |")
+    print("|---|---|---|---|---|---|")
+    for length in random.integers(*limits, CLIPS):
+        clip = torch.from_numpy(random.standard_normal((1, length), np.float32))
+        rounds, logits = {name: [] for name in models}, {}
+        for name in list(models) * arguments.rounds:
+            forget_calls()
             settle()
             start = time.perf_counter()
             with torch.no_grad():
                 logits[name] = models[name](clip).logits
-            seconds[name] = time.perf_counter() - start
+            rounds[name].append(time.perf_counter() - start)
+        seconds = {name: min(times) for name, times in rounds.items()}
         speeds.append(seconds["plain"] / seconds["converted"])
         difference = (logits["plain"] - logits["converted"]).abs().max() / logits["plain"].abs().max()
+        first = rounds["converted"][0]
         times = f"{seconds['plain']:.3f} | {seconds['converted']:.3f}"
-        print(f"| {length} | {times} | {speeds[-1]:.2f} | {difference:.1e} |", flush=True)
+        print(f"| {length} | {times} | {speeds[-1]:.2f} | {first:.3f} | {difference:.1e} |", flush=True)
     warm = speeds[CLIPS_TO_WARM_UP:]
     print(f"After the third clip: at least {min(warm):.2f}, and {geometric_mean(warm):.2f} on average.")
 
@@ -133,7 +139,9 @@ def main() -> None:
     of_layers.add_argument("--rounds", type=int, default=15)
     of_layers.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth layer")
     of_speech.set_defaults(run=speech)
-    of_speech.add_argument("--longest", type=float, default=10, metavar="SECONDS")
+    of_speech.add_argument("--rounds", type=int, default=3)
+    of_speech.add_argument("--shortest", type=float, default=4, metavar="SECONDS")
+    of_speech.add_argument("--longest", type=float, default=14, metavar="SECONDS")
     arguments = parser.parse_args()
     arguments.run(arguments)
 
