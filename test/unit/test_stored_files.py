@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from miopen_ir import Plan
-from miopen_ir.tools import gen
+from miopen_ir.tools import gen, opt
 from miopen_ir.tuning.database import Database
 from miopen_ir.tuning.exchange import read_records
 
@@ -71,3 +71,13 @@ def test_a_plan_of_version_2_gives_buffers_and_grids_at_any_size():
     assert sorted(function.launches[-1].sizes) == [3, 9, 20]
     assert not general.accepts({"n": 3, "h": 2, "w": 20})
     assert not general.accepts({"n": 2**10, "h": 2**10, "w": 2**10})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_record_of_a_fused_layer_still_applies_to_its_program(capsys):
+    folder = STORED.with_name("layer-records-1")
+    flags = ["--arch", "cpu", "--tuning-db", str(folder / "records.jsonl"), "--emit=plan"]
+    assert opt.main([str(folder / "block.mlir"), *flags]) == 0
+    (function,) = json.loads(capsys.readouterr().out)["functions"]
+    (record,) = read_records(folder / "records.jsonl")
+    assert (function["perf_config"], function["tuned"]) == (record.perf_config, True)
