@@ -35,7 +35,7 @@ EVEN_DEPTHS = range(48, MAX_PLAIN_TERMS + 1)  # where to look for a slab that di
 RAGGED_DEPTH_DISTANCE = 24  # A slab that is not whole vectors counts as this much further from a wanted one.
 SMALL_BUDGET_ELEMENTS = 32_000  # If a work-group's buffers must be smaller than this,
 SHALLOW_DEPTH = 32  # a slab of this depth is tried too.
-MAX_STREAMED_DEPTH = 160
+MAX_STREAMED_DEPTH = 160  # the deepest slab of operands that are streamed along K
 SHORT_BLOCK = 80  # Along a run-time size, a block may always be this long.
 MIN_TYPICAL_BLOCKS = 128  # A longer one must fit into the typical size this many times.
 MAX_WIDE_SHARE = 0.5  # the share of the buffers that the wide operand's block may take
@@ -217,9 +217,12 @@ class _Model:
 
     @cached_property
     def _weight_of_fixed_costs(self) -> float:
-        """What does not shrink with a run-time size weighs more in a call that is smaller than is typical."""
+        """How many times to count a cost that stays the same when a run-time size shrinks.
+
+        Packing the weights takes as long in a small call as in a typical one, so it is a larger share there.
+        """
         shrinking = prod(max(1, self.sizes[axis] / self._longest_block(axis)) for axis in "mn")
-        return sqrt(shrinking)  # It stands for a call halfway between, on a logarithmic scale.
+        return sqrt(shrinking)  # This assumes a call between one block and the typical size.
 
     @cached_property
     def _is_in_a_network(self) -> bool:
