@@ -20,7 +20,7 @@ from miopen_ir.model.target import choose_target
 from miopen_ir.runtime.cache import read_entry, write_entry
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
 from miopen_ir.support.fingerprint import compiler_fingerprint
-from miopen_ir.tuning.lookup import stored_params
+from miopen_ir.tuning.lookup import has_stored_params, stored_params
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, DeviceSpec, Executable
@@ -52,6 +52,11 @@ def tuned_config(problem: Problem, options: Options, device: Device) -> str | No
         own, *similar = tuning_texts(problem)
         return stored_params(own, options, device.name, device.driver, *similar)
     return _looked_up(problem, options)
+
+
+def may_be_tuned(options: Options) -> bool:
+    """False if `tuned_config` would find no record, whatever the problem."""
+    return options.perf_config is None and (options.lookup is not None or has_stored_params())
 
 
 def load_program(problem: Problem, options: Options = _DEFAULT_OPTIONS) -> Program:

@@ -17,14 +17,15 @@ from miopen_ir.api.keywords import Keywords, dynamic_keyword, make_options
 from miopen_ir.api.operation import RESIDUAL, RESULT, VECTORS, Operation
 from miopen_ir.api.quantization import requantization
 from miopen_ir.api.results import allocator
-from miopen_ir.api.size_classes import Family
+from miopen_ir.api.size_classes import Family, SizeClass
 from miopen_ir.errors import ArgumentError
 from miopen_ir.loader import load_problem
 from miopen_ir.model.dtypes import DType, numpy_type
 from miopen_ir.model.layout import Layout, may_overlap
-from miopen_ir.model.open_problems import follows_sizes
+from miopen_ir.model.open_problems import follows_sizes, problem_at
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import FILTERS, Epilogue, GemmProblem, Problem, changed
+from miopen_ir.model.sizes import Sizes
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, Executable
@@ -40,7 +41,8 @@ class Call:
     If the result is empty, there is nothing to run, and so no `device` and no `executable`.
     """
 
-    problem: Problem
+    general: Problem
+    """The problem that the kernels were compiled for. It may have run-time sizes."""
     options: Options
     result: Form
     device: Device | None = None
@@ -50,11 +52,28 @@ class Call:
 
     The stand-in of an empty operand holds zeros, and any other is a packed copy.
     """
+    size_class: SizeClass | None = None
+    sizes: Sizes = field(default_factory=dict)
+    """The values of the run-time sizes."""
+
+    @staticmethod
+    def at_sizes(
+        size_class: SizeClass,
+        sizes: Sizes,
+        options: Options,
+        result: Form,
+        device: Device,
+        stand_ins: Mapping[str, Form] | None = None,
+    ) -> Call:
+        executable = size_class.executable.at(sizes)
+        device.check_fits({buffer.name: buffer.nbytes for buffer in executable.function.buffers})
+        return Call(
+            size_class.problem, options, result, device, executable, stand_ins or {}, size_class, sizes
+        )
 
     @cached_property
-    def result_name(self) -> str:
-        """The name of the result's buffer in the executable."""
-        return self.problem.result.name
+    def problem(self) -> Problem:
+        return problem_at(self.general, self.sizes) if self.sizes else self.general
 
     @cached_property
     def kernels(self) -> object:
@@ -112,17 +131,16 @@ def plan_call(
         return _with_layouts(problem, {name: form for name, form in used.items() if name not in VECTORS})
 
     own = laid_out(stand_ins)
-    family = Family.of(own, options, device, padding_follows_sizes=_has_same_padding(operation))
+    family = Family.of(own, options, device, padding_follows_sizes=has_same_padding(operation))
     if family.wants_open_sizes(own, options, device, dynamic):
         copies = stand_ins | (_packed_copies(own, forms, result_shape, family.open_names) if on_host else {})
         packed = own if copies == stand_ins else laid_out(copies)
-        if executable := family.executable_for(packed, options, device):
-            device.check_fits({buffer.name: buffer.nbytes for buffer in executable.function.buffers})
-            return Call(packed, options, result, device, executable, copies)
+        if found := family.class_of(packed, options, device):
+            return Call.at_sizes(*found, options, result, device, copies)
     return Call(own, options, result, device, load_problem(own, options, device), stand_ins)
 
 
-def _has_same_padding(operation: Operation) -> bool:
+def has_same_padding(operation: Operation) -> bool:
     return isinstance(operation.settings, tuple) and "same" in operation.settings
 
 

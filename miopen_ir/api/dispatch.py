@@ -14,6 +14,7 @@ from miopen_ir.api.call import Call, plan_call
 from miopen_ir.api.forms import Form, NamedForms
 from miopen_ir.api.keywords import ArrayT, ConvKeywords, frozen, refuse_unknown
 from miopen_ir.api.on_host import HostArrays
+from miopen_ir.api.open_calls import OpenCalls, forget_open_calls
 from miopen_ir.api.operation import RESULT, Operation, check_kinds
 from miopen_ir.errors import ArgumentError
 from miopen_ir.support.progress import Series
@@ -69,6 +70,7 @@ def forget_calls() -> None:
     """Makes each call be planned once more, so that it finds the tuning records that have come since."""
     global generation
     _planned.cache_clear()
+    forget_open_calls()
     generation += 1
 
 
@@ -99,8 +101,12 @@ def _made_hashable(operation: Operation) -> Operation:
 @lru_cache(maxsize=1024)
 def _planned(operation: Operation, forms: NamedForms, on_host: bool, has_alpha: bool, has_beta: bool) -> Call:
     by_name = {name: Form(*fields) for name, *fields in forms}
-    with _first_calls.step():
-        call = plan_call(operation, by_name, on_host, has_alpha, has_beta)
+    open_calls = OpenCalls.like(operation, by_name, (on_host, has_alpha, has_beta))
+    call = open_calls.recall(by_name)
+    if call is None:
+        with _first_calls.step():
+            call = plan_call(operation, by_name, on_host, has_alpha, has_beta)
+        open_calls.remember(by_name, call)
     for calls in list(_recordings.values()):
         calls.append(call)
     return call

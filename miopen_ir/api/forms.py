@@ -11,6 +11,7 @@ import numpy as np
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import packed_strides, span
+from miopen_ir.model.sizes import Sizes, all_at
 
 _BY_NUMPY_NAME = {dtype.numpy_name: dtype for dtype in DType}
 
@@ -42,6 +43,11 @@ class Form(NamedTuple):
     def span_bytes(self) -> int:
         """The bytes from the array's lowest address to its highest, with the gaps between its elements."""
         return span(self.shape, [abs(stride) for stride in self.strides], 0) * self.dtype.itemsize
+
+    def at(self, sizes: Sizes) -> Form:
+        """The form with a number in place of each formula of run-time sizes."""
+        shape, byte_strides = all_at(self.shape, sizes), all_at(self.byte_strides, sizes)
+        return Form(shape, byte_strides, self.dtype, self.lead)
 
     def packed(self) -> Form:
         """The form with no gaps whose axes lie in memory in the same order. An empty axis gets size 1."""

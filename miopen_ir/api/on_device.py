@@ -78,7 +78,7 @@ class DeviceArrays:
         for name, form in call.stand_ins.items():  # On a device, only empty operands have stand-ins.
             self._use(name, fill_zeros(self._new_array(form)))
         buffers = {name: place.argument(self._queue) for name, place in self._places.items()}
-        buffers[call.result_name] = buffers.pop(RESULT)
+        buffers[call.general.result_name] = buffers.pop(RESULT)
         wait_for = [event for array in self._arrays.values() for event in array.events]
         events = call.executable.enqueue(buffers, scalars, prepared, wait_for)
         result = self._arrays[RESULT]

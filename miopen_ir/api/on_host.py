@@ -55,7 +55,7 @@ class HostArrays:
             return call.new_result() if out is None else out
         for name in call.stand_ins:
             arrays[name] = _copy_as(call.stand_ins[name], arrays[name])
-        result = arrays[call.result_name] = call.new_result() if out is None else arrays.pop(RESULT)
+        result = arrays[call.general.result_name] = call.new_result() if out is None else arrays.pop(RESULT)
         for name, array in arrays.items():
             if not array.flags.forc:
                 arrays[name] = _span_of(array)
@@ -77,8 +77,8 @@ def bind_constants(
     if call.executable is None or call.stand_ins:
         return None
     spans = {name: _span_of(array) for name, array in constants.items()}
-    changing = ["input", RESIDUAL] if RESIDUAL in call.problem.tensors else ["input"]
-    launch = call.executable.bind(spans, prepared, changing, call.result_name)
+    changing = ["input", RESIDUAL] if RESIDUAL in call.general.tensors else ["input"]
+    launch = call.executable.bind(spans, prepared, changing, call.general.result_name)
     if launch is None:
         return None
     new_result = call.new_result

@@ -8,18 +8,18 @@ pixels do not suit thousands, so a family may have a few such kernels, and each 
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from miopen_ir.errors import ArgumentError
 from miopen_ir.loader import load_problem, tuned_config
-from miopen_ir.model.open_problems import openable_sizes, opened, sizes_for
+from miopen_ir.model.open_problems import open_sizes_among, openable_sizes, opened, sizes_for
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem, Problem
-from miopen_ir.model.sizes import Sizes, typical
+from miopen_ir.model.sizes import Sizes, evaluate, typical
 from miopen_ir.support.integers import ceil_div
 
 if TYPE_CHECKING:
@@ -38,10 +38,40 @@ KEPT_FAMILIES = 1024
 _VARYING_FIELDS = ("batch", "input_size", "m")
 
 
-class _Kernels(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class SizeClass:
+    """Kernels with run-time sizes, whose tiles were chosen for some number of pixels."""
+
+    family: Family
     problem: Problem
     """The problem that they were compiled for, with its run-time sizes."""
     executable: Executable
+
+    @cached_property
+    def pixels(self) -> int:
+        """A formula in the run-time sizes."""
+        return _pixels(self.problem)
+
+    def distance(self, pixels: int) -> float:
+        """How many times more pixels these are, or fewer, than the tiles were chosen for."""
+        fewer, more = sorted(
+            min(max(count, FEW_PIXELS), MANY_PIXELS) for count in (typical(self.pixels), pixels)
+        )
+        return more / fewer
+
+    def sizes_of(self, problem: Problem) -> Sizes | None:
+        """The run-time sizes at which the kernels compute `problem`, if there are any."""
+        sizes = sizes_for(self.problem, problem)
+        return sizes if sizes and self.executable.general.accepts(sizes) else None
+
+    def sizes_if_chosen_for(self, values: Sequence[int]) -> Sizes | None:
+        """The run-time sizes for these values of the `openable_sizes`, if this is their nearest class."""
+        given = dict(zip(openable_sizes(self.problem), values))
+        sizes = open_sizes_among(self.problem, given)
+        if not sizes or given == self.family.first or not self.executable.general.accepts(sizes):
+            return None
+        nearest = self.family.classes_for(evaluate(self.pixels, sizes))
+        return sizes if nearest and nearest[0] is self else None
 
 
 @dataclass
@@ -49,7 +79,7 @@ class Family:
     first: Sizes | None = None
     """The sizes that are compiled in."""
     open_names: set[str] = field(default_factory=set)
-    kernels: list[_Kernels] = field(default_factory=list)
+    classes: list[SizeClass] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     @staticmethod
@@ -77,21 +107,26 @@ class Family:
                 self.open_names.update(sizes)
         return dynamic is not False
 
-    def executable_for(self, problem: Problem, options: Options, device: Device) -> Executable | None:
-        """Kernels with run-time sizes, set to those of `problem`. None if it needs kernels of its own."""
+    def classes_for(self, pixels: int) -> list[SizeClass]:
+        """The classes whose tiles may serve this many pixels, the nearest first."""
+        is_full = len(self.classes) >= MAX_CLASSES
+        near = [known for known in self.classes if is_full or known.distance(pixels) < CLASS_RATIO]
+        return sorted(near, key=lambda known: known.distance(pixels))
+
+    def class_of(self, problem: Problem, options: Options, device: Device) -> tuple[SizeClass, Sizes] | None:
+        """Finds or compiles kernels with run-time sizes. None if the problem needs kernels of its own."""
         with self.lock:
-            for known in sorted(self.kernels, key=lambda known: _distance(known.problem, problem)):
-                is_near = _distance(known.problem, problem) < CLASS_RATIO or len(self.kernels) >= MAX_CLASSES
-                if is_near and (sizes := _sizes_in(known, problem)):
-                    return known.executable.at(sizes)
+            for known in self.classes_for(_pixels(problem)):
+                if sizes := known.sizes_of(problem):
+                    return known, sizes
             try:
                 general = opened(problem, self.open_names, _typical_sizes(problem, self.open_names))
-                known = _Kernels(general, load_problem(general, options, device))
+                new = SizeClass(self, general, load_problem(general, options, device))
             except ArgumentError:
                 return None  # If the call itself is at fault, compiling for its own sizes says so.
-            self.kernels.append(known)
-            new_sizes = _sizes_in(known, problem)
-            return known.executable.at(new_sizes) if new_sizes else None
+            self.classes.append(new)
+            sizes = new.sizes_of(problem)
+            return (new, sizes) if sizes else None
 
 
 @lru_cache(maxsize=KEPT_FAMILIES)
@@ -103,22 +138,12 @@ def forget_families() -> None:
     _family.cache_clear()
 
 
-def _sizes_in(kernels: _Kernels, problem: Problem) -> Sizes | None:
-    sizes = sizes_for(kernels.problem, problem)
-    return sizes if sizes and kernels.executable.general.accepts(sizes) else None
-
-
 def _pixels(problem: Problem) -> int:
     """The length of the GEMM's dimension that grows with the sizes."""
     if isinstance(problem, ConvProblem):
         image = problem.input_size if problem.transposed else problem.output_size
-        return typical(problem.batch * prod(image))
-    return typical(problem.batch * problem.m)
-
-
-def _distance(one: Problem, other: Problem) -> float:
-    fewer, more = sorted(min(max(_pixels(x), FEW_PIXELS), MANY_PIXELS) for x in (one, other))
-    return more / fewer
+        return problem.batch * prod(image)
+    return problem.batch * problem.m
 
 
 def _typical_sizes(problem: Problem, names: set[str]) -> Sizes:

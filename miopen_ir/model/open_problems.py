@@ -60,15 +60,23 @@ def problem_at(problem: ProblemT, sizes: Sizes) -> ProblemT:
     return _with_sizes(problem, {name: evaluate(x, sizes) for name, x in openable_sizes(problem).items()})
 
 
-def sizes_for(general: Problem, problem: Problem) -> dict[str, int] | None:
-    """The sizes at which the open problem `general` is `problem`, or None if there are none."""
-    given, sizes = openable_sizes(problem), {}
+def open_sizes_among(general: Problem, given: Sizes) -> dict[str, int] | None:
+    """Those of the `given` sizes that `general` leaves open, or None if one is outside its range."""
+    sizes = {}
     for name, size in openable_sizes(general).items():
         if is_dynamic(size):
             (found,) = symbols_of([size])
             if not found.low <= given[name] <= found.high:
                 return None
             sizes[name] = given[name]
+    return sizes
+
+
+def sizes_for(general: Problem, problem: Problem) -> dict[str, int] | None:
+    """The sizes at which the open problem `general` is `problem`, or None if there are none."""
+    sizes = open_sizes_among(general, openable_sizes(problem))
+    if sizes is None:
+        return None
     try:
         closed = problem_at(general, sizes)
     except ArgumentError:

@@ -11,7 +11,7 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.layout import Role, span
 from miopen_ir.model.size_text import parse_size
-from miopen_ir.model.sizes import Size, Sizes, Symbol, evaluate, symbol
+from miopen_ir.model.sizes import Size, Sizes, Symbol, all_at, evaluate, is_dynamic, symbol
 
 PLAN_VERSION = 2
 """Version 2 adds run-time sizes. A plan that has none is written as version 1, which older hosts read."""
@@ -40,7 +40,9 @@ class Buffer:
         return self.elements * self.dtype.itemsize
 
     def at(self, sizes: Sizes) -> Buffer:
-        return replace(self, shape=_all_at(self.shape, sizes))
+        if not is_dynamic(*self.shape):
+            return self
+        return replace(self, shape=all_at(self.shape, sizes))
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Launch:
     sizes: tuple[int, ...] = ()
 
     def at(self, sizes: Sizes) -> Launch:
-        return replace(self, global_size=_all_at(self.global_size, sizes), sizes=_all_at(self.sizes, sizes))
+        return replace(self, global_size=all_at(self.global_size, sizes), sizes=all_at(self.sizes, sizes))
 
 
 @dataclass(frozen=True)
@@ -160,10 +162,6 @@ class Program:
         """The same kernels, with a plan for these values of the run-time sizes."""
         functions = tuple(function.at(sizes) for function in self.plan.functions)
         return replace(self, plan=replace(self.plan, functions=functions))
-
-
-def _all_at(numbers: tuple[int, ...], sizes: Sizes) -> tuple[int, ...]:
-    return tuple(evaluate(number, sizes) for number in numbers)
 
 
 def _size_as_json(size: Size | Symbol) -> object:

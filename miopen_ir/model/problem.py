@@ -359,6 +359,10 @@ class GemmProblem(_Problem):
         self._check_tensors()
 
     @property
+    def result_name(self) -> str:
+        return "c"
+
+    @property
     def flops(self) -> int:
         return 2 * self.batch * self.m * self.n * self.k
 

@@ -54,6 +54,9 @@ class _Factor:
     typical: int
     symbols: frozenset[Symbol]
 
+    def at(self, sizes: Sizes) -> int:
+        raise NotImplementedError
+
     def __hash__(self) -> int:
         return hash(self.key)
 
@@ -81,6 +84,9 @@ class Symbol(_Factor):
         """A symbol is in a set of its own, which a copy could not hash before it has its key."""
         return Symbol, (self.name, self.typical, self.low, self.high)
 
+    def at(self, sizes: Sizes) -> int:
+        return sizes[self.name]
+
     @property
     def size(self) -> int:
         """The formula that is just this symbol."""
@@ -104,6 +110,9 @@ class _Quotient(_Factor):
     @cached_property
     def high(self) -> int:  # type: ignore[override]
         return highest(self.dividend) // lowest(self.divisor)
+
+    def at(self, sizes: Sizes) -> int:
+        return evaluate(self.dividend, sizes) // evaluate(self.divisor, sizes)
 
     def text(self, spell: Callable[[Symbol], str]) -> str:
         if spell is repr and "key" in vars(self):
@@ -137,21 +146,17 @@ class Size(_Integer):
 
     @cached_property
     def typical(self) -> int:
-        return self._sum(lambda factor: factor.typical)
+        terms = self.terms.items()
+        return sum(scale * math.prod(factor.typical for factor in product) for product, scale in terms)
 
     def at(self, sizes: Sizes) -> int:
         """The value at these sizes. They may be formulas themselves."""
-
-        def value(factor: _Factor) -> int:
-            if isinstance(factor, _Quotient):
-                return evaluate(factor.dividend, sizes) // evaluate(factor.divisor, sizes)
-            assert isinstance(factor, Symbol)
-            return sizes[factor.name]
-
-        return self._sum(value)
-
-    def _sum(self, value: Callable[[_Factor], int]) -> int:
-        return sum(scale * math.prod(map(value, product)) for product, scale in self.terms.items())
+        total = 0
+        for product, term in self.terms.items():
+            for factor in product:
+                term *= factor.at(sizes)
+            total += term
+        return total
 
     def text(self, spell: Callable[[Symbol], str]) -> str:
         """The formula in Python's syntax, with no spaces. No dividend is negative, so C's `/` serves too."""
@@ -272,6 +277,10 @@ def typical(size: int) -> int:
 
 def evaluate(size: int, sizes: Sizes) -> int:
     return size.at(sizes) if type(size) is Size else size
+
+
+def all_at(numbers: Iterable[int], sizes: Sizes) -> tuple[int, ...]:
+    return tuple([number.at(sizes) if type(number) is Size else number for number in numbers])
 
 
 def text_of(size: int, spell: Callable[[Symbol], str] = repr) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -42,6 +43,34 @@ class Stage(NamedTuple):
     """The bytes of each buffer that the runtime must supply, largest first."""
 
 
+class Stages:
+    """The ways to run a function. Each is worked out only when it is needed, as most sizes need one."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+
+    @cached_property
+    def whole(self) -> Stage:
+        return _stage(self.function, self.function.launches)
+
+    @cached_property
+    def preparation(self) -> Stage:
+        return _stage(self.function, [launch for launch in self.function.launches if launch.prepare])
+
+    @cached_property
+    def rest(self) -> Stage:
+        """The launches after the preparation. Its scratch leaves out what that has filled."""
+        stage = _stage(self.function, [launch for launch in self.function.launches if not launch.prepare])
+        unprepared = {name: size for name, size in stage.scratch.items() if name not in self.prepared}
+        return stage._replace(scratch=unprepared)
+
+    @cached_property
+    def prepared(self) -> dict[str, int]:
+        """The bytes of each scratch buffer that the preparation leaves for the rest."""
+        read_later = {name for launch in self.function.launches if not launch.prepare for name in launch.args}
+        return {name: size for name, size in self.preparation.scratch.items() if name in read_later}
+
+
 class Executable(ABC):
     """A function that is ready to run, also from several threads at once.
 
@@ -64,12 +93,7 @@ class Executable(ABC):
 
     def _set_function(self, function: Function) -> None:
         self.function = function
-        self._whole = _stage(function, function.launches)
-        self._preparation = _stage(function, [launch for launch in function.launches if launch.prepare])
-        rest = _stage(function, [launch for launch in function.launches if not launch.prepare])
-        self._prepared_names = rest.scratch.keys() & self._preparation.scratch.keys()
-        unprepared = {name: size for name, size in rest.scratch.items() if name not in self._prepared_names}
-        self._rest = rest._replace(scratch=unprepared)
+        self._stages = Stages(function)
 
     def run(self, arrays: Arrays, scalars: Scalars = NO_SCALARS, prepared: Prepared | None = None) -> float:
         """Runs the function, and returns the seconds that its kernels took. The results land in `arrays`.
@@ -81,7 +105,7 @@ class Executable(ABC):
 
     def prepare(self, arrays: Arrays) -> Prepared:
         """Runs the `prepare` launches. `arrays` needs only the constants that they read."""
-        return self._prepare(_checked(self._preparation.arguments, arrays))
+        return self._prepare(_checked(self._stages.preparation.arguments, arrays))
 
     @abstractmethod
     def run_unchecked(self, arrays: Arrays, scalars: Scalars, prepared: Prepared | None) -> object:

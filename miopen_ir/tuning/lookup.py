@@ -35,6 +35,10 @@ def use_in_this_process(key: Key, perf_config: str | None) -> None:
         _unstored[default_database(), key] = perf_config
 
 
+def has_stored_params() -> bool:
+    return bool(_unstored) or os.path.exists(default_database())
+
+
 def stored_params(
     problem: str, options: Options, device: str, driver: str, bare: str | None = None
 ) -> str | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -22,8 +23,9 @@ from miopen_ir.runtime.executable import (
     RunAgain,
     Scalars,
     Stage,
+    Stages,
 )
-from miopen_ir.runtime.native.launches import Block, LaunchList, address_of, distinct_sizes
+from miopen_ir.runtime.native.launches import Block, LaunchList, address_of, distinct_sizes, kernel_in
 
 _of_this_thread = threading.local()
 
@@ -76,47 +78,66 @@ class _Runnable:
         return 0.0
 
 
+class _Runnables:
+    """A `_Runnable` for each stage, made when it is first needed."""
+
+    def __init__(self, runner: ctypes.CDLL, library: ctypes.CDLL, stages: Stages) -> None:
+        self._runner, self._library, self._stages = runner, library, stages
+
+    @cached_property
+    def whole(self) -> _Runnable:
+        return self._of(self._stages.whole, (), self._stages.function.scalars)
+
+    @cached_property
+    def preparation(self) -> _Runnable:
+        stage, kept = self._stages.preparation, self._stages.prepared
+        passing = {name: size for name, size in stage.scratch.items() if name not in kept}
+        return self._of(stage._replace(scratch=passing), kept, ())
+
+    @cached_property
+    def rest(self) -> _Runnable:
+        return self._of(self._stages.rest, self._stages.prepared, self._stages.function.scalars)
+
+    def _of(self, stage: Stage, filled: Iterable[str], scalars: Sequence[Scalar]) -> _Runnable:
+        given = [*(buffer.name for buffer in stage.arguments), *filled]
+        return _Runnable(self._runner, self._library, stage, given, scalars)
+
+
 class NativeExecutable(Executable):
     """A prepared buffer is a NumPy array of bytes."""
 
     def __init__(self, runner: ctypes.CDLL, library: ctypes.CDLL, function: Function) -> None:
         self._runner, self._library = runner, library
+        for launch in function.launches:
+            kernel_in(library, launch.kernel)  # A source that lacks one is refused now, not in the first run.
         super().__init__(function)
 
     def _set_function(self, function: Function) -> None:
         super()._set_function(function)
-
-        def runnable(stage: Stage, filled: Sequence[str], scalars: Sequence[Scalar]) -> _Runnable:
-            given = [*(buffer.name for buffer in stage.arguments), *filled]
-            return _Runnable(self._runner, self._library, stage, given, scalars)
-
-        kept = sorted(self._prepared_names)
-        self._kept_sizes = {name: self._preparation.scratch[name] for name in kept}
-        passing = {name: size for name, size in self._preparation.scratch.items() if name not in kept}
-        self._run_whole = runnable(self._whole, [], function.scalars)
-        self._run_preparation = runnable(self._preparation._replace(scratch=passing), kept, ())
-        self._run_rest = runnable(self._rest, kept, function.scalars)
+        self._runnables = _Runnables(self._runner, self._library, self._stages)
 
     def run_unchecked(
         self, arrays: Arrays, scalars: Scalars, prepared: Prepared | None, timed: bool = False
     ) -> float:
-        runnable = self._run_whole
-        if prepared is not None:
-            runnable, arrays = self._run_rest, {**arrays, **prepared}
+        if prepared is None:
+            runnable = self._runnables.whole
+        else:
+            runnable, arrays = self._runnables.rest, {**arrays, **prepared}
         return runnable.run([address_of(arrays[name]) for name in runnable.given], scalars, timed)
 
     def bind(
         self, constants: Arrays, prepared: Prepared, operands: Sequence[str], result: str
     ) -> RunAgain | None:
-        if self.function.scalars or not {*operands, result} <= set(self._run_rest.given):
+        if self.function.scalars or not {*operands, result} <= set(self._runnables.rest.given):
             return None
-        return _Repeat(self._run_rest, {**constants, **prepared}, [*operands, result]).run
+        return _Repeat(self._runnables.rest, {**constants, **prepared}, [*operands, result]).run
 
     def _prepare(self, arrays: Arrays) -> Prepared:
-        block = Block(self._kept_sizes)
-        prepared = {name: block[name] for name in self._kept_sizes}
+        block = Block(self._stages.prepared)
+        prepared = {name: block[name] for name in self._stages.prepared}
         memory = {**arrays, **prepared}
-        self._run_preparation.run([address_of(memory[name]) for name in self._run_preparation.given])
+        runnable = self._runnables.preparation
+        runnable.run([address_of(memory[name]) for name in runnable.given])
         return prepared
 
     def _run_timed(self, arrays: Arrays, scalars: Scalars, prepared: Prepared | None) -> float:

@@ -66,15 +66,18 @@ class LaunchList:
         return list(seconds)
 
 
-def _describe(library: ctypes.CDLL, launch: Launch, slots: Mapping[str | int, int]) -> _Launch:
+def kernel_in(library: ctypes.CDLL, name: str) -> ctypes.c_void_p:
+    """The address of the function that runs some of a kernel's work-groups."""
     try:
-        run_part = library[f"part_of_{launch.kernel}"]
+        return ctypes.c_void_p.from_buffer_copy(getattr(library, f"part_of_{name}"))
     except AttributeError:
-        raise DeviceError(f"the source lacks the kernel {launch.kernel}") from None
+        raise DeviceError(f"the source lacks the kernel {name}") from None
+
+
+def _describe(library: ctypes.CDLL, launch: Launch, slots: Mapping[str | int, int]) -> _Launch:
     names: list[str | int] = [*launch.args, *launch.sizes]
     places = (ctypes.c_long * len(names))(*(slots[name] for name in names))
-    address = ctypes.c_void_p.from_buffer_copy(run_part)
-    return _Launch(address, prod(launch.global_size), len(places), places)
+    return _Launch(kernel_in(library, launch.kernel), prod(launch.global_size), len(places), places)
 
 
 def distinct_sizes(launches: Iterable[Launch]) -> list[int]:

@@ -45,7 +45,7 @@ class OpenCLExecutable(Executable):
         """Returns the events of the launches, which have all ended."""
         refuse_after_fork()
         launcher = self._launcher
-        arguments = (self._whole if prepared is None else self._rest).arguments
+        arguments = (self._stages.whole if prepared is None else self._stages.rest).arguments
         try:
             buffers = {}
             for argument in arguments:
@@ -73,7 +73,9 @@ class OpenCLExecutable(Executable):
             name: cl.Buffer(launcher.context, READ_IN_PLACE, 0, array) for name, array in constants.items()
         }
         fixed.update(prepared)
-        return Repeat(launcher, self._program, self.function.name, self._rest, fixed, operands, result).run
+        return Repeat(
+            launcher, self._program, self.function.name, self._stages.rest, fixed, operands, result
+        ).run
 
     def enqueue(
         self,
@@ -85,7 +87,7 @@ class OpenCLExecutable(Executable):
         """Starts the launches on buffers of the device's context. Returns their events, without waiting."""
         refuse_after_fork()
         launcher = self._launcher
-        stage = self._whole if prepared is None else self._rest
+        stage = self._stages.whole if prepared is None else self._stages.rest
         values: dict[str, cl.Buffer | bytes] = {**buffers, **(prepared or {})}
         for scalar in self.function.scalars:
             if scalar.name not in scalars:
@@ -103,19 +105,21 @@ class OpenCLExecutable(Executable):
         """`prepare`, for constants that are in buffers of the device's context."""
         launcher = self._launcher
         try:
-            filled = {name: launcher.allocate(size) for name, size in self._preparation.scratch.items()}
+            filled = {
+                name: launcher.allocate(size) for name, size in self._stages.preparation.scratch.items()
+            }
             try:
                 with launcher.lock:
-                    self._launch(self._preparation, {**buffers, **filled}, None)
+                    self._launch(self._stages.preparation, {**buffers, **filled}, None)
             finally:
                 launcher.queue.finish()
         except cl.Error as error:
             raise launcher.failure(self.function.name, error) from None
-        return {name: filled[name] for name in self._prepared_names}
+        return {name: filled[name] for name in self._stages.prepared}
 
     def _prepare(self, arrays: Arrays) -> Prepared:
         refuse_after_fork()
-        constants = self._preparation.arguments
+        constants = self._stages.preparation.arguments
         try:
             buffers = {constant.name: self._wrap(constant, arrays[constant.name]) for constant in constants}
         except cl.Error as error:

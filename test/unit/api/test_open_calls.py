@@ -1,0 +1,100 @@
+"""A call at new sizes is planned from an earlier one, and gets just what planning from the start gives."""
+
+import numpy as np
+import pytest
+from api_support import integers, plain_conv
+
+import miopen_ir
+from miopen_ir.api import dispatch
+from miopen_ir.api.forms import Form
+from miopen_ir.api.size_classes import forget_families
+
+
+@pytest.fixture
+def from_the_start(monkeypatch):
+    """Lists the calls that are planned from the start. Every other is compared with one that is."""
+    planned, plan, find = [], dispatch.plan_call, dispatch.find_call
+
+    def compared(arrays, alpha, beta):
+        dispatch._planned.cache_clear()  # A call that is kept may be older than its nearest size class.
+        call = find(arrays, alpha, beta)
+        forms = {name: Form(*fields) for name, *fields in arrays.forms}
+        wanted = plan(arrays.operation, forms, arrays.on_host, alpha != 1, beta != 0)
+        for name in ("problem", "result", "kernels", "stand_ins", "sizes"):
+            assert getattr(call, name) == getattr(wanted, name), (name, forms)
+        return call
+
+    monkeypatch.setattr(dispatch, "plan_call", lambda *all: planned.append(all) or plan(*all))
+    monkeypatch.setattr(dispatch, "find_call", compared)
+    forget_families()
+    dispatch.forget_calls()
+    return planned
+
+
+def channels_last(x):
+    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+
+
+@pytest.mark.parametrize("laid_out", [np.ascontiguousarray, channels_last])
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_new_lengths_are_not_planned_from_the_start(from_the_start, groups, laid_out):
+    w, bias = integers(8, 4 // groups, 3), integers(8)
+    for length in range(60, 80):
+        x = laid_out(integers(2, 4, length))
+        expected = np.concatenate(
+            [plain_conv(*pair, 2, 1) for pair in zip(np.split(x, groups, 1), np.split(w, groups))], 1
+        )
+        y = miopen_ir.conv(x, w, bias, stride=2, padding=1, groups=groups)
+        np.testing.assert_array_equal(y, expected + bias[:, None])
+    assert len(from_the_start) == 2
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_layouts_sizes_of_one_and_size_classes_may_alternate(from_the_start, channels):
+    random, w = np.random.default_rng(0), integers(3, channels, 2, 2)
+    for _ in range(80):
+        batch, height, width = map(int, random.choice([1, 1, 2, 3, 5, 60], 3))
+        x = integers(min(batch, 4), channels, height, width)
+        x = channels_last(x) if random.random() < 0.5 else x
+        np.testing.assert_array_equal(miopen_ir.conv(x, w, padding=1), plain_conv(x, w, 1, 1))
+    assert len(from_the_start) <= 60  # So at least a quarter of the calls took the short way.
+
+
+def test_residuals_and_gradients_of_the_filter(from_the_start):
+    w = integers(3, 2, 3)
+    for length in range(60, 70):
+        x, other = integers(2, 2, length), integers(2, 3, length - 2)
+        y = miopen_ir.conv(x, w, residual=other, dynamic=True)
+        np.testing.assert_array_equal(y, plain_conv(x, w) + other)
+        dw = miopen_ir.conv_backward_weight(x, other, w.shape, dynamic=True)
+        assert np.vdot(dw, w.astype(float)) == np.vdot(other, plain_conv(x, w).astype(float))
+    assert len(from_the_start) == 2
+
+
+def test_padding_that_follows_the_size_is_worked_out_each_time(from_the_start):
+    w = integers(3, 2, 3)
+    for length in range(60, 66):
+        x = integers(1, 2, length)
+        padded = np.pad(x, [(0, 0), (0, 0), (length % 2, 1)])
+        y = miopen_ir.conv(x, w, stride=2, padding="same", dynamic=True)
+        np.testing.assert_array_equal(y, plain_conv(padded, w, 2))
+
+
+def test_arrays_that_do_not_fit_are_still_refused(from_the_start):
+    w = integers(3, 2, 3)
+    for length in (70, 71):
+        miopen_ir.conv(integers(1, 2, length), w, out=integers(1, 3, length - 2), dynamic=True)
+    assert len(from_the_start) == 1
+    with pytest.raises(miopen_ir.ArgumentError, match=r"out must have shape \(1, 3, 78\)"):
+        miopen_ir.conv(integers(1, 2, 80), w, out=integers(1, 3, 68), dynamic=True)
+    with pytest.raises(miopen_ir.ArgumentError, match="the output width would be 0"):
+        miopen_ir.conv(integers(1, 2, 2), w, out=integers(1, 3, 0), dynamic=True)
+    with pytest.raises(miopen_ir.ArgumentError, match="one type"):
+        miopen_ir.conv(integers(1, 2, 80).astype("e"), w, out=integers(1, 3, 78), dynamic=True)
+
+
+def test_each_size_is_looked_up_if_there_are_tuning_records(from_the_start, monkeypatch):
+    monkeypatch.setattr("miopen_ir.loader.has_stored_params", lambda: True)
+    for length in range(60, 65):
+        miopen_ir.conv(integers(1, 2, length), integers(3, 2, 3))
+    assert len(from_the_start) == 5
