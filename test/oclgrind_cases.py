@@ -87,7 +87,12 @@ OPEN_CASES = {
         IMAGE,
         "cpu",
         "winograd:lanes=4,rows=3,vectors=2,m_per_block=6,n_per_block=8,k_per_block=8,tile=2",
-    )
+    ),
+    "open_reordered": (
+        IMAGE + " input_layout=nhwgc",
+        "cpu",
+        "reordered:lanes=4,rows=3,vectors=2,m_per_block=6,n_per_block=8,k_per_block=9,a=direct,b=direct",
+    ),
 }
 OPEN_SIZES = [
     {"n": 1, "h": 1, "w": 1},

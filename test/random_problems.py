@@ -4,6 +4,8 @@ import random
 from dataclasses import replace
 from math import prod
 
+from miopen_ir.dialect.build import build_module
+from miopen_ir.dialect.conv import ConvOp
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.epilogue import PLAIN_ACTIVATIONS
@@ -11,6 +13,8 @@ from miopen_ir.model.layout import Layout, least_offset
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import CpuParams, DirectParams, GpuParams, WinogradParams
 from miopen_ir.model.problem import ACTIVATIONS, ConvProblem, Direction, Epilogue, GemmProblem
+from miopen_ir.passes.conv import reordered_input
+from miopen_ir.passes.schedules.cpu.reordered import ReorderedSchedule
 from miopen_ir.verification.arrays import Distribution
 from miopen_ir.verification.reference import phase_counts
 
@@ -242,6 +246,19 @@ def random_winograd(seed):
     tiles = vars(random_cpu_tiles(rng, split_k=1)) | staging | {"k_per_block": rng.choice([5, 16, 24])}
     options = Options(arch="cpu", perf_config=WinogradParams(**tiles).perf_config)
     return _decorated(rng, problem), options
+
+
+def random_reordered(seed):
+    """A forward convolution whose filter and input differ in order, and options that reorder the input."""
+    rng = random.Random(f"reordered {seed}")
+    while True:
+        problem = _convolution(rng, DType.F32)
+        if problem.direction is Direction.FORWARD and not problem.transposed:
+            problem = _decorated(rng, problem)
+            (op,) = (op for op in build_module(problem).walk() if isinstance(op, ConvOp))
+            if reordered_input.applies_to(op):
+                tiles = vars(random_cpu_tiles(rng, split_k=rng.choice([1, 1, 2])))
+                return problem, Options(arch="cpu", perf_config=ReorderedSchedule(**tiles).perf_config)
 
 
 def random_depthwise(seed):

@@ -19,6 +19,7 @@ SCHEDULES = {
     "gpu": "miopen_ir.passes.schedules.gpu.schedule:GpuSchedule",
     "matrix": "miopen_ir.passes.schedules.matrix.schedule:MatrixSchedule",
     "cpu": "miopen_ir.passes.schedules.cpu.schedule:CpuSchedule",
+    "reordered": "miopen_ir.passes.schedules.cpu.reordered:ReorderedSchedule",
     "dot": "miopen_ir.passes.schedules.dot.schedule:DotSchedule",
     "winograd": "miopen_ir.passes.schedules.winograd.schedule:WinogradSchedule",
     "direct": "miopen_ir.passes.schedules.direct.schedule:DirectSchedule",

@@ -24,10 +24,10 @@ from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.constants import mark_as_constant
 from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.base import FunctionPass, blaming, ops_of, require_sizes
-from miopen_ir.passes.conv import winograd
+from miopen_ir.passes.conv import reordered_input, winograd
 from miopen_ir.passes.conv.conv_to_gemm import lower_convolution, record_problem
 from miopen_ir.passes.conv.problem_texts import problem_texts
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, schedule_of
+from miopen_ir.passes.schedules.base import WINOGRAD_TILES, Algorithm, Forms, schedule_of
 from miopen_ir.passes.schedules.choice import Chooser, record_launch_sizes, warn_if_too_late
 
 
@@ -117,21 +117,29 @@ def forms_of(op: ConvOp | WholeProductOp, machine: MachineKind) -> Forms:
     function = enclosing_function(op)
     constants = constant_arguments(function)
     if isinstance(op, ConvOp):
-        tiles = [IMPLICIT_GEMM] if winograd.obstacle(op) else [IMPLICIT_GEMM, *winograd.TILES]
-        return {tile: gemm for tile in tiles if (gemm := _largest_gemm(op, tile, machine, constants))}
-    tile = winograd.tile_of(op.sizes["g"]) if "c" in op.matrices else IMPLICIT_GEMM
-    return {tile: Gemm.of(op, filter_argument(function), constants)}
+        algorithms = [Algorithm.IMPLICIT_GEMM]
+        if reordered_input.applies_to(op):
+            algorithms.append(Algorithm.REORDERED_INPUT)
+        if not winograd.obstacle(op):
+            algorithms += WINOGRAD_TILES
+        return {key: gemm for key in algorithms if (gemm := _largest_gemm(op, key, machine, constants))}
+    gemm = Gemm.of(op, filter_argument(function), constants)
+    if "c" in op.matrices:
+        return {key: gemm for key, tile in WINOGRAD_TILES.items() if tile == winograd.tile_of(op.sizes["g"])}
+    if reordered_input.is_the_copy(op.b):
+        return {Algorithm.IMPLICIT_GEMM: gemm, Algorithm.REORDERED_INPUT: gemm}
+    return {Algorithm.IMPLICIT_GEMM: gemm}
 
 
 def _largest_gemm(
-    op: ConvOp, tile: int, machine: MachineKind, constants: Collection[SSAValue]
+    op: ConvOp, algorithm: Algorithm, machine: MachineKind, constants: Collection[SSAValue]
 ) -> Gemm | None:
     """Lowers `op` into a block that is then thrown away, and describes the largest GEMM in it.
 
     Only backward data has several. Its phases share their parameters, so the largest stands for all.
     """
     trial = Block()
-    lower_convolution(op, trial, tile, machine)
+    lower_convolution(op, trial, algorithm, machine)
     gemms = [Gemm.of(gemm, buffer_of(op.filter), constants) for gemm in ops_of(trial, GemmOp)]
     for inner in reversed(list(trial.ops)):
         trial.erase_op(inner)

@@ -40,9 +40,9 @@ from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.coverage import vouch_for
 from miopen_ir.passes.analysis.hazards import check_hazards
 from miopen_ir.passes.base import FunctionPass, ops_of, replacing, require_sizes
-from miopen_ir.passes.conv import backward_data, winograd
+from miopen_ir.passes.conv import backward_data, reordered_input, winograd
 from miopen_ir.passes.conv.tensor_views import MatrixViews, TensorViews, group_of
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, schedule_of
+from miopen_ir.passes.schedules.base import WINOGRAD_TILES, Algorithm, schedule_of
 
 # The tensors that are the GEMM's A, B and C. C is the one that the direction writes.
 _GEMM_OPERANDS = {
@@ -60,6 +60,7 @@ class ConvToGemm(FunctionPass):
     K = (n, ho, wo). Backward data gets a GEMM for each phase, and a `miopen.fill` for the pixels that no
     phase writes. Merged dimensions follow the activations' layouts, in the same order in both operands.
     With Winograd's `params`, G holds the points of a transformed tile, N the tiles and K the channels.
+    With those of `reordered`, a `miopen.copy` first puts the input into scratch, in the filter's order.
     """
 
     name = "miopen-conv-to-gemm"
@@ -76,9 +77,9 @@ class ConvToGemm(FunctionPass):
                 require_sizes(op)
                 check_hazards(op, TENSORS.index(op.written))
                 if schedule := schedule_of(op):
-                    lower_convolution(op, block, schedule.winograd_tile, schedule.machine)
+                    lower_convolution(op, block, schedule.algorithm, schedule.machine)
                 else:
-                    lower_convolution(op, block, IMPLICIT_GEMM, None)
+                    lower_convolution(op, block, Algorithm.IMPLICIT_GEMM, None)
 
 
 def _does_every_phase(op: ConvOp) -> bool:
@@ -95,25 +96,26 @@ def record_problem(function: FuncOp) -> None:
             BUFFERS.put(function, types.string_array(argument_names))
 
 
-def lower_convolution(op: ConvOp, block: Block, tile: int, machine: MachineKind | None) -> None:
+def lower_convolution(op: ConvOp, block: Block, algorithm: Algorithm, machine: MachineKind | None) -> None:
     """Appends the ops that replace `op` to `block`.
-
-    `tile` is the size of Winograd's output tile, or `IMPLICIT_GEMM` for the ordinary algorithm.
 
     `machine` is what the kernels will be shaped for, if that is known. For a CPU, phases of backward data
     that have equally many taps share a GEMM. That packs the output once for all of them, and writes each
     cache line of the input in one go.
     """
-    tensors = TensorViews(op)
+    tensors, buffers = TensorViews(op), op.tensors
     attributes = {name: op.attributes.get(name) for name in TARGET_ATTRIBUTES}
 
     def add_gemm(matrices: MatrixViews) -> None:
-        values = {name: add_view(block, op.tensors[name], matrices[name]) for name in TENSORS}
+        values = {name: add_view(block, buffers[name], matrices[name]) for name in TENSORS}
         a, b, c = (values[name] for name in _GEMM_OPERANDS[op.DIRECTION])
         block.add_op(GemmOp(a, b, c, attributes))
 
-    if tile != IMPLICIT_GEMM:
-        winograd.lower(op, tile, block, attributes)
+    if algorithm in WINOGRAD_TILES:
+        winograd.lower(op, WINOGRAD_TILES[algorithm], block, attributes)
+    elif algorithm is Algorithm.REORDERED_INPUT:
+        buffers["input"], tensors = reordered_input.append_copy(op, block, attributes)
+        add_gemm(_forward(tensors))
     elif op.DIRECTION is Direction.FORWARD:
         add_gemm(_forward(tensors))
     elif op.DIRECTION is Direction.BACKWARD_WEIGHT:

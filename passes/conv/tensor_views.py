@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 
 from miopen_ir.algebra import View
 from miopen_ir.dialect.conv import ConvOp
@@ -29,6 +31,13 @@ class TensorViews:
         """The input with its zeros around it. `hi` becomes `hipad`, and so on."""
         amounts = {f"{axis}i": pair for axis, pair in zip(self.axes, self.problem.padding)}
         return self.input.pad(**amounts)
+
+    def with_padded_input(self, padded: View) -> TensorViews:
+        """The same convolution, for an input that has its zeros stored around it."""
+        views = copy(self)
+        sizes = tuple(padded.size(f"{axis}i") for axis in self.axes)
+        views.input, views.problem = padded, replace(self.problem, input_size=sizes, padding=())
+        return views
 
     def ordered_like(self, tensor: View, first: str, spatial: Sequence[str]) -> list[str]:
         """Sorts dimensions for a merge, into the order in which `tensor` has their counterparts in memory.

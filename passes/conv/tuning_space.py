@@ -61,7 +61,7 @@ def tuning_space_of(module: ModuleOp, options: Options) -> list[str]:
     ranked = list(dict.fromkeys(candidate.schedule for candidate in best))
     default, *others = _most_varied(ranked)
     variations = []
-    for variation in default.variations(forms[default.winograd_tile]):
+    for variation in default.variations(forms[default.algorithm]):
         with suppress(ArgumentError):
             check_params(variation, forms, target, replace(options, device=target))
             if variation != default:

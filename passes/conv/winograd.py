@@ -37,7 +37,6 @@ TAPS = 3
 # For each m, the points at which the polynomials are evaluated, besides infinity. For m = 4 these lose less
 # precision than the textbook's 0, 1, -1, 2 and -2.
 _POINTS = {2: ("0", "1", "-1"), 4: ("0", "5/8", "-5/8", "3/2", "-3/2")}
-TILES = tuple(_POINTS)
 
 
 def obstacle(op: ConvOp) -> str | None:

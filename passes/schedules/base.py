@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import ClassVar, NamedTuple, Self
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -24,10 +24,27 @@ from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
 from miopen_ir.passes.schedules import elementwise
 
-Forms = Mapping[int, Gemm]
-"""The GEMM that an op becomes under each algorithm, by Winograd's tile size or by `IMPLICIT_GEMM`."""
 
-IMPLICIT_GEMM = 0
+class Algorithm(Enum):
+    """The ways in which a convolution becomes a GEMM."""
+
+    IMPLICIT_GEMM = auto()
+    REORDERED_INPUT = auto()
+    """The implicit GEMM, on a copy of the input that lies in the order of the filter."""
+    WINOGRAD_2 = auto()
+    WINOGRAD_4 = auto()
+
+
+WINOGRAD_TILES = {Algorithm.WINOGRAD_2: 2, Algorithm.WINOGRAD_4: 4}
+"""The side of the tile of outputs."""
+
+
+def winograd_with(tile: int) -> Algorithm:
+    return Algorithm[f"WINOGRAD_{tile}"]
+
+
+Forms = Mapping[Algorithm, Gemm]
+"""The GEMM that an op becomes under each algorithm that can compute it."""
 
 DEFAULT_SCRATCH_BYTES = 64 * MIB
 """The most scratch that a default choice spends on a split K, or on a filter that it packs on every run."""
@@ -116,9 +133,9 @@ class Schedule(Params):
         return None
 
     @property
-    def winograd_tile(self) -> int:
+    def algorithm(self) -> Algorithm:
         """The key in `Forms` of the GEMM that the schedule computes."""
-        return IMPLICIT_GEMM
+        return Algorithm.IMPLICIT_GEMM
 
     def local_memory(self, sizes: dict[str, int]) -> int:
         """An upper bound on the bytes of local memory that a work-group allocates."""

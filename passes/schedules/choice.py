@@ -23,7 +23,7 @@ from miopen_ir.model.sizes import is_dynamic
 from miopen_ir.model.target import MachineKind, Target, choose_target
 from miopen_ir.passes.base import ops_of
 from miopen_ir.passes.remarks import remark
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, Schedule, schedule_of
+from miopen_ir.passes.schedules.base import WINOGRAD_TILES, Algorithm, Forms, Schedule, schedule_of
 from miopen_ir.passes.schedules.direct.schedule import DirectSchedule
 from miopen_ir.passes.schedules.maps.params import MapParams
 from miopen_ir.passes.schedules.matrix.offer import (
@@ -105,7 +105,7 @@ class Chooser:
                 return tuned
         if isinstance(op, GridwiseGemmOp):
             options = replace(options, workspace_limit=0)  # It is too late to split K, or to pack ahead.
-        signatures = tuple((tile, gemm.signature) for tile, gemm in forms.items())
+        signatures = tuple((algorithm, gemm.signature) for algorithm, gemm in forms.items())
         key = (target, options.workspace_limit, options.matrix_instructions, signatures)
         if key not in self._modelled:
             self._modelled[key] = best_params(forms, target, options)
@@ -123,8 +123,10 @@ class Chooser:
         options = replace(self.options, matrix_instructions=True)
         try:
             given.require(self.options.matrix_instructions is not False, "matrix instructions are off")
-            given.require(IMPLICIT_GEMM in forms, "the op is already lowered with Winograd's algorithm")
-            completed = given.completed(forms[IMPLICIT_GEMM], matrix_offer(target, options))
+            given.require(
+                Algorithm.IMPLICIT_GEMM in forms, "the op is already lowered with Winograd's algorithm"
+            )
+            completed = given.completed(forms[Algorithm.IMPLICIT_GEMM], matrix_offer(target, options))
             check_params(completed, forms, target, options)
         except ArgumentError as error:
             _tell(op, f"the default tiles are used: {error}", as_warning=bool(options.perf_config))
@@ -143,7 +145,7 @@ class Chooser:
             return None
         try:
             tuned = parse_schedule(text)
-            if tuned.winograd_tile != IMPLICIT_GEMM and not options.winograd:
+            if tuned.algorithm in WINOGRAD_TILES and not options.winograd:
                 return None
             if not heeds_request(tuned, target, options):
                 return None

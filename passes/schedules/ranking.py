@@ -10,10 +10,13 @@ from miopen_ir.errors import ArgumentError
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import SCHEDULES, params_class, parse_perf_config
 from miopen_ir.model.target import MachineKind, Target
-from miopen_ir.passes.schedules.base import Candidate, Forms, Request, Schedule
+from miopen_ir.passes.schedules.base import Algorithm, Candidate, Forms, Request, Schedule
 from miopen_ir.passes.schedules.matrix.offer import matrix_offer
 
 _WORTH_FILLING_A_GPU = 2**23  # multiplications. With fewer, the launch itself takes much of the time.
+
+_WHAT_WINOGRAD_TAKES = "Winograd takes a 2-D 3x3 convolution of floats in one group, at stride and dilation 1"
+_WHAT_REORDERING_TAKES = "it takes a forward convolution of f32 whose filter and input differ in order"
 
 
 def parse_schedule(perf_config: str) -> Schedule:
@@ -45,7 +48,7 @@ def best_params(forms: Forms, target: Target, options: Options) -> Schedule:
 
 def advice_on_idle_units(chosen: Schedule, forms: Forms, target: Target, options: Options) -> str | None:
     """Names better parameters if upstream's table or the workspace limit leaves most of a GPU idle."""
-    gemm = forms[chosen.winograd_tile]
+    gemm = forms[chosen.algorithm]
     groups = chosen.work_groups(gemm.sizes)
     if groups is None or groups >= target.compute_units or gemm.multiplications < _WORTH_FILLING_A_GPU:
         return None
@@ -65,12 +68,11 @@ def advice_on_idle_units(chosen: Schedule, forms: Forms, target: Target, options
 
 def check_params(schedule: Schedule, forms: Forms, target: Target, options: Options) -> None:
     """Refuses parameters that the op, the device or the workspace cannot take."""
-    gemm = forms.get(schedule.winograd_tile)
+    gemm, reorders = forms.get(schedule.algorithm), schedule.algorithm is Algorithm.REORDERED_INPUT
     if gemm is None:
-        raise ArgumentError(
-            f"invalid perf_config '{schedule.perf_config}': it is for another algorithm than this op allows; "
-            "Winograd takes a 2-D 3x3 convolution of floats in one group, at stride and dilation 1"
-        )
+        hint = _WHAT_REORDERING_TAKES if reorders else _WHAT_WINOGRAD_TAKES
+        reason = f"it is for another algorithm than this op allows; {hint}"
+        raise ArgumentError(f"invalid perf_config '{schedule.perf_config}': {reason}")
 
     def require(needed: int, what: str, limit: int) -> None:
         schedule.require(needed <= limit, f"it needs {needed} {what}, and the limit is {limit}")
@@ -78,6 +80,7 @@ def check_params(schedule: Schedule, forms: Forms, target: Target, options: Opti
     schedule.check_operands(gemm)
     fitted = schedule.fitted_to(gemm.sizes)
     if options.workspace_limit is not None:
+        schedule.require(not reorders, "it copies the input to scratch, so it takes no workspace limit")
         require(fitted.scratch_bytes(gemm.sizes), "bytes of scratch", options.workspace_limit)
     # A named GPU really has the local memory in its row of the table. For a named CPU that is only a guess.
     gpu_kernel_for_a_gpu = schedule.machine is MachineKind.GPU and target.kind is MachineKind.GPU

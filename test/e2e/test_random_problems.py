@@ -15,6 +15,7 @@ from random_problems import (
     random_depthwise,
     random_options,
     random_problem,
+    random_reordered,
     random_winograd,
 )
 
@@ -48,6 +49,14 @@ def test_winograd(seed):
     problem, options = random_winograd(seed)
     executable = load_problem(problem, options)
     assert executable.function.perf_config.startswith("winograd")
+    check(problem, executable, seed)
+
+
+@pytest.mark.parametrize("seed", FEWER_SEEDS)
+def test_reordered_input(seed):
+    problem, options = random_reordered(seed)
+    executable = load_problem(problem, options)
+    assert "reordered_input" in [buffer.name for buffer in executable.function.buffers]
     check(problem, executable, seed)
 
 

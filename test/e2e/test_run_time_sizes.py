@@ -6,7 +6,14 @@ MIOPEN_IR_TEST_SEEDS=FIRST:LAST chooses other seeds. All but the first few belon
 import os
 
 import pytest
-from random_problems import VECTOR_WIDTHS, random_depthwise, random_options, random_problem, random_winograd
+from random_problems import (
+    VECTOR_WIDTHS,
+    random_depthwise,
+    random_options,
+    random_problem,
+    random_reordered,
+    random_winograd,
+)
 from random_sizes import check_at_many_sizes, randomly_opened
 
 from miopen_ir.errors import ArgumentError
@@ -40,6 +47,13 @@ def test_winograd(seed):
     executable = load_problem(general, options)
     assert executable.function.perf_config.startswith("winograd")
     check_at_many_sizes(general, executable, seed)
+
+
+@seeds(quick=2, share=3)
+def test_reordered_input(seed):
+    problem, options = random_reordered(seed)
+    general = randomly_opened(problem, seed)
+    check_at_many_sizes(general, load_problem(general, options), seed)
 
 
 @seeds(quick=1, share=3)

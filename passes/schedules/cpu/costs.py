@@ -51,6 +51,7 @@ TILE_BUFFER_CYCLES = 2  # to pass through the buffer of one register tile
 RAGGED_STORE_CYCLES = 3  # to check each store, if the last block has fewer rows than the others
 HANDOVER_CYCLES = 0.6  # for each element of a layer's result that the next layer reads on another core
 PARTIAL_SUM_CYCLES = 2  # for each element of each part of a split K, which comes from another core's cache
+REORDER_CYCLES = 2  # for each element of an input that a launch copies into the filter's order
 
 # Copies that sort interleaved planes, for each vector.
 INTERLEAVED_LOAD_FACTOR = 1.2

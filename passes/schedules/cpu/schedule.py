@@ -16,7 +16,7 @@ from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES, Gemm
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request, Schedule
+from miopen_ir.passes.schedules.base import Algorithm, Candidate, Read, Request, Schedule
 from miopen_ir.passes.schedules.cpu import copies, kernel, packing, tiles
 from miopen_ir.passes.schedules.cpu.costs import Choice
 from miopen_ir.passes.schedules.cpu.modes import Prefetch, Store
@@ -31,15 +31,17 @@ class CpuSchedule(CpuParams, Schedule):
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
-        if request.target.kind is MachineKind.CPU and IMPLICIT_GEMM in request.forms:
-            yield from cls._cheapest_first(tiles.choices(request.forms[IMPLICIT_GEMM], request), request)
+        if request.target.kind is MachineKind.CPU and Algorithm.IMPLICIT_GEMM in request.forms:
+            yield from cls._cheapest_first(
+                tiles.choices(request.forms[Algorithm.IMPLICIT_GEMM], request), request
+            )
 
     @classmethod
     def _cheapest_first(cls, choices: Iterable[Choice], request: Request) -> Iterator[Candidate]:
         """A model makes thousands of choices. Only those that are asked for are built and checked."""
         for cycles, fields in sorted(choices, key=lambda choice: choice[0]):
             schedule = cls(**fields)
-            sizes, limit = request.forms[schedule.winograd_tile].sizes, request.workspace_limit
+            sizes, limit = request.forms[schedule.algorithm].sizes, request.workspace_limit
             fits_workspace = limit is None or schedule.scratch_bytes(sizes) <= limit
             if fits_workspace and schedule.local_memory(sizes) <= request.target.local_memory:
                 yield Candidate(cycles, schedule)

@@ -12,7 +12,7 @@ from miopen_ir.dialect.matrices import Matrix
 from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.analysis.traits import ACCUMULATOR_BYTES
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request, Schedule
+from miopen_ir.passes.schedules.base import Algorithm, Candidate, Read, Request, Schedule
 from miopen_ir.passes.schedules.direct import kernel, tiles
 from miopen_ir.passes.schedules.direct.params import DirectParams
 from miopen_ir.support.integers import round_up
@@ -25,7 +25,7 @@ class DirectSchedule(DirectParams, Schedule):
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
-        gemm = request.forms.get(IMPLICIT_GEMM)
+        gemm = request.forms.get(Algorithm.IMPLICIT_GEMM)
         if gemm is None or not tiles.suits(gemm, request.target):
             return
         seen = set()

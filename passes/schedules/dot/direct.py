@@ -20,7 +20,7 @@ from miopen_ir.model.dtypes import DType
 from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Request
+from miopen_ir.passes.schedules.base import Algorithm, Candidate, Request
 from miopen_ir.passes.schedules.direct import tiles
 from miopen_ir.passes.schedules.direct.schedule import DirectSchedule
 from miopen_ir.passes.schedules.dot.operands import (
@@ -53,7 +53,7 @@ class DirectDotSchedule(DirectSchedule):
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
-        gemm, target = request.forms.get(IMPLICIT_GEMM), request.target
+        gemm, target = request.forms.get(Algorithm.IMPLICIT_GEMM), request.target
         if gemm is None or gemm.accumulator is not DType.I32:
             return
         if target.kind is not MachineKind.CPU or not tiles.suits(gemm, target):

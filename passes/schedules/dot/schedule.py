@@ -13,7 +13,7 @@ from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.traits import AXES, Gemm
 from miopen_ir.passes.builders.builder import flag
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request
+from miopen_ir.passes.schedules.base import Algorithm, Candidate, Read, Request
 from miopen_ir.passes.schedules.cpu import tiles
 from miopen_ir.passes.schedules.cpu.costs import Choice
 from miopen_ir.passes.schedules.cpu.modes import tall_and_wide
@@ -57,8 +57,8 @@ class DotSchedule(CpuSchedule):
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
-        if request.target.kind is MachineKind.CPU and IMPLICIT_GEMM in request.forms:
-            gemm = request.forms[IMPLICIT_GEMM]
+        if request.target.kind is MachineKind.CPU and Algorithm.IMPLICIT_GEMM in request.forms:
+            gemm = request.forms[Algorithm.IMPLICIT_GEMM]
             choices = [choice for vector in "nm" for choice in _choices(gemm, request, vector)]
             yield from cls._cheapest_first(choices, request)
 

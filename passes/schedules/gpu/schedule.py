@@ -15,7 +15,7 @@ from miopen_ir.model.target import MachineKind
 from miopen_ir.passes.analysis.resolver import Resolver
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Request, Schedule
+from miopen_ir.passes.schedules.base import Algorithm, Candidate, Request, Schedule
 from miopen_ir.passes.schedules.gpu import kernel, sharing, tiles
 from miopen_ir.passes.schedules.gpu.params import GpuParams
 from miopen_ir.support.integers import ceil_div
@@ -40,9 +40,9 @@ class GpuSchedule(GpuParams, SlabSchedule):
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
-        if request.target.kind is not MachineKind.GPU or IMPLICIT_GEMM not in request.forms:
+        if request.target.kind is not MachineKind.GPU or Algorithm.IMPLICIT_GEMM not in request.forms:
             return
-        gemm, upstream = request.forms[IMPLICIT_GEMM], None
+        gemm, upstream = request.forms[Algorithm.IMPLICIT_GEMM], None
         if request.target.upstream_tiles:
             upstream = cls(**tiles.upstream_choice(gemm, request))
             yield Candidate(0.0, upstream)

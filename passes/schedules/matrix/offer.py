@@ -13,7 +13,7 @@ from miopen_ir.instructions import Scope, instructions_of
 from miopen_ir.model.dtypes import DType
 from miopen_ir.model.options import Options
 from miopen_ir.model.target import MachineKind, Target, known_chip
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Forms, MatrixOffer, Schedule
+from miopen_ir.passes.schedules.base import Algorithm, Forms, MatrixOffer, Schedule
 from miopen_ir.passes.schedules.matrix.operands import describe_types, usable
 from miopen_ir.passes.schedules.matrix.params import MatrixParams
 
@@ -58,9 +58,9 @@ def why_unused(forms: Forms, target: Target, options: Options) -> str:
     offered = matrix_offer(target, options).instructions
     if not offered:
         return "the target has none; `arch` can name a chip that has, such as gfx90a, gfx1100 or sm_80"
-    if IMPLICIT_GEMM not in forms:
+    if Algorithm.IMPLICIT_GEMM not in forms:
         return "the op is already lowered with Winograd's algorithm"
-    factors = [forms[IMPLICIT_GEMM].operands[role].view for role in "ab"]
+    factors = [forms[Algorithm.IMPLICIT_GEMM].operands[role].view for role in "ab"]
     if not usable(offered, factors):
         return f"the target has none that multiplies {describe_types(factors)} exactly"
     return "none of their tiles fits the device"

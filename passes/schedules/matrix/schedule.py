@@ -13,7 +13,7 @@ from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Gemm
 from miopen_ir.passes.builders.builder import Builder
 from miopen_ir.passes.builders.launcher import Launcher
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, MatrixOffer, Request
+from miopen_ir.passes.schedules.base import Algorithm, Candidate, MatrixOffer, Request
 from miopen_ir.passes.schedules.direct.tiles import suits
 from miopen_ir.passes.schedules.gpu import sharing
 from miopen_ir.passes.schedules.gpu.schedule import SlabSchedule
@@ -29,7 +29,7 @@ class MatrixSchedule(MatrixParams, SlabSchedule):
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
-        gemm, target = request.forms.get(IMPLICIT_GEMM), request.target
+        gemm, target = request.forms.get(Algorithm.IMPLICIT_GEMM), request.target
         if gemm is None or target.kind is not MachineKind.GPU or not request.matrix.instructions:
             return
         # The direct schedule is better for a narrow GEMM, where these tiles would be mostly padding.

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 from miopen_ir.dialect.gemm import ProductOp
 from miopen_ir.model.target import MachineKind
-from miopen_ir.passes.schedules.base import IMPLICIT_GEMM, Candidate, Read, Request
+from miopen_ir.passes.schedules.base import WINOGRAD_TILES, Algorithm, Candidate, Read, Request, winograd_with
 from miopen_ir.passes.schedules.cpu.modes import Store
 from miopen_ir.passes.schedules.cpu.schedule import CpuSchedule
 from miopen_ir.passes.schedules.winograd import tiles
@@ -39,15 +39,15 @@ class WinogradSchedule(CpuSchedule):
         return (self.tile + 2) ** 2
 
     @property
-    def winograd_tile(self) -> int:
-        return self.tile
+    def algorithm(self) -> Algorithm:
+        return winograd_with(self.tile)
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Candidate]:
         is_wanted = request.allow_winograd and request.target.kind is MachineKind.CPU
-        is_the_only_way = IMPLICIT_GEMM not in request.forms  # The IR already has Winograd's GEMM.
+        is_the_only_way = Algorithm.IMPLICIT_GEMM not in request.forms  # The IR already has Winograd's GEMM.
         if is_wanted or is_the_only_way:
-            gemms = {tile: gemm for tile, gemm in request.forms.items() if tile != IMPLICIT_GEMM}
+            gemms = {tile: request.forms[key] for key, tile in WINOGRAD_TILES.items() if key in request.forms}
             choices = [
                 choice for tile, gemm in gemms.items() for choice in tiles.choices(gemm, tile, request.target)
             ]

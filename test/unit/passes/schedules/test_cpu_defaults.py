@@ -62,3 +62,25 @@ def test_blocks_divide_the_rows_where_a_store_is_most_of_the_work():
 
 def test_vectors_do_not_run_along_the_few_taps_of_a_phase():
     assert default((3, 64), 224, taps=7, stride=(2, 2), direction="backward_data")["vector"] == "n"
+
+
+@pytest.mark.parametrize(
+    ("length", "layout", "options", "kind"),
+    [
+        (100, "nwgc", {}, "reordered"),
+        (100, "ngcw", {}, "cpu"),
+        (10_000, "nwgc", {}, "cpu"),
+        (100, "nwgc", {"constant_filter": True}, "cpu"),
+        (100, "nwgc", {"workspace_limit": 2**30}, "cpu"),
+    ],
+)
+def test_an_input_is_reordered_to_spare_packing_a_larger_filter(length, layout, options, kind):
+    problem = ConvProblem(
+        batch=1,
+        in_channels=512,
+        out_channels=512,
+        input_size=(length,),
+        filter_size=(9,),
+        input_layout=layout,
+    )
+    assert tuning_space(problem, Options(device=TWO_CORES, **options))[0].partition(":")[0] == kind
