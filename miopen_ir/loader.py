@@ -13,14 +13,14 @@ from miopen_ir import runtime
 from miopen_ir.errors import Error
 from miopen_ir.model.options import Options
 from miopen_ir.model.plan import Plan, Program
-from miopen_ir.model.problem import Problem
-from miopen_ir.model.problem_text import problem_to_text, tuning_texts
+from miopen_ir.model.problem import ConvProblem, Problem
+from miopen_ir.model.problem_text import filter_words, problem_to_text, tuning_texts
 from miopen_ir.model.sizes import typical
 from miopen_ir.model.target import choose_target
 from miopen_ir.runtime.cache import read_entry, write_entry
 from miopen_ir.runtime.work_groups import WorkGroupTooLarge, with_smaller_groups
 from miopen_ir.support.fingerprint import compiler_fingerprint
-from miopen_ir.tuning.lookup import has_stored_params, stored_params
+from miopen_ir.tuning.lookup import may_have_stored_params, stored_params
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device, DeviceSpec, Executable
@@ -54,9 +54,11 @@ def tuned_config(problem: Problem, options: Options, device: Device) -> str | No
     return _looked_up(problem, options)
 
 
-def may_be_tuned(options: Options) -> bool:
-    """False if `tuned_config` would find no record, whatever the problem."""
-    return options.perf_config is None and (options.lookup is not None or has_stored_params())
+def may_be_tuned(problem: ConvProblem, options: Options) -> bool:
+    """False if `tuned_config` would find no record for the problem, at any batch and any input size."""
+    if options.perf_config is not None:
+        return False
+    return options.lookup is not None or may_have_stored_params(filter_words(problem))
 
 
 def load_program(problem: Problem, options: Options = _DEFAULT_OPTIONS) -> Program:

@@ -75,10 +75,10 @@ class OpenCalls:
         """Only a convolution is remembered, and only if all its sizes follow from its input's by formulas."""
         if call.size_class is None or call.stand_ins or has_same_padding(self._operation):
             return
-        if may_be_tuned(call.options):  # Each new size may then have a record, which has to be looked up.
-            return
         problem = call.size_class.problem
         if not isinstance(problem, ConvProblem) or "input" not in forms:
+            return
+        if may_be_tuned(problem, call.options):  # Then each new size has to be looked up.
             return
         tensors = problem.tensors | {RESULT: problem.result}
         general = {}

@@ -50,6 +50,14 @@ def tuning_texts(problem: Problem) -> list[str]:
     return list(map(problem_to_text, dict.fromkeys([problem, changed(problem, epilogue=Epilogue())])))
 
 
+def filter_words(problem: ConvProblem) -> list[str]:
+    """The words of a convolution's text that give the shape of its filter."""
+    return [
+        f"{name}={_flatten(getattr(problem, name))}"
+        for name in ("in_channels", "out_channels", "filter_size")
+    ]
+
+
 def layer_text(problem: Problem, fused: Iterable[str]) -> str:
     return _LAYER + problem_to_text(problem) + _FUSED + (",".join(fused) or "nothing")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from datetime import UTC, datetime
@@ -53,6 +53,13 @@ class Database:
         """The records whose keys have the `wanted` values in those fields."""
         with self._transaction(write=False) as connection:
             return _select(connection, Record, wanted)
+
+    def has_record_with(self, words: Sequence[str]) -> bool:
+        """Whether the problem of any record has all these words in its text."""
+        conditions = " AND ".join(["instr(problem || ' ', ?)"] * len(words))
+        with self._transaction(write=False) as connection:
+            found = connection.execute(f"SELECT 1 FROM records WHERE {conditions}", [f" {x} " for x in words])
+            return found.fetchone() is not None
 
     def histories(self, problem: str, options: str) -> dict[Key, History]:
         """What earlier runs found for this problem, on every device that has seen it."""

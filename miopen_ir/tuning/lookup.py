@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -35,8 +36,19 @@ def use_in_this_process(key: Key, perf_config: str | None) -> None:
         _unstored[default_database(), key] = perf_config
 
 
-def has_stored_params() -> bool:
-    return bool(_unstored) or os.path.exists(default_database())
+def may_have_stored_params(words: Sequence[str]) -> bool:
+    """False if `stored_params` has nothing for any problem that has all these words in its text."""
+    path = default_database()
+    if any(set(words) <= set(key.problem.split()) for _, key in list(_unstored)) or path in _failed_at:
+        return True
+    if not os.path.exists(path):
+        return False
+    from miopen_ir.tuning.database import Database
+
+    try:
+        return Database(path, READER_PATIENCE).has_record_with(words)
+    except Error:
+        return True  # `stored_params` gives the warning.
 
 
 def stored_params(
