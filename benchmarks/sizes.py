@@ -1,22 +1,17 @@
-"""What run-time sizes cost: on ResNet-50's layers against fixed kernels, and on wav2vec2 against PyTorch.
+"""What run-time sizes cost on ResNet-50's layers, against fixed kernels.
 
-python benchmarks/sizes.py layers [--direction forward] [--channels-last] [--device native]
-python benchmarks/sizes.py speech
+python benchmarks/sizes.py [--direction forward] [--channels-last] [--device native]
 """
 
 from __future__ import annotations
 
 import argparse
-import copy
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
-from timing import settle
 
-from miopen_ir.api.dispatch import forget_calls
 from miopen_ir.loader import load_problem
 from miopen_ir.model.layout import Layout
 from miopen_ir.model.open_problems import opened
@@ -26,10 +21,6 @@ from miopen_ir.model.problem import ConvProblem, Direction
 OPEN_SIZES = {"fixed": "", "batch": "n", "images": "nhw"}
 TARGETS = {"batch": 0.95, "images": 0.85}
 STAGES = [(56, 64), (28, 128), (14, 256), (7, 512)]  # ResNet-50's sides and inner widths
-
-SPEECH_MODEL = "facebook/wav2vec2-base-960h"
-SAMPLES_A_SECOND = 16_000
-CLIPS, CLIPS_TO_WARM_UP = 20, 3
 
 
 def resnet_layers(batch: int) -> Iterator[ConvProblem]:
@@ -92,58 +83,15 @@ def layers(arguments: argparse.Namespace) -> None:
     print(f"| geometric mean | | {' | '.join(means)} |")
 
 
-def speech(arguments: argparse.Namespace) -> None:
-    """Each clip has a new length. Every round plans our calls again, and only a compilation would be kept."""
-    import torch
-    from transformers import Wav2Vec2ForCTC
-
-    from miopen_ir.torch import convert
-
-    plain = Wav2Vec2ForCTC.from_pretrained(SPEECH_MODEL).eval()
-    models = {"plain": plain, "converted": convert(copy.deepcopy(plain))}
-    random, speeds = np.random.default_rng(0), []
-    limits = [int(seconds * SAMPLES_A_SECOND) for seconds in (arguments.shortest, arguments.longest)]
-    print("| Samples | PyTorch, s | converted, s | speed | converted, first round, s | largest difference |")
-    print("|---|---|---|---|---|---|")
-    for length in random.integers(*limits, CLIPS):
-        clip = torch.from_numpy(random.standard_normal((1, length), np.float32))
-        rounds, logits = {name: [] for name in models}, {}
-        for name in list(models) * arguments.rounds:
-            forget_calls()
-            settle()
-            start = time.perf_counter()
-            with torch.no_grad():
-                logits[name] = models[name](clip).logits
-            rounds[name].append(time.perf_counter() - start)
-        seconds = {name: min(times) for name, times in rounds.items()}
-        speeds.append(seconds["plain"] / seconds["converted"])
-        difference = (logits["plain"] - logits["converted"]).abs().max() / logits["plain"].abs().max()
-        first = rounds["converted"][0]
-        times = f"{seconds['plain']:.3f} | {seconds['converted']:.3f}"
-        print(f"| {length} | {times} | {speeds[-1]:.2f} | {first:.3f} | {difference:.1e} |", flush=True)
-    warm = speeds[CLIPS_TO_WARM_UP:]
-    print(f"After the third clip: at least {min(warm):.2f}, and {geometric_mean(warm):.2f} on average.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    commands = parser.add_subparsers(required=True)
-    of_layers, of_speech = commands.add_parser("layers"), commands.add_parser("speech")
-    of_layers.set_defaults(run=layers)
-    of_layers.add_argument(
-        "--direction", action="append", choices=[direction.value for direction in Direction]
-    )
-    of_layers.add_argument("--channels-last", action="store_true")
-    of_layers.add_argument("--batch", type=int, default=8)
-    of_layers.add_argument("--device")
-    of_layers.add_argument("--rounds", type=int, default=15)
-    of_layers.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth layer")
-    of_speech.set_defaults(run=speech)
-    of_speech.add_argument("--rounds", type=int, default=3)
-    of_speech.add_argument("--shortest", type=float, default=4, metavar="SECONDS")
-    of_speech.add_argument("--longest", type=float, default=14, metavar="SECONDS")
-    arguments = parser.parse_args()
-    arguments.run(arguments)
+    parser.add_argument("--direction", action="append", choices=[direction.value for direction in Direction])
+    parser.add_argument("--channels-last", action="store_true")
+    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--device")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth layer")
+    layers(parser.parse_args())
 
 
 if __name__ == "__main__":
