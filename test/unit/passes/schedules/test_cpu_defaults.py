@@ -2,7 +2,9 @@
 
 import pytest
 
+from miopen_ir.model.open_problems import opened
 from miopen_ir.model.options import Options
+from miopen_ir.model.params import parse_perf_config
 from miopen_ir.model.problem import ConvProblem
 from miopen_ir.model.target import MachineKind, Target
 from miopen_ir.passes.conv.tuning_space import tuning_space
@@ -84,3 +86,11 @@ def test_an_input_is_reordered_to_spare_packing_a_larger_filter(length, layout, 
         input_layout=layout,
     )
     assert tuning_space(problem, Options(device=TWO_CORES, **options))[0].partition(":")[0] == kind
+
+
+@pytest.mark.parametrize(("open_sizes", "expected"), [("w", True), ("", False)])
+def test_long_rows_of_weights_are_prefetched_if_a_run_time_size_may_be_small(open_sizes, expected):
+    problem = ConvProblem(batch=1, in_channels=1024, out_channels=512, input_size=(50,), filter_size=(1,))
+    chosen = parse_perf_config(tuning_space(opened(problem, open_sizes), Options(device=TWO_CORES))[0])
+    assert (chosen.a, chosen.k_per_block) == ("direct", 1024)
+    assert chosen.prefetch.includes("a") == expected
