@@ -23,6 +23,7 @@ from miopen_ir.model.layout import Tensor
 from miopen_ir.model.options import Options
 from miopen_ir.model.problem import ConvProblem
 from miopen_ir.model.sizes import is_dynamic
+from miopen_ir.tuning.lookup import DatabaseState
 
 if TYPE_CHECKING:
     from miopen_ir.runtime import Device
@@ -38,12 +39,16 @@ class _OpenCall:
     forms: Mapping[str, Form]
     """Those of the call's arrays, with formulas."""
     result: Form
+    database: DatabaseState
+    """It had no record for this convolution at any size."""
 
     def call_for(self, forms: Mapping[str, Form]) -> Call | None:
-        """The call that planning from the start would give, if that uses the same kernels."""
+        """The call that planning from the start would give, or None if there is any doubt about it."""
         batch, _, *image = forms["input"].shape
         sizes = self.size_class.sizes_if_chosen_for([batch, *image])
         if sizes is None or any(form.at(sizes) != forms[name] for name, form in self.forms.items()):
+            return None
+        if not self.database.is_current():
             return None
         result = forms.get(RESULT)
         if result is None:
@@ -55,7 +60,7 @@ class _OpenCall:
 
 
 class OpenCalls:
-    """The remembered calls of one kind: of one operation, on arrays of the same names and channels."""
+    """The remembered calls of one kind: of one operation, with one shape of filter, on arrays of one rank."""
 
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
@@ -64,8 +69,8 @@ class OpenCalls:
     @staticmethod
     def like(operation: Operation, forms: Mapping[str, Form], circumstances: Hashable) -> OpenCalls:
         """`circumstances` is whatever else the planning depends on."""
-        channels = tuple((name, len(form.shape), form.shape[1:2]) for name, form in forms.items())
-        return _of_a_kind(operation, channels, circumstances)
+        shapes = [(name, form.shape if name == "filter" else len(form.shape)) for name, form in forms.items()]
+        return _of_a_kind(operation, tuple(shapes), circumstances)
 
     def recall(self, forms: Mapping[str, Form]) -> Call | None:
         # The copy is for the sake of other threads, which may add a call meanwhile.
@@ -78,7 +83,8 @@ class OpenCalls:
         problem = call.size_class.problem
         if not isinstance(problem, ConvProblem) or "input" not in forms:
             return
-        if may_be_tuned(problem, call.options):  # Then each new size has to be looked up.
+        database = DatabaseState.now()
+        if may_be_tuned(problem, call.options):  # Only planning from the start finds a size's own record.
             return
         tensors = problem.tensors | {RESULT: problem.result}
         general = {}
@@ -89,13 +95,13 @@ class OpenCalls:
             general[name] = found
         given = {name: general[name] for name in forms}
         assert call.device is not None
-        known = _OpenCall(call.size_class, call.options, call.device, given, general[RESULT])
+        known = _OpenCall(call.size_class, call.options, call.device, given, general[RESULT], database)
         if known not in self._known.copy():
             self._known.appendleft(known)
 
 
 @lru_cache(maxsize=KEPT_FAMILIES)
-def _of_a_kind(operation: Operation, channels: Hashable, circumstances: Hashable) -> OpenCalls:
+def _of_a_kind(operation: Operation, shapes: Hashable, circumstances: Hashable) -> OpenCalls:
     return OpenCalls(operation)
 
 

@@ -65,7 +65,10 @@ class SizeClass:
         return sizes if sizes and self.executable.general.accepts(sizes) else None
 
     def sizes_if_chosen_for(self, values: Sequence[int]) -> Sizes | None:
-        """The run-time sizes for these values of the `openable_sizes`, if this is their nearest class."""
+        """The run-time sizes for these values of the `openable_sizes`, if this is their nearest class.
+
+        The family's first sizes belong to no class, since they have kernels of their own.
+        """
         given = dict(zip(openable_sizes(self.problem), values))
         sizes = open_sizes_among(self.problem, given)
         if not sizes or given == self.family.first or not self.executable.general.accepts(sizes):

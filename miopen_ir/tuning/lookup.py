@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from miopen_ir.errors import ArgumentError, Error
 from miopen_ir.model.options import Options, ParamsLookup
@@ -25,6 +26,30 @@ _unstored: dict[tuple[Path, Key], str] = {}  # the winners given to `use_in_this
 
 def default_database() -> Path:
     return cache_dir() / "tuning.db"
+
+
+class DatabaseState(NamedTuple):
+    """Tells whether anyone has written to the default database since, without opening it."""
+
+    path: str
+    stamp: tuple[int, int] | None
+    """When the file last changed, and its size. None if there was no file."""
+
+    @staticmethod
+    def now() -> DatabaseState:
+        path = str(default_database())
+        return DatabaseState(path, _stamp_of(path))
+
+    def is_current(self) -> bool:
+        return _stamp_of(self.path) == self.stamp
+
+
+def _stamp_of(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def use_in_this_process(key: Key, perf_config: str | None) -> None:
@@ -162,6 +187,11 @@ def _usable(records: list[Record], options: Options) -> list[Record]:
         if record.key.options in (exact, unlimited)
         and not record.retired
         and (options.winograd or not record.perf_config.startswith("winograd"))
-        and (options.workspace_limit is None or record.scratch_bytes <= options.workspace_limit)
+        and (options.workspace_limit is None or _keeps_limit(record, options.workspace_limit))
     ]
     return sorted(usable, key=lambda record: record.key.options != exact)
+
+
+def _keeps_limit(record: Record, workspace_limit: int) -> bool:
+    """The schedule that reorders the input is never used under a limit."""
+    return record.scratch_bytes <= workspace_limit and not record.perf_config.startswith("reordered")

@@ -70,6 +70,8 @@ class AffixParams(FunctionPass):
             if isinstance(op, ConvOp | WholeProductOp):
                 with blaming(op):
                     require_sizes(op)
+                    if options.workspace_limit is not None:
+                        reordered_input.refuse_under_a_limit(op)
                     chooser.affix(op, cache(partial(forms_of, op)), problem_texts(op))
             elif isinstance(op, ElementwiseOp):
                 with blaming(op):

@@ -1,8 +1,8 @@
 """Copies a convolution's input to scratch, in the order in which the filter has its channels and taps.
 
 A GEMM's two operands go through K in the same order, which is the input's. If the filter lies in another
-order, as a plain filter does beside a channels-last input, each run has to rearrange all of it. Where the
-filter is the larger of the two, it is cheaper to rearrange the input. The copy has its padding, too.
+order, as a channels-first filter does beside a channels-last input, each run has to rearrange all of it.
+Where the filter is the larger of the two, it is cheaper to rearrange the input. The copy has its padding too.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from miopen_ir.algebra import View
 from miopen_ir.dialect import types
 from miopen_ir.dialect.build import add_view
 from miopen_ir.dialect.conv import ConvOp
-from miopen_ir.dialect.gemm import CopyOp, ScratchOp
+from miopen_ir.dialect.gemm import CopyOp, ProductOp, ScratchOp
 from miopen_ir.dialect.views import buffer_of
 from miopen_ir.errors import ArgumentError
 from miopen_ir.model.dtypes import DType
@@ -37,6 +37,12 @@ def applies_to(op: ConvOp) -> bool:
 def is_the_copy(view: SSAValue) -> bool:
     scratch = buffer_of(view).owner
     return isinstance(scratch, ScratchOp) and scratch.label.data == _LABEL
+
+
+def refuse_under_a_limit(op: ConvOp | ProductOp) -> None:
+    """Once the copy is in the IR, no choice of tiles can do without its scratch."""
+    if isinstance(op, ProductOp) and is_the_copy(op.b):
+        raise ArgumentError("its input is already copied to scratch, which any workspace limit rules out")
 
 
 def append_copy(

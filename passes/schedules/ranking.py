@@ -80,7 +80,7 @@ def check_params(schedule: Schedule, forms: Forms, target: Target, options: Opti
     schedule.check_operands(gemm)
     fitted = schedule.fitted_to(gemm.sizes)
     if options.workspace_limit is not None:
-        schedule.require(not reorders, "it copies the input to scratch, so it takes no workspace limit")
+        schedule.require(not reorders, "it copies the input, which any workspace limit rules out")
         require(fitted.scratch_bytes(gemm.sizes), "bytes of scratch", options.workspace_limit)
     # A named GPU really has the local memory in its row of the table. For a named CPU that is only a guess.
     gpu_kernel_for_a_gpu = schedule.machine is MachineKind.GPU and target.kind is MachineKind.GPU

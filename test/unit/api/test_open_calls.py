@@ -98,16 +98,18 @@ def test_arrays_that_do_not_fit_are_still_refused(from_the_start):
         miopen_ir.conv(integers(1, 2, 80).astype("e"), w, out=integers(1, 3, 78), dynamic=True)
 
 
-@pytest.mark.parametrize(("tuned_channels", "planned"), [(2, 5), (22, 2)])
-def test_a_tuning_record_is_still_found(from_the_start, monkeypatch, tmp_path, tuned_channels, planned):
+@pytest.mark.parametrize(("tuned_channels", "planned"), [(2, 5), (22, 3)])
+def test_a_new_tuning_record_is_found(from_the_start, monkeypatch, tmp_path, tuned_channels, planned):
     monkeypatch.setenv("MIOPEN_IR_CACHE_DIR", str(tmp_path))
     device = open_device(None)
     problem = f"conv batch=1 in_channels={tuned_channels} out_channels=3 input_size=63 filter_size=3"
     key = make_key(problem, Options(device=device.target), device.name, device.driver)
     tiles = "cpu:lanes=4,rows=1,vectors=1,m_per_block=1,n_per_block=4,k_per_block=2"
-    Database(default_database()).add([Trial(key, "any", tiles, "won", seconds=1.0, default_seconds=2.0)])
+    winner = Trial(key, "any", tiles, "won", seconds=1.0, default_seconds=2.0)
     with dispatch.recording_calls() as calls:
-        for length in range(60, 65):
+        for length in range(60, 66):
+            if length == 63:  # Another process could have done this, so nobody calls `forget_calls`.
+                Database(default_database()).add([winner])
             miopen_ir.conv(integers(1, 2, length), integers(3, 2, 3))
     tuned_lengths = [call.problem.input_size for call in calls if call.executable.function.tuned]
     assert tuned_lengths == ([(63,)] if tuned_channels == 2 else [])

@@ -187,6 +187,13 @@ def test_a_record_applies_only_where_it_was_tuned(db, device):
     assert found("another device") is None
 
 
+def test_a_record_that_reorders_the_input_serves_under_no_workspace_limit(db, device):
+    store(db, device, "reordered:any")
+    for limit, expected in ((None, "reordered:any"), (2**30, None)):
+        options = Options(device=device.target, workspace_limit=limit)
+        assert lookup.stored_params(problem_to_text(PROBLEM), options, device.name, device.driver) == expected
+
+
 def test_a_record_that_no_longer_fits_is_passed_over_and_kept(db, device):
     store(db, device, "cpu:forgotten=1")
     with pytest.warns(UserWarning, match="passing over the tuning record"):
