@@ -20,6 +20,8 @@ from miopen_ir.dialect.kernel import AllocOp
 from miopen_ir.dialect.matrices import Matrix, matrix_attribute
 from miopen_ir.dialect.views import SplatOp
 from miopen_ir.model.dtypes import DType
+from miopen_ir.model.sizes import is_dynamic
+from miopen_ir.model.target import CACHE_LINE_BYTES
 from miopen_ir.passes.analysis.resolver import Resolved
 from miopen_ir.passes.analysis.traits import Walk
 from miopen_ir.passes.builders.builder import Builder
@@ -32,6 +34,7 @@ VECTOR_WIDTHS = (16, 8, 4)
 MAX_STREAMS = 16  # rows that a copy reads side by side, few enough for the hardware prefetcher to follow
 MIN_PERIODS_IN_A_GROUP = 3
 MAX_PERIODS_IN_A_GROUP = 8 * MAX_STREAMS
+COPY_LEAD_BYTES = 256  # how far ahead of its loads a copy prefetches each row
 MATRIX_ROWS = 8  # rows whose half-transformed planes fit the first-level cache
 
 
@@ -101,10 +104,31 @@ def copy_block(
     along = write_dim if isinstance(views[0].buffer.owner, AllocOp | SplatOp) else read_dim
     rows = lanes if read_dim != write_dim else _rows_in_a_piece(views, other_dim(along))
     with b.loop("g", shape[0]) as g, _in_pieces(b, [source, target], g, along, lanes, rows) as (part, into):
+        if not runs_once and _rows_lie_a_run_time_size_apart(views[0], read_dim):
+            _prefetch_further_along(b, part, read_dim)
         if runs_once and read_dim != write_dim:
             b.threadwise_copy(part, into, 1, write_dim, write_dim)
         else:
             b.threadwise_copy(part, into, lanes, read_dim, write_dim)
+
+
+def _rows_lie_a_run_time_size_apart(view: Resolved, along: int) -> bool:
+    distance = view.offset.stride(view.dims[other_dim(along)])
+    return distance is not None and is_dynamic(distance) and Walk.along(view, along).stride in (1, 2)
+
+
+def _prefetch_further_along(b: Builder, piece: SSAValue, along: int) -> None:
+    """Prefetches what each row of a later piece will read.
+
+    In an image of run-time size, any vector may cross into the next image. The code for that spaces the loads
+    so far apart that the processor waits for them one by one.
+    """
+    view, across = b.resolver.resolve(piece), other_dim(along)
+    step_bytes = Walk.along(view, along).stride * view.dtype.itemsize
+    with b.loop("row", view.shape[across]) as row:
+        for line in range(0, view.shape[along] * step_bytes, CACHE_LINE_BYTES):
+            at = {across: row, along: Expr.of((COPY_LEAD_BYTES + line) // step_bytes)}
+            b.prefetch(piece, [Expr(), at[1], at[2]])
 
 
 def _rows_in_a_piece(views: list[Resolved], dim: int) -> int:

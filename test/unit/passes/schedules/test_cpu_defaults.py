@@ -2,6 +2,7 @@
 
 import pytest
 
+from miopen_ir.compiler import compile_problem
 from miopen_ir.model.open_problems import opened
 from miopen_ir.model.options import Options
 from miopen_ir.model.params import parse_perf_config
@@ -94,3 +95,11 @@ def test_long_rows_of_weights_are_prefetched_if_a_run_time_size_may_be_small(ope
     chosen = parse_perf_config(tuning_space(opened(problem, open_sizes), Options(device=TWO_CORES))[0])
     assert (chosen.a, chosen.k_per_block) == ("direct", 1024)
     assert chosen.prefetch.includes("a") == expected
+
+
+@pytest.mark.parametrize(("open_sizes", "expected"), [("nhw", True), ("n", False), ("", False)])
+def test_a_pack_prefetches_rows_that_lie_a_run_time_size_apart(open_sizes, expected):
+    problem = ConvProblem(batch=2, in_channels=8, out_channels=4, input_size=(9, 9), filter_size=(1, 1))
+    tiles = "cpu:lanes=4,rows=2,vectors=1,m_per_block=4,n_per_block=8,k_per_block=8"
+    source = compile_problem(opened(problem, open_sizes), Options(device=TWO_CORES, perf_config=tiles)).source
+    assert ("Prefetch" in source) == expected
