@@ -37,10 +37,10 @@ class _OpenCall:
     options: Options
     device: Device
     forms: Mapping[str, Form]
-    """Those of the call's arrays, with formulas."""
+    """The forms of the call's arrays, with formulas in place of the run-time sizes."""
     result: Form
     database: DatabaseState
-    """It had no record for this convolution at any size."""
+    """In this state, the tuning database has no record for the convolution at any size."""
 
     def call_for(self, forms: Mapping[str, Form]) -> Call | None:
         """The call that planning from the start would give, or None if there is any doubt about it."""

@@ -44,7 +44,7 @@ class Stage(NamedTuple):
 
 
 class Stages:
-    """The ways to run a function. Each is worked out only when it is needed, as most sizes need one."""
+    """The stages of a function. Each is worked out on first use, since a caller seldom needs them all."""
 
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -60,15 +60,19 @@ class Stages:
     @cached_property
     def rest(self) -> Stage:
         """The launches after the preparation. Its scratch leaves out what that has filled."""
-        stage = _stage(self.function, [launch for launch in self.function.launches if not launch.prepare])
+        stage = self._after_preparation
         unprepared = {name: size for name, size in stage.scratch.items() if name not in self.prepared}
         return stage._replace(scratch=unprepared)
 
     @cached_property
     def prepared(self) -> dict[str, int]:
         """The bytes of each scratch buffer that the preparation leaves for the rest."""
-        read_later = {name for launch in self.function.launches if not launch.prepare for name in launch.args}
-        return {name: size for name, size in self.preparation.scratch.items() if name in read_later}
+        used_later = self._after_preparation.scratch
+        return {name: size for name, size in self.preparation.scratch.items() if name in used_later}
+
+    @cached_property
+    def _after_preparation(self) -> Stage:
+        return _stage(self.function, [launch for launch in self.function.launches if not launch.prepare])
 
 
 class Executable(ABC):

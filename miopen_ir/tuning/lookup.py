@@ -29,7 +29,7 @@ def default_database() -> Path:
 
 
 class DatabaseState(NamedTuple):
-    """Tells whether anyone has written to the default database since, without opening it."""
+    """The default database's file at one moment. It shows a later write without opening the database."""
 
     path: str
     stamp: tuple[int, int] | None

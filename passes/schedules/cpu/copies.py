@@ -120,8 +120,8 @@ def _rows_lie_a_run_time_size_apart(view: Resolved, along: int) -> bool:
 def _prefetch_further_along(b: Builder, piece: SSAValue, along: int) -> None:
     """Prefetches what each row of a later piece will read.
 
-    In an image of run-time size, any vector may cross into the next image. The code for that spaces the loads
-    so far apart that the processor waits for them one by one.
+    In an image of run-time size, any vector may cross into the next image. The checks for that put so many
+    instructions between two loads that the processor waits for each load in turn.
     """
     view, across = b.resolver.resolve(piece), other_dim(along)
     step_bytes = Walk.along(view, along).stride * view.dtype.itemsize

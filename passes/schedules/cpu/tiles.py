@@ -303,7 +303,7 @@ class _Model:
         least_bytes = MIN_PREFETCHED_BYTES if in_a_network else self.target.second_level_cache
         roles = []
         reads_whole_rows = tall_mode is Read.DIRECT and tall.walks["k"].stride == 1 and tall.spread >= 1
-        # A small run-time size has so few panels that the weights are mostly read for the first time.
+        # A run-time size may be small. Few panels then reuse the weights, so most reads miss the cache.
         may_have_few_panels = tall.is_weights and wide.walks[self.vector].varies
         waits_on_rows = depth <= MAX_DEPTH_TO_PREFETCH_ROWS or may_have_few_panels
         if reads_whole_rows and tall.stored_bytes > least_bytes and waits_on_rows:
